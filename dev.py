@@ -1,0 +1,54 @@
+"""Sets Daypack up in .venv, on a machine that has only Python and pip, and runs one task there.
+
+python dev.py demo [FLAGS]    show a packet being fitted
+python dev.py test [FLAGS]    run the tests
+python dev.py lint            run ruff, mypy and import-linter
+python dev.py bench [FLAGS]   run the benchmark
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+
+TASKS = {
+    "demo": [["daypack", "demo"]],
+    "test": [["python", "-m", "pytest"]],
+    "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]],
+    "bench": [["python", "-m", "benchmarks"]],
+}
+
+
+def install(extras: str) -> None:
+    """Installs the checkout, unless that was done for this very pyproject.toml."""
+    declared = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    done = VENV / f"installed-{extras}-{declared[:12]}"
+    if done.exists():
+        return
+    print("Installing Daypack into .venv ...", file=sys.stderr)
+    if not BIN.exists():
+        venv.create(VENV, with_pip=True)
+    subprocess.run([BIN / "python", "-m", "pip", "install", "--quiet", "-e", f".[{extras}]"], cwd=ROOT, check=True)
+    done.touch()
+
+
+def main(task: str = "", *flags: str) -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("Daypack needs Python 3.11 or later.")
+    if task not in TASKS:
+        sys.exit(__doc__)
+    install("all" if task == "demo" else "all,dev")
+    for program, *arguments in TASKS[task]:
+        if status := subprocess.call([BIN / program, *arguments, *flags], cwd=ROOT):
+            return status
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

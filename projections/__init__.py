@@ -1,0 +1,1 @@
+"""Declaring sections and ladders, folding events into rows, and storing the views."""

@@ -1,0 +1,175 @@
+"""The way into the log: checks events, and fills in what their senders left out."""
+
+import base64
+import re
+import secrets
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import msgspec
+
+from daypack.projections.errors import BadEvents, Problem, quoted
+from daypack.projections.events import Entry, decode_envelope, user_key
+from daypack.projections.ordering import EPOCH, MICROSECOND
+from daypack.projections.spec import Spec
+
+MAX_EVENT_BYTES = 256 * 1024
+MAX_USER_CHARS = 256
+MAX_PROBLEMS = 100
+DEFAULT_SOURCE = "daypack"
+
+_MAX_AHEAD = timedelta(days=1)
+_MAX_CHARS = {"id": 256, "source": 1024, "type": 256, "subject": MAX_USER_CHARS}
+_KNOWN = {*_MAX_CHARS, "specversion", "time", "data", "data_base64"}
+_EXTENSION_NAME = re.compile(r"[a-z0-9]+")
+
+
+class Clock:
+    """Gives ids and times that increase, so events that name neither keep the order they came in."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._last_us = 0
+
+    def next(self) -> tuple[str, datetime]:
+        with self._lock:
+            now_us = self._last_us = max(time.time_ns() // 1000, self._last_us + 1)
+        return f"{now_us:014x}{secrets.token_hex(6)}", EPOCH + now_us * MICROSECOND
+
+
+_clock = Clock()
+
+
+class Gate:
+    """Lets one request's events through, and counts them."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self.accepted = 0
+        self.unhandled: Counter[str] = Counter()
+
+    def admit(self, events: Iterable[tuple[str, bytes | BadEvents]]) -> Iterator[Entry]:
+        """Yields an entry for each (place, JSON) pair, then raises `BadEvents` if any was bad.
+
+        So nothing may be stored until the last entry has been taken.
+        """
+        problems: list[Problem] = []
+        for where, raw in events:
+            try:
+                if isinstance(raw, BadEvents):
+                    raise raw
+                entry = self._admit_one(raw)
+            except BadEvents as error:
+                problems += (replace(problem, where=where) for problem in error.problems)
+                if len(problems) >= MAX_PROBLEMS:
+                    problems[MAX_PROBLEMS:] = [Problem("", f"the check stopped after {where}")]
+                    break
+            else:
+                yield entry
+        if problems:
+            raise BadEvents(problems)
+
+    def _admit_one(self, raw: bytes) -> Entry:
+        entry = complete(raw)
+        event = decode_envelope(entry[1])
+        if event.type in self._spec.handlers:
+            self._spec.check(event)
+        else:
+            self.unhandled[event.type] += 1
+        self.accepted += 1
+        return entry
+
+
+def complete(raw: bytes, fallback: tuple[str, datetime] | None = None) -> Entry:
+    """Checks an event's envelope. A missing id or time comes from `fallback`, or else from the clock."""
+    event = _parse(raw)
+    if "id" not in event or "time" not in event:
+        new_id, now = fallback or _clock.next()
+        event = {"id": new_id, "time": now.isoformat(), **event}
+    event.setdefault("specversion", "1.0")
+    event.setdefault("source", DEFAULT_SOURCE)
+    if problems := [*_check_attributes(event), *_settle_time(event), *_settle_data(event)]:
+        raise BadEvents(problems)
+    encoded = msgspec.json.encode(event)
+    _check_size(encoded, slack=MAX_EVENT_BYTES)  # Numbers such as 1e15 grow when they are written out.
+    return user_key(event["subject"]), encoded
+
+
+def parse_time(text: Any) -> datetime:
+    """Reads an RFC 3339 time as UTC. The `ValueError` says what is wrong with it."""
+    try:
+        moment = datetime.fromisoformat(text.upper())
+        in_utc = moment.tzinfo and moment.astimezone(UTC)
+    except (AttributeError, ValueError, OverflowError):
+        raise ValueError(f"must be a time such as 2026-08-22T09:30:00Z, got {quoted(text)}") from None
+    if not in_utc:
+        raise ValueError(f"has no time zone: add Z or an offset such as +02:00, got {quoted(text)}")
+    if not 1000 <= in_utc.year < 9000:
+        raise ValueError(f"must be in the years 1000 to 8999, got {quoted(text)}")
+    return in_utc
+
+
+def _check_size(raw: bytes, slack: int = 0) -> None:
+    if len(raw) > MAX_EVENT_BYTES + slack:
+        cause = f"the event has {len(raw):,} bytes, over the limit of {MAX_EVENT_BYTES:,} (256 KiB)"
+        raise BadEvents([Problem("", cause)])
+
+
+def _parse(raw: bytes) -> dict[str, Any]:
+    _check_size(raw)
+    try:
+        event = msgspec.json.decode(raw)
+    except (ValueError, RecursionError) as error:
+        raise BadEvents([Problem("", f"not valid UTF-8 JSON ({error})")]) from None
+    if not isinstance(event, dict):
+        raise BadEvents([Problem("", f"an event must be a JSON object, got {quoted(event)}")])
+    return {name: value for name, value in event.items() if value is not None}
+
+
+def _check_attributes(event: dict[str, Any]) -> Iterator[Problem]:
+    for name, max_chars in _MAX_CHARS.items():
+        value = event.get(name)
+        if value is None:
+            yield Problem(name, "is required: it names the user" if name == "subject" else "is required")
+        elif not isinstance(value, str) or not 0 < len(value) <= max_chars:
+            yield Problem(name, f"must be text of 1 to {max_chars} characters, got {quoted(value)}")
+        elif "\0" in value and name != "subject":
+            yield Problem(name, f"must not hold a NUL character, got {quoted(value)}")
+    if event["specversion"] != "1.0":
+        yield Problem("specversion", f"must be '1.0', got {quoted(event['specversion'])}")
+    for name in sorted(event.keys() - _KNOWN):
+        value = event[name]
+        if not _EXTENSION_NAME.fullmatch(name):
+            yield Problem(name[:60], "a CloudEvents attribute's name has only a-z and 0-9; put data in 'data'")
+        elif not (isinstance(value, str) or (isinstance(value, int) and -(2**31) <= value < 2**31)):
+            cause = f"a CloudEvents attribute is text, a boolean or a 32-bit integer, got {quoted(value)}"
+            yield Problem(name[:60], cause)
+
+
+def _settle_time(event: dict[str, Any]) -> Iterator[Problem]:
+    try:
+        moment = parse_time(event["time"])
+    except ValueError as error:
+        yield Problem("time", str(error))
+        return
+    if moment > datetime.now(UTC) + _MAX_AHEAD:
+        yield Problem("time", f"is more than a day ahead, got {quoted(event['time'])}")
+    event["time"] = moment
+
+
+def _settle_data(event: dict[str, Any]) -> Iterator[Problem]:
+    """JSON that comes as `data_base64` is logged as `data`, which is where the fold looks."""
+    if "data_base64" not in event:
+        return
+    if "data" in event:
+        yield Problem("data_base64", "cannot stand beside 'data'")
+    elif "json" in str(event.get("datacontenttype", "json")):
+        try:
+            event["data"] = msgspec.json.decode(base64.b64decode(event.pop("data_base64"), validate=True))
+        except (TypeError, ValueError, RecursionError) as error:
+            yield Problem("data_base64", f"is not JSON in base64 ({error})")

@@ -1,0 +1,77 @@
+"""Every error that Daypack raises on purpose."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+_MAX_VALUE_CHARS = 60
+
+
+class DaypackError(Exception):
+    """The base of all of Daypack's errors."""
+
+
+class SpecError(DaypackError):
+    """A spec has a mistake."""
+
+
+class BadRequest(DaypackError):
+    """An option, a setting or a request-time input is wrong."""
+
+
+class Unavailable(DaypackError):
+    """The log or the views cannot answer now. The same call may succeed later."""
+
+
+class StoreError(DaypackError):
+    """A data folder or a topic is not what this version expects, so it is left alone."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One reason to refuse one event. `where` is its line or its place in the request."""
+
+    field: str
+    cause: str
+    where: str = ""
+
+    def __str__(self) -> str:
+        return ": ".join(part for part in (self.where, self.field, self.cause) if part)
+
+
+class BadEvents(DaypackError):
+    """Events were refused, and none that came with them was stored."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__("\n".join(map(str, problems)))
+        self.problems = list(problems)
+
+
+class FloorError(DaypackError):
+    """The budget is below the floor, the smallest packet that the ladder can make."""
+
+    def __init__(self, message: str, *, floor: int, unit: str, parts: Mapping[str, int]) -> None:
+        super().__init__(message)
+        self.floor = floor
+        self.unit = unit
+        self.parts = dict(parts)
+
+
+def quoted(value: object) -> str:
+    """Returns a rejected value, short enough for a message."""
+    text = repr(value)
+    return text if len(text) <= _MAX_VALUE_CHARS else text[: _MAX_VALUE_CHARS - 1] + "…"
+
+
+def problems_in(error: ValidationError, *under: str) -> list[Problem]:
+    """Returns pydantic's complaints, with each field's path starting at `under`."""
+    return [
+        Problem(
+            ".".join(map(str, (*under, *found["loc"]))),
+            "is required"
+            if found["type"] == "missing"
+            else f"{found['msg'].removeprefix('Value error, ')}, got {quoted(found['input'])}",
+        )
+        for found in error.errors(include_url=False)
+    ]

@@ -1,0 +1,40 @@
+"""An event as the log holds it: CloudEvents JSON with its id, source and time filled in."""
+
+from datetime import datetime
+from hashlib import blake2b
+from typing import Annotated
+
+import msgspec
+
+USER_KEY_BYTES = 16
+
+
+class Envelope(msgspec.Struct, gc=False):
+    id: str
+    source: str
+    type: str
+    subject: str
+    time: Annotated[datetime, msgspec.Meta(tz=True)]
+    data: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+class Refused(msgspec.Struct):
+    """What the log holds in place of an inbox record that is not an event. It becomes a dead letter."""
+
+    origin: str
+    cause: str
+    record: str
+
+
+Entry = tuple[bytes, bytes]
+"""What is appended to the log: a user's key and an event."""
+
+LogRecord = tuple[int, bytes, bytes]
+"""An entry as it is read back: its offset, its user's key and its event."""
+
+decode_envelope = msgspec.json.Decoder(Envelope).decode
+
+
+def user_key(user: str) -> bytes:
+    """Returns the hash that stands for a user in every key, on disk and in Kafka."""
+    return blake2b(user.encode(errors="surrogatepass"), digest_size=USER_KEY_BYTES).digest()

@@ -1,0 +1,168 @@
+"""Reads the bounds off an item's annotations, and refuses whatever has none."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time
+from enum import Enum
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from uuid import UUID
+
+from annotated_types import GroupedMetadata, MaxLen
+from pydantic.fields import FieldInfo
+
+from daypack.projections.errors import SpecError
+from daypack.projections.items import Clip, First, Hidden, Item, Last, Structural
+
+Path = tuple[str, ...]
+
+_SCALARS = (bool, int, float, datetime, date, time, UUID)
+
+
+@dataclass(frozen=True)
+class Limit:
+    """How much of one field a packet shows. For a list or a map, `max_chars` is for each text in it."""
+
+    max_chars: int | None = None
+    max_items: int | None = None
+    from_end: bool = False
+    in_steps_of: int = 1
+    dropped: bool = False
+    hidden: bool = False
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What is known of one field. For a list or a map, `types` and `max_length` describe its values."""
+
+    limit: Limit = Limit()
+    container: type | None = None
+    types: tuple[Any, ...] = ()
+    max_length: int | None = None
+    max_entries: int | None = None
+    max_key_length: int | None = None
+    structural: bool = False
+
+
+def declared_fields(section: str, model: type[Item]) -> dict[Path, Declared]:
+    """Returns every field of `model`, nested ones included, in the order of the packet."""
+    if not (isinstance(model, type) and issubclass(model, Item)):
+        raise SpecError(f"Section '{section}': {model!r} is not an item. Derive it from daypack.Item.")
+    return dict(_walk(section, model, (), ()))
+
+
+def marks_of(info: FieldInfo) -> list[Any]:
+    """Returns all that is annotated on a field, inside an optional too."""
+    return _unwrap(info.rebuild_annotation())[1]
+
+
+def _walk(section: str, model: type[Item], under: Path, parents: tuple[type, ...]) -> Iterator[tuple[Path, Declared]]:
+    if model in parents:
+        raise SpecError(
+            f"Section '{section}': field '{'.'.join(under)}' holds {model.__name__} inside itself, "
+            "which has no bound. Give the inner level a class of its own."
+        )
+    if model.model_config.get("extra") == "allow" or model.model_computed_fields:
+        raise SpecError(
+            f"Section '{section}': {model.__name__} has extra or computed fields, which have no bound. "
+            "Declare each as an ordinary field."
+        )
+    for name, info in model.model_fields.items():
+        path = (*under, name)
+        declared = _read(f"Section '{section}': field '{'.'.join(path)}'", info.rebuild_annotation())
+        yield path, declared
+        for kind in declared.types:
+            if _is_item(kind):
+                yield from _walk(section, kind, path, (*parents, model))
+
+
+def _read(where: str, annotation: Any) -> Declared:
+    types, marks = _unwrap(annotation)
+    container = get_origin(types[0]) if len(types) == 1 else None
+    if container in (list, dict):
+        declared = _read_container(where, container, get_args(types[0]), marks)
+    else:
+        declared = _read_value(where, types, marks)
+    return replace(
+        declared,
+        limit=replace(declared.limit, hidden=_find(marks, Hidden) is not None),
+        structural=_find(marks, Structural) is not None,
+    )
+
+
+def _read_value(where: str, types: list[Any], marks: list[Any]) -> Declared:
+    clip, max_len = _find(marks, Clip), _find(marks, MaxLen)
+    if _find(marks, First | Last):
+        raise SpecError(f"{where} is not a list, so First and Last do not apply. For text, use Clip(n).")
+    if clip and str not in types:
+        raise SpecError(f"{where} is not text, so Clip does not apply. Remove it.")
+    for kind in types:
+        if kind is str:
+            if not clip and not max_len:
+                raise SpecError(f"{where} has no bound. Add Clip(n), or make it an Id or a Name.")
+        elif not (_is_scalar(kind) or (_is_item(kind) and len(types) == 1)):
+            raise SpecError(
+                f"{where} has the type {kind!r}, which has no bound. Use text, a number, a date, "
+                "a Literal, an Item, or a list or map of one of these."
+            )
+    return Declared(
+        Limit(max_chars=clip and clip.max_chars),
+        types=tuple(types),
+        max_length=max_len and max_len.max_length,
+    )
+
+
+def _read_container(where: str, container: type, arguments: tuple[Any, ...], marks: list[Any]) -> Declared:
+    cap, max_len = _find(marks, First | Last), _find(marks, MaxLen)
+    if _find(marks, Clip):
+        raise SpecError(f"{where} is not text. Put Clip on its values: list[Annotated[str, Clip(n)]].")
+    if container is list and not cap and not max_len:
+        raise SpecError(f"{where} has no bound. Add First(n), or Field(max_length=n) to refuse more.")
+    if container is dict and (cap or not max_len):
+        raise SpecError(f"{where} has no bound. A map takes Field(max_length=n), which refuses more.")
+    values = _read_value(f"{where}: each value", *_unwrap(arguments[-1]))
+    values = replace(values, container=container, max_entries=max_len and max_len.max_length)
+    if container is dict:
+        key_types, key_marks = _unwrap(arguments[0])
+        key_length = _find(key_marks, MaxLen)
+        if key_types != [str] or not key_length or any(map(_is_item, values.types)):
+            raise SpecError(f"{where} has no bound. Write dict[Name, a plain value], or use a list of items.")
+        return replace(values, max_key_length=key_length.max_length)
+    limit = replace(values.limit, max_items=cap and cap.max_items)
+    if isinstance(cap, Last):
+        limit = replace(limit, from_end=True, in_steps_of=cap.in_steps_of)
+    return replace(values, limit=limit)
+
+
+def _unwrap(annotation: Any) -> tuple[list[Any], list[Any]]:
+    """Returns the types that an annotation allows, None aside, and all that is annotated on them."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        types, marks = _unwrap(arguments[0])
+        return types, marks + list(_flatten(arguments[1:]))
+    if origin in (Union, UnionType):
+        inner = [_unwrap(member) for member in arguments if member is not NoneType]
+        return [kind for types, _ in inner for kind in types], [mark for _, marks in inner for mark in marks]
+    return [annotation], []
+
+
+def _flatten(marks: Any) -> Iterator[Any]:
+    for mark in marks:
+        if isinstance(mark, FieldInfo):
+            yield from _flatten(mark.metadata)
+        elif isinstance(mark, GroupedMetadata):
+            yield from _flatten(mark)
+        else:
+            yield mark
+
+
+def _find(marks: list[Any], kind: Any) -> Any:
+    return next((mark for mark in reversed(marks) if isinstance(mark, kind)), None)
+
+
+def _is_item(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Item)
+
+
+def _is_scalar(kind: Any) -> bool:
+    return kind in _SCALARS or get_origin(kind) is Literal or (isinstance(kind, type) and issubclass(kind, Enum))

@@ -1,0 +1,195 @@
+"""Hashes declarations together with the user's code that they reach.
+
+Code counts by its syntax tree, so comments, layout and the version of Python do not matter.
+"""
+
+import ast
+import dataclasses
+import linecache
+import re
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import date, time, timedelta, tzinfo
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from functools import partial
+from hashlib import sha256
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+_VALUES = (
+    type(None),
+    bool,
+    int,
+    float,
+    str,
+    bytes,
+    date,
+    time,
+    timedelta,
+    tzinfo,
+    Decimal,
+    Fraction,
+    re.Pattern,
+)
+_OWN = "daypack.projections"
+_INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
+_FIELD_OPTIONS = ("annotation", "metadata", "default", "default_factory", "validation_alias")
+
+
+def fingerprint(declarations: object) -> str:
+    return sha256("\n".join(_Walk().parts(declarations)).encode(errors="surrogatepass")).hexdigest()[:12]
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self._seen: dict[int, object] = {}
+        self._trees: dict[str, list[ast.AST]] = {}
+        self._packages: set[str] = set()
+        """Installed packages that the spec's items come from, and so are the user's own."""
+
+    def parts(self, value: Any) -> Iterator[str]:
+        if isinstance(value, Enum):
+            yield from self.parts((value.name, value.value))
+        elif isinstance(value, _VALUES):
+            yield ascii(value)
+        elif isinstance(value, set | frozenset):
+            yield from sorted(" ".join(_Walk().parts(member)) for member in value)
+        elif isinstance(value, Mapping | list | tuple):
+            yield f"[{len(value)}"
+            for member in value.items() if isinstance(value, Mapping) else value:
+                yield from self.parts(member)
+        elif get_origin(value):
+            origin = get_origin(value).__name__.replace("UnionType", "Union")
+            yield from self.parts((origin, get_args(value)))
+        elif isinstance(value, FieldInfo):
+            yield from self.parts([getattr(value, option) for option in _FIELD_OPTIONS])
+        elif isinstance(value, type | FunctionType) or type(value).__module__.startswith(_OWN):
+            yield from self._once(value)
+        else:
+            yield from self._object(value)
+
+    def _once(self, value: Any) -> Iterator[str]:
+        if not dataclasses.is_dataclass(type(value)):  # Equal ones may or may not be the same object.
+            yield getattr(value, "__name__", None) or getattr(value, "name", "")
+            if id(value) in self._seen:
+                return
+            self._seen[id(value)] = value
+        if isinstance(value, type):
+            yield from self._class(value)
+        elif isinstance(value, FunctionType):
+            yield from self._function(value)
+        else:
+            yield from self._object(value)
+
+    def _object(self, value: Any) -> Iterator[str]:
+        yield type(value).__name__
+        if isinstance(value, MethodType):
+            yield from self.parts((value.__func__, value.__self__))
+        elif isinstance(value, partial):
+            yield from self.parts((value.func, value.args, value.keywords))
+        elif isinstance(value, property):
+            yield from self.parts(value.fget)
+        elif hasattr(value, "__wrapped__"):
+            yield from self.parts(value.__wrapped__)
+        elif dataclasses.is_dataclass(value):
+            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+            yield from self.parts((type(value), {name: set_ for name, set_ in fields.items() if set_ is not None}))
+        elif self._is_users(type(value).__module__) or type(value).__module__.startswith((_OWN, "pydantic._")):
+            yield from self.parts((type(value), getattr(value, "__dict__", None)))
+        elif callable(value):
+            yield getattr(value, "__name__", "")
+
+    def _class(self, kind: type) -> Iterator[str]:
+        if issubclass(kind, BaseModel) and kind is not BaseModel:
+            if not kind.__module__.startswith(_OWN):
+                self._packages.add(_package(kind.__module__))
+            yield from self.parts((kind.model_fields, kind.model_config, kind.__bases__))
+        if self._is_users(kind.__module__):
+            own = {
+                name: member
+                for name, member in vars(kind).items()
+                if not name.startswith(("_", "model_")) or isinstance(member, FunctionType | classmethod)
+            }
+            yield from self.parts((own, kind.__bases__))
+
+    def _function(self, function: FunctionType) -> Iterator[str]:
+        users = self._is_users(function.__module__)
+        if users:
+            yield self._source(function.__code__)
+            names = sorted(_names_in(function.__code__))
+            yield from self._referred(function.__globals__, names, set())
+            yield from self.parts((function.__defaults__, function.__kwdefaults__))
+        elif hasattr(function, "__wrapped__"):
+            yield from self.parts(function.__wrapped__)
+        if users or function.__module__.startswith(_OWN):
+            for cell in function.__closure__ or ():
+                with suppress(ValueError):  # An empty cell.
+                    yield from self.parts(cell.cell_contents)
+
+    def _referred(self, namespace: Mapping[str, Any], names: list[str], inside: set[str]) -> Iterator[str]:
+        for name in names:
+            value = namespace.get(name)
+            if not isinstance(value, ModuleType):
+                yield from () if value is None or name.startswith("__") else self.parts((name, value))
+            elif self._is_users(value.__name__) and value.__name__ not in inside:
+                yield from self._referred(vars(value), names, inside | {value.__name__})
+
+    def _source(self, code: CodeType) -> str:
+        if code.co_filename not in self._trees:
+            tree = ast.parse("".join(linecache.getlines(code.co_filename)))
+            self._trees[code.co_filename] = [
+                node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)
+            ]
+        found = [node for node in self._trees[code.co_filename] if _first_line(node) == code.co_firstlineno]
+        return _dump(found) if found else _bytecode(code)
+
+    def _is_users(self, module: str | None) -> bool:
+        name = module or ""
+        if name.startswith("daypack."):
+            return name.startswith("daypack.specs.")
+        if _package(name) in sys.stdlib_module_names:
+            return False
+        file = getattr(sys.modules.get(name), "__file__", None) or ""
+        return not file.startswith(_INSTALLED) or _package(name) in self._packages
+
+
+def _package(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _first_line(node: Any) -> int:
+    return int(min(part.lineno for part in [node, *getattr(node, "decorator_list", ())]))
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return set(code.co_names).union(*inner)
+
+
+def _dump(node: Any) -> str:
+    """Unlike `ast.dump`, this leaves out docstrings, and the empty fields that newer Pythons add."""
+    if isinstance(node, list):
+        return "[" + "".join(map(_dump, node)) + "]"
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+        return ""
+    if isinstance(node, ast.AST):
+        fields = (f"{name}={_dump(value)}" for name, value in ast.iter_fields(node) if value)
+        return f"{type(node).__name__}({','.join(fields)})"
+    return ascii(node)
+
+
+def _bytecode(code: CodeType) -> str:
+    """Stands in for the source of a function that was typed at a prompt."""
+    constants = [
+        _bytecode(value) if isinstance(value, CodeType) else " ".join(_Walk().parts(value)) for value in code.co_consts
+    ]
+    return ascii((code.co_code, code.co_names, constants))

@@ -1,0 +1,49 @@
+"""How one section appears in a packet: its cap, and the shapes that the ladder takes it through."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from daypack.projections.fields import Declared, Limit, Path
+from daypack.projections.shapes import Shape
+from daypack.projections.views import Piece, View, levels_of
+
+
+@dataclass
+class Layout:
+    name: str
+    fields: Mapping[Path, Declared]
+    is_list: bool
+    cap: Limit = field(default_factory=Limit)
+    """The standing cap of a list. Without `max_items`, every item is shown."""
+    structural: bool = False
+    keeps_every_item: bool = False
+    pins: tuple[str, ...] = ()
+    shares_rows: bool = False
+    """Whether something is computed from the section's rows at reading."""
+
+    def __post_init__(self) -> None:
+        self.shapes = [Shape(self.name, {path: known.limit for path, known in self.fields.items()})]
+        self.firm_tiers = len(self.pins) + self.keeps_every_item
+        """How many of the leading tiers hold items that nothing may leave out."""
+        self.quoted_name = orjson.dumps(self.name)
+        # A section's text runs from inside its name's opening quote to inside the next name's.
+        self.opening = self.quoted_name[1:] + (b":[" if self.is_list else b":")
+        self.closing = b'],"' if self.is_list else b',"'
+        self.frame_chars = len((self.opening + self.closing).decode())
+
+    def render(self, item: Any) -> Piece:
+        piece = self.shapes[0].render(item)
+        for shape in self.shapes[1:]:
+            piece += shape.render(item)  # type: ignore[assignment]
+        return piece
+
+    def join(self, pieces: Iterable[Piece], totals: list[int]) -> View:
+        return View(totals, levels_of(pieces, len(self.shapes), self.cap.from_end))
+
+    def view_of(self, items: list[Any], total: int | None = None) -> View:
+        """Renders a view now, from the first items of `total`."""
+        shown = items[: self.cap.max_items]
+        return self.join(map(self.render, shown), [len(items) if total is None else total])

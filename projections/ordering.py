@@ -1,0 +1,46 @@
+"""Encodes values as bytes that sort as the values do, which is how rows lie on disk."""
+
+import struct
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+
+_INVERTED = bytes(range(255, -1, -1))
+_SIGN = 1 << 63
+_pack_float = struct.Struct(">d").pack
+
+
+def descending(encoded: bytes) -> bytes:
+    return encoded.translate(_INVERTED)
+
+
+def integer(value: int) -> bytes:
+    return (value + _SIGN).to_bytes(8)
+
+
+def integer_from(encoded: bytes) -> int:
+    return int.from_bytes(encoded) - _SIGN
+
+
+def instant(value: datetime) -> bytes:
+    """A time without a zone counts as UTC."""
+    return integer((value.replace(tzinfo=value.tzinfo or UTC) - EPOCH) // MICROSECOND)
+
+
+def number(value: float) -> bytes:
+    encoded = _pack_float(value + 0.0)  # Adding turns -0.0 into 0.0.
+    return descending(encoded) if value < 0 else bytes([encoded[0] | 0x80]) + encoded[1:]
+
+
+def text(value: str) -> bytes:
+    """No text's encoding starts with another's, so more may follow, and it can be inverted."""
+    return value.encode().replace(b"\0", b"\0\xff") + b"\0\0"
+
+
+def scalar(value: Any) -> bytes:
+    """Encodes a JSON value. The values of one field all have one type, so they compare."""
+    if isinstance(value, str):
+        return text(value)
+    return integer(value) if isinstance(value, int) else number(value)

@@ -1,0 +1,1 @@
+"""The kinds of section that a spec is made of."""

@@ -1,0 +1,139 @@
+"""What all sections have in common, and what the stored ones add."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+
+import msgspec
+import orjson
+
+from daypack.projections.errors import SpecError
+from daypack.projections.fields import Limit, declared_fields
+from daypack.projections.handlers import Handler, Types, as_tuple
+from daypack.projections.items import First, Item, Last
+from daypack.projections.layout import Layout
+from daypack.projections.rows import Row, Write
+from daypack.projections.views import View, decode_view
+
+if TYPE_CHECKING:
+    from daypack.projections.reading import Reading
+
+T = TypeVar("T", bound=Item)
+
+RESERVED_NAMES = ("truncated", "withheld", "packet")
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
+
+_encode_piece = msgspec.msgpack.Encoder().encode
+decode_piece = msgspec.msgpack.Decoder().decode
+
+
+class Section(ABC, Generic[T]):
+    needs: tuple["Section[Any]", ...] = ()
+    """The sections that this one is computed from."""
+
+    def __init__(self, name: str, item: type[T], *, structural: bool = False) -> None:
+        if not isinstance(name, str) or not _NAME.fullmatch(name) or name in RESERVED_NAMES:
+            raise SpecError(
+                f"Section {name!r}: a name starts with a letter, has up to 64 letters, digits and underscores, "
+                f"and is none of {', '.join(RESERVED_NAMES)}. Rename the section."
+            )
+        self.name = name
+        self.item = item
+        self.structural = structural
+        self.fields = declared_fields(name, item)
+        for path, known in self.fields.items():
+            if known.limit.max_items and (structural or known.structural):
+                raise self.mistake(
+                    f"field '{'.'.join(path)}' is structural, so no cap may cut it. "
+                    "Use Field(max_length=n), which refuses a longer list."
+                )
+
+    @abstractmethod
+    def layout(self) -> Layout:
+        """Returns a fresh layout, for one spec to adapt to its ladder."""
+
+    @abstractmethod
+    def read(self, reading: "Reading", layout: Layout) -> View | None:
+        """Returns the view for one request, or None if the section is absent from the packet."""
+
+    def mistake(self, message: str) -> SpecError:
+        return SpecError(f"Section '{self.name}': {message}")
+
+    def require_fields(self, option: str, names: Iterable[str], model: type[Item] | None = None) -> None:
+        """Refuses names that are not fields with a single value."""
+        model = model or self.item
+        fields = declared_fields(self.name, model)
+        for name in names:
+            if (name,) not in fields:
+                raise self.mistake(
+                    f"{option} names '{name}', which is not a field of {model.__name__}. "
+                    f"Choose from: {', '.join(model.model_fields)}."
+                )
+            if fields[name,].container or any(path[:-1] == (name,) for path in fields):
+                raise self.mistake(f"{option} names '{name}', which is not a single value. Name another field.")
+
+    def cap_from(self, show: int | First | Last | None) -> Limit:
+        if isinstance(show, Last):
+            return Limit(max_items=show.max_items, from_end=True, in_steps_of=show.in_steps_of)
+        count = show.max_items if isinstance(show, First) else show
+        if type(count) is not int or count < 1:
+            raise self.mistake(f"it has no bound. Add show=n, with n at least 1, in place of {show!r}.")
+        return Limit(max_items=count)
+
+
+class Rows(Protocol):
+    """One user's live rows of one section, in sort order."""
+
+    def pieces(self, tier: bytes, limit: int, skip: int = 0) -> list[bytes]: ...
+
+    def count(self, tier: bytes) -> int: ...
+
+
+class Stored(Section[T]):
+    """A section that is folded from events: rows on the worker's disk, and a bounded view of them."""
+
+    def __init__(self, name: str, item: type[T], *, structural: bool = False) -> None:
+        super().__init__(name, item, structural=structural)
+        self.handlers: list[tuple[str, Handler]] = []
+
+    def handle(self, types: Types | None, handler: Handler) -> None:
+        self.handlers += ((event_type, handler) for event_type in as_tuple(types))
+
+    @abstractmethod
+    def merge(self, key: bytes, state: bytes | None, writes: Sequence[Write]) -> Row | None:
+        """Returns the row after `writes`, or None if they change nothing. It never raises."""
+
+    @abstractmethod
+    def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
+        """Builds one user's view, with work that does not grow with the number of rows."""
+
+    def piece(self, key: bytes, fields: Any, layout: Layout) -> bytes:
+        """Renders and measures a row, once, for every view that it will be in."""
+        piece = layout.render(fields)
+        return _encode_piece((*piece, key, orjson.dumps(fields)) if layout.shares_rows else piece)
+
+    def read(self, reading: "Reading", layout: Layout) -> View:
+        stored = reading.stored.get(self.name)
+        return decode_view(stored) if stored else self.view(_NoRows(), layout, 0)
+
+
+class _NoRows:
+    def pieces(self, tier: bytes, limit: int, skip: int = 0) -> list[bytes]:
+        return []
+
+    def count(self, tier: bytes) -> int:
+        return 0
+
+
+def first_rows(rows: Rows, tier: bytes, limit: int) -> tuple[list[Any], int]:
+    """Returns the pieces of a tier's first rows, and the number of all its rows."""
+    pieces = list(map(decode_piece, rows.pieces(tier, limit)))
+    return pieces, len(pieces) if len(pieces) < limit else rows.count(tier)
+
+
+def joined(pieces: list[Any], totals: list[int], layout: Layout, shown: int | None = None) -> View:
+    view = layout.join(pieces[:shown], totals)
+    if layout.shares_rows:
+        view.rows = [(piece[-2], piece[-1]) for piece in pieces]
+    return view

@@ -1,0 +1,134 @@
+"""A list of keyed rows, of which a packet shows the first few."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from enum import Enum
+from typing import Any
+
+from daypack.projections import ordering
+from daypack.projections.fields import Limit
+from daypack.projections.handlers import Types, as_tuple
+from daypack.projections.items import Fields, Last
+from daypack.projections.layout import Layout
+from daypack.projections.rows import Row
+from daypack.projections.sections.base import Rows, T, decode_piece, first_rows, joined
+from daypack.projections.sections.keyed import Keyed
+from daypack.projections.sections.order import Order
+from daypack.projections.views import View
+
+_PAGE = 512
+
+
+class Every(Enum):
+    EVERY = "every"
+
+
+EVERY = Every.EVERY
+"""As `show`: no item is ever left out, though steps may cut the fields that are not structural."""
+
+
+class Pin:
+    """Pins the items in which any of the given fields has one of the given values, in any letter case."""
+
+    def __init__(self, name: str, /, **values: Iterable[object]) -> None:
+        self.name = name
+        self.values = {
+            field: frozenset(str(value).casefold() for value in ([given] if isinstance(given, str) else given))
+            for field, given in values.items()
+        }
+
+    def holds(self, fields: Fields) -> bool:
+        return any(str(fields.get(name)).casefold() in values for name, values in self.values.items())
+
+
+class Collection(Keyed[T]):
+    """Rows in `order`, of which the first `show` are shown. Pinned rows come first, and always.
+
+    Without a `key`, every event adds a row. `order` is "newest", "oldest", or a field. `keep`, if
+    more than `show`, is how many rows derived sections can see.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        item: type[T],
+        *,
+        key: str | Iterable[str] | None = None,
+        put_on: Types | None = None,
+        patch_on: Types | None = None,
+        delete_on: Types | None = None,
+        order: str = "newest",
+        version: str | Iterable[str] | None = None,
+        show: int | Last | Every | None = None,
+        keep: int | None = None,
+        pins: Sequence[Pin] = (),
+        structural: bool = False,
+    ) -> None:
+        super().__init__(
+            name,
+            item,
+            key=as_tuple(key) or None,
+            version=version,
+            put_on=put_on,
+            patch_on=patch_on,
+            delete_on=delete_on,
+            structural=structural,
+        )
+        if structural and show not in (None, EVERY):
+            raise self.mistake("a structural section shows every item. Remove show.")
+        self.cap = Limit() if structural or show is EVERY else self.cap_from(show)
+        self.keep = self.cap.max_items if keep is None else keep
+        if keep is not None and (self.cap.max_items is None or keep < self.cap.max_items):
+            raise self.mistake(f"keep={keep} is less than it shows. Raise keep, or remove it.")
+        self.order = order if order in ("newest", "oldest") else Order(self, order)
+        self.pins = tuple(pins)
+        for pin in pins:
+            self.require_fields(f"the pin '{pin.name}'", pin.values)
+        if len({pin.name for pin in pins}) < len(pins):
+            raise self.mistake("two pins have one name. Rename one.")
+        self._tiers = [bytes([tier]) for tier in range(len(pins) + 1)]
+
+    def layout(self) -> Layout:
+        keys = {(name,): replace(self.fields[name,], structural=True) for name in self.key or ()}
+        return Layout(
+            self.name,
+            self.fields | keys,
+            is_list=True,
+            cap=self.cap,
+            structural=self.structural,
+            keeps_every_item=self.keep is None,
+            pins=tuple(pin.name for pin in self.pins),
+        )
+
+    def place(self, state: bytes, fields: Fields, stamp: bytes) -> Row:
+        tier = next((at for at, pin in enumerate(self.pins) if pin.holds(fields)), -1) if self.pins else -1
+        if isinstance(self.order, Order):
+            sort = self.order.sort(fields)
+        else:
+            sort = ordering.descending(stamp) if self.order == "newest" else stamp
+        return Row(state, fields, self._tiers[tier], sort)
+
+    def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
+        pieces: list[Any] = []
+        totals = []
+        room = protected_chars
+        for tier in self._tiers[: len(self.pins) + layout.keeps_every_item]:
+            totals.append(rows.count(tier))
+            room = _take_while_room(rows, tier, totals[-1], pieces, room, 3 * len(layout.shapes) - 2)
+        if self.keep is None:
+            return joined(pieces, totals, layout)
+        shown = max(len(pieces), layout.cap.max_items or 0)
+        wanted = max(self.keep - len(pieces), 0) if len(pieces) == sum(totals) else 0
+        unpinned, total = first_rows(rows, self._tiers[-1], wanted)
+        return joined(pieces + unpinned, [*totals, total], layout, shown)
+
+
+def _take_while_room(rows: Rows, tier: bytes, total: int, pieces: list[Any], room: int, chars_at: int) -> int:
+    """Takes protected rows until, in their smallest shape, they pass `room`. Returns the room that is left."""
+    for skip in range(0, total, _PAGE):
+        for piece in map(decode_piece, rows.pieces(tier, _PAGE, skip)):
+            if room < 0:
+                return room
+            pieces.append(piece)
+            room -= piece[chars_at] + 1
+    return room

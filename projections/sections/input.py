@@ -1,0 +1,80 @@
+"""A list that comes with the request, such as the citations for one question."""
+
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+import orjson
+from pydantic import ValidationError
+
+from daypack.projections.clipping import clip
+from daypack.projections.errors import BadRequest, problems_in, quoted
+from daypack.projections.handlers import validated
+from daypack.projections.items import Fields, Last, plain, require_count
+from daypack.projections.layout import Layout
+from daypack.projections.sections.base import Section, T
+from daypack.projections.sections.order import Order
+from daypack.projections.views import View
+
+if TYPE_CHECKING:
+    from daypack.projections.reading import Reading
+
+MAX_INPUT_ITEMS = 10_000
+
+
+class Input(Section[T]):
+    """Items passed with the request, in `order` or else as given.
+
+    With `total_chars=(field, n)`, the last items are left out until that field comes to n characters.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        item: type[T],
+        *,
+        order: str | None = None,
+        show: int | Last | None = None,
+        total_chars: tuple[str, int] | None = None,
+    ) -> None:
+        super().__init__(name, item)
+        self.cap = self.cap_from(show)
+        self.order = None if order is None else Order(self, order)
+        self.total_chars = total_chars
+        if total_chars:
+            self.require_fields("total_chars", total_chars[:1])
+            require_count(f"Section '{name}': total_chars", total_chars[1])
+
+    def layout(self) -> Layout:
+        return Layout(self.name, self.fields, is_list=True, cap=self.cap)
+
+    def read(self, reading: "Reading", layout: Layout) -> View:
+        items = self._checked(reading.inputs.get(self.name, []))
+        if self.order:
+            items.sort(key=self.order.sort)
+        shown = items[:: -1 if self.cap.from_end else 1][: self.cap.max_items]
+        if self.total_chars:
+            field, max_chars = self.total_chars
+            running = accumulate(self._shown_chars(item, field) for item in shown)
+            shown = [item for item, chars in zip(shown, running, strict=True) if chars <= max_chars]
+        view = layout.view_of(shown, len(items))
+        if layout.shares_rows:
+            view.rows = [(b"", orjson.dumps(item)) for item in shown]
+        return view
+
+    def _shown_chars(self, item: Fields, field: str) -> int:
+        text, max_chars = str(item.get(field, "")), self.fields[field,].limit.max_chars
+        return len(clip(text, max_chars) if max_chars and len(text) > max_chars else text)
+
+    def _checked(self, given: object) -> list[Fields]:
+        if not isinstance(given, list | tuple):
+            raise BadRequest(f"inputs.{self.name}: must be a list, got {quoted(given)}")
+        if len(given) > MAX_INPUT_ITEMS:
+            raise BadRequest(f"inputs.{self.name}: has {len(given):,} items; the limit is {MAX_INPUT_ITEMS:,}")
+        items = []
+        for index, data in enumerate(given):
+            try:
+                items.append(plain(validated(self.item, data)))
+            except ValidationError as error:
+                problems = problems_in(error, "inputs", self.name, str(index))
+                raise BadRequest("; ".join(map(str, problems[:10]))) from None
+        return items

@@ -1,0 +1,171 @@
+"""Sections whose rows are put, patched and deleted by key."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from inspect import signature
+from typing import Any, TypeVar, get_type_hints
+
+from pydantic_core import to_jsonable_python
+
+from daypack.projections import ordering
+from daypack.projections.handlers import Handler, Types, as_tuple, model_with_only, partial_model, validated
+from daypack.projections.items import Fields, Item, plain
+from daypack.projections.rows import Row, Write, merge
+from daypack.projections.sections.base import Stored, T
+
+MAX_LAYER = 7
+
+
+@dataclass(frozen=True)
+class Put:
+    """Replaces the row that has the item's key. A live row in a higher `layer` hides it."""
+
+    item: Item
+    _: KW_ONLY
+    layer: int = 0
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Sets some fields of a row, which the key's fields name. None clears a field."""
+
+    fields: Mapping[str, Any]
+    _: KW_ONLY
+    layer: int = 0
+
+
+@dataclass(frozen=True)
+class Delete:
+    """Deletes the row that the key's fields name, in `layer` and in every layer below it."""
+
+    fields: Mapping[str, Any]
+    _: KW_ONLY
+    layer: int = 0
+
+
+Change = Put | Patch | Delete
+HandlerFunction = TypeVar("HandlerFunction", bound=Callable[[Any], Change | Iterable[Change] | None])
+
+
+class Keyed(Stored[T]):
+    def __init__(
+        self,
+        name: str,
+        item: type[T],
+        *,
+        key: tuple[str, ...] | None,
+        version: str | Iterable[str] | None = None,
+        put_on: Types | None = None,
+        patch_on: Types | None = None,
+        delete_on: Types | None = None,
+        structural: bool = False,
+    ) -> None:
+        """With `key` None, every event makes a row of its own. With an empty one, there is one row."""
+        super().__init__(name, item, structural=structural)
+        self.key = key
+        self.version = as_tuple(version)
+        self._naming = (*(key or ()), *self.version)
+        self.require_fields("key", key or ())
+        self.require_fields("version", self.version)
+        for field in self._naming:
+            if not item.model_fields[field].is_required() or self.fields[field,].limit.max_chars:
+                raise self.mistake(f"'{field}' names a row, so it must be required and never clipped. Use Id.")
+        if key is None and (patch_on or delete_on):
+            raise self.mistake("only a row with a key can be patched or deleted. Add key='id'.")
+        self._required = frozenset(name for name, info in item.model_fields.items() if info.is_required())
+        self._defaults = {
+            name: None if name in self._required else info.get_default(call_default_factory=True)
+            for name, info in item.model_fields.items()
+        }
+        self._defaults = to_jsonable_python(self._defaults, exclude_none=True)
+        self.handle(put_on, Handler(item, self._put))
+        if patch_on:
+            self.handle(patch_on, Handler(partial_model(self.item, self._naming), self._patch))
+        if delete_on:
+            self.handle(delete_on, Handler(model_with_only(self.item, self._naming), self._delete))
+
+    def on(self, *types: str) -> Callable[[HandlerFunction], HandlerFunction]:
+        """Decorates a pure function from an event's data to a `Put`, `Patch` or `Delete`, or any number of them.
+
+        The annotation of its parameter is the schema of the event's data.
+        """
+
+        def register(function: HandlerFunction) -> HandlerFunction:
+            parameters = list(signature(function).parameters)
+            model = get_type_hints(function).get(parameters[0]) if len(parameters) == 1 else None
+            if not types or not (isinstance(model, type) and issubclass(model, Item)):
+                raise self.mistake(
+                    f"the handler '{function.__name__}' needs an event type and one parameter that is an Item. "
+                    f"Write @{self.name}.on('thing.saved') above def {function.__name__}(data: Thing)."
+                )
+            self.handle(types, Handler(model, lambda data, stamp: self._writes(function(data), stamp)))
+            return function
+
+        return register
+
+    def _writes(self, changes: Change | Iterable[Change] | None, stamp: bytes) -> list[Write]:
+        writes: list[Write] = []
+        for change in [changes] if isinstance(changes, Change) else changes or ():
+            if not 0 <= change.layer <= MAX_LAYER:
+                raise self.mistake(f"a layer is from 0 to {MAX_LAYER}, not {change.layer}.")
+            if isinstance(change, Put):
+                if type(change.item) is not self.item:
+                    raise self.mistake(f"Put takes a {self.item.__name__}, not a {type(change.item).__name__}.")
+                [write] = self._put(change.item, stamp)
+            elif self.key is None:
+                raise self.mistake("only a row with a key can be patched or deleted. Add key='id'.")
+            elif isinstance(change, Patch):
+                [write] = self._patch(validated(partial_model(self.item, self._naming), dict(change.fields)), stamp)
+            else:
+                [write] = self._delete(validated(model_with_only(self.item, self._naming), dict(change.fields)), stamp)
+            write.layer = change.layer
+            if self.key is None:
+                write.key += len(writes).to_bytes(4)
+            writes.append(write)
+        return writes
+
+    def _write(self, naming: Fields, stamp: bytes, fields: Fields | None, patch: bool = False) -> tuple[Write]:
+        if self.version:
+            stamp = b"".join([ordering.scalar(naming[name]) for name in self.version]) + stamp
+        key = stamp if self.key is None else b"".join([ordering.scalar(naming[name]) for name in self.key])
+        return (Write(key, stamp, fields, patch),)
+
+    def _put(self, item: Item, stamp: bytes) -> tuple[Write]:
+        fields = plain(item)
+        return self._write(fields, stamp, fields)
+
+    def _patch(self, item: Item, stamp: bytes) -> tuple[Write]:
+        fields = plain(item)
+        given = {name: fields.get(name) for name in self._defaults if name in item.model_fields_set}
+        return self._write(fields, stamp, given, patch=True)
+
+    def _delete(self, item: Item, stamp: bytes) -> tuple[Write]:
+        return self._write(plain(item), stamp, None)
+
+    def merge(self, key: bytes, state: bytes | None, writes: Sequence[Write]) -> Row | None:
+        merged = merge(state, writes)
+        if merged is None:
+            return None
+        state, layers = merged
+        for layer in layers:
+            fields, stamp = layer.fields, layer.stamp
+            if layer.patches:
+                stamp = max(patch[0] for patch in layer.patches.values())
+                fields = self.patched(fields, {name: patch[1] for name, patch in layer.patches.items()})
+            if fields is not None:
+                return self.place(state, fields, stamp)
+        return Row(state)
+
+    def patched(self, fields: Fields | None, patches: Fields) -> Fields | None:
+        """Returns the row in the order of its model, or None while it lacks a required field."""
+        values = (fields or {}) | patches
+        row = {
+            name: value
+            for name, default in self._defaults.items()
+            if (value := default if values.get(name) is None else values[name]) is not None
+        }
+        return row if self._required <= row.keys() else None
+
+    def place(self, state: bytes, fields: Fields, stamp: bytes) -> Row:
+        """Says where a live row stands among the others."""
+        return Row(state, fields)

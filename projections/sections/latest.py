@@ -1,0 +1,48 @@
+"""A list that each event replaces whole, such as a plan."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+from pydantic import create_model
+
+from daypack.projections.handlers import Handler, Types
+from daypack.projections.items import Item, Last, plain
+from daypack.projections.layout import Layout
+from daypack.projections.rows import Row, Write, merge
+from daypack.projections.sections.base import Rows, Stored, T
+from daypack.projections.views import View, decode_view, encode_view
+
+
+class Latest(Stored[T]):
+    """The list in `field` of the newest event, in the order that the event gives."""
+
+    def __init__(
+        self, name: str, item: type[T], *, put_on: Types, field: str = "items", show: int | Last | None = None
+    ) -> None:
+        super().__init__(name, item)
+        self.field = field
+        self.cap = self.cap_from(show)
+        items: dict[str, Any] = {field: (list[item], ...)}  # type: ignore[valid-type]
+        self.handle(put_on, Handler(create_model(f"{item.__name__}List", __base__=Item, **items), self._put))
+
+    def _put(self, data: Item, stamp: bytes) -> tuple[Write]:
+        items = plain(data)[self.field][:: -1 if self.cap.from_end else 1]
+        return (Write(b"", stamp, {"items": items[: self.cap.max_items], "total": len(items)}),)
+
+    def layout(self) -> Layout:
+        return Layout(self.name, self.fields, is_list=True, cap=self.cap)
+
+    def merge(self, key: bytes, state: bytes | None, writes: Sequence[Write]) -> Row | None:
+        merged = merge(state, writes)
+        return merged and Row(merged[0], merged[1][0].fields)
+
+    def piece(self, key: bytes, fields: Any, layout: Layout) -> bytes:
+        view = layout.view_of(fields["items"], fields["total"])
+        if layout.shares_rows:
+            view.rows = [(b"", orjson.dumps(item)) for item in fields["items"]]
+        return encode_view(view)
+
+    def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
+        found = rows.pieces(b"", 1)
+        return decode_view(found[0]) if found else layout.view_of([])

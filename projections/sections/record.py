@@ -1,0 +1,68 @@
+"""One object for each user, such as a profile."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from daypack.projections.handlers import Types
+from daypack.projections.layout import Layout
+from daypack.projections.sections.base import Rows, Section, T, decode_piece, joined
+from daypack.projections.sections.keyed import Keyed
+from daypack.projections.views import View
+
+if TYPE_CHECKING:
+    from daypack.projections.reading import Reading
+
+
+class Record(Keyed[T]):
+    """One object. `counts` adds fields that give the true number of items in other sections."""
+
+    def __init__(
+        self,
+        name: str,
+        item: type[T],
+        *,
+        put_on: Types | None = None,
+        patch_on: Types | None = None,
+        delete_on: Types | None = None,
+        version: str | Iterable[str] | None = None,
+        counts: Mapping[str, Section[Any]] | None = None,
+        structural: bool = False,
+    ) -> None:
+        super().__init__(
+            name,
+            item,
+            key=(),
+            version=version,
+            put_on=put_on,
+            patch_on=patch_on,
+            delete_on=delete_on,
+            structural=structural,
+        )
+        self.counts = dict(counts or {})
+        for field, section in self.counts.items():
+            if field in item.model_fields or not field.isascii():
+                raise self.mistake(f"the count '{field}' needs an ASCII name that no field has. Rename it.")
+            if not (isinstance(section, Section) and section.layout().is_list):
+                raise self.mistake(f"the count '{field}' must be given a section that is a list.")
+        self.needs = tuple(self.counts.values())
+
+    def layout(self) -> Layout:
+        return Layout(self.name, self.fields, is_list=False, structural=self.structural)
+
+    def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
+        if found := rows.pieces(b"", 1):
+            return joined([decode_piece(found[0])], [1], layout)
+        return layout.view_of([self.patched(None, {}) or {}])
+
+    def read(self, reading: "Reading", layout: Layout) -> View:
+        view = super().read(reading, layout)
+        for field, section in self.counts.items():
+            member = b"%b:%d" % (orjson.dumps(field), reading.total(section))
+            for level in view.levels:
+                added = member if level.text == b"{}" else b"," + member
+                level.text = level.text[:-1] + added + b"}"
+                level.sizes[1] += len(added)
+                level.chars[1] += len(added)
+        return view

@@ -1,0 +1,136 @@
+"""A shape is a limit for each field. It cuts an item, and says what the item lost."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from daypack.projections.clipping import clip
+from daypack.projections.fields import Limit, Path
+
+LENGTH_MARK = "#"
+"""An item that holds only part of its list `x` gives the list's true length under `#x`."""
+
+
+def kept_in_steps(total: int, at_most: int, in_steps_of: int) -> int:
+    """Returns how many of `total` items stay, when items leave `in_steps_of` at a time."""
+    return total if total <= at_most else max(at_most - (at_most - total) % in_steps_of, 0)
+
+
+@dataclass(slots=True)
+class _Rule:
+    limit: Limit = field(default_factory=Limit)
+    items_bit: int = 0
+    text_bit: int = 0
+    children: dict[str, "_Rule"] = field(default_factory=dict)
+
+
+class Shape:
+    """Cuts items to `limits`. What an item lost is a set of bits, so that losses add up with `|`."""
+
+    def __init__(self, section: str, limits: Mapping[Path, Limit]) -> None:
+        self.limits = limits
+        self._section = section
+        self._root = _Rule()
+        self._rules: list[tuple[Path, _Rule]] = []
+        self._reports: dict[int, tuple[bytes, bytes]] = {}
+        self.bits = 0
+        for path, limit in limits.items():
+            if limit == Limit():
+                continue
+            rule = self._root
+            for name in path:
+                rule = rule.children.setdefault(name, _Rule())
+            rule.limit = limit
+            if limit.max_items is not None or limit.dropped:
+                rule.items_bit = self._next_bit()
+            if limit.max_chars is not None:
+                rule.text_bit = self._next_bit()
+            self._rules.append((path, rule))
+
+    def _next_bit(self) -> int:
+        self.bits += 1
+        return 1 << self.bits - 1
+
+    def render(self, item: Any) -> tuple[bytes, int, int]:
+        """Returns the item's JSON, the length of that in characters, and what it lost."""
+        item, lost = _cut(item, self._root) if self._rules else (item, 0)
+        text = orjson.dumps(item)
+        return text, len(text) if text.isascii() else len(text.decode()), lost
+
+    def report(self, lost: int) -> tuple[bytes, bytes]:
+        """Returns what `truncated` says of these losses.
+
+        First come any members for the section's own entry, then the entries of its fields. Each
+        member and entry starts with a comma.
+        """
+        if lost not in self._reports:
+            own, nested = b"", b""
+            for path, rule in self._rules:
+                members = _members(rule, lost)
+                if not path:
+                    own = members
+                elif members:
+                    name = orjson.dumps(".".join((self._section, *path)))
+                    nested += b',{"field":%b%b}' % (name, members)
+            self._reports[lost] = own, nested
+        return self._reports[lost]
+
+
+def _members(rule: _Rule, lost: int) -> bytes:
+    limit, members = rule.limit, b""
+    if lost & rule.items_bit:
+        members = b',"dropped":true' if limit.dropped else b',"max_items":%d' % (limit.max_items or 0)
+    if lost & rule.text_bit:
+        members += b',"max_chars":%d' % (limit.max_chars or 0)
+    return members
+
+
+def holds_something(value: Any) -> bool:
+    return value not in (None, "", [], {})
+
+
+def _cut(value: Any, rule: _Rule) -> tuple[Any, int]:
+    """Returns `value` within `rule`, as a copy where anything changed."""
+    if isinstance(value, str):
+        max_chars = rule.limit.max_chars
+        if max_chars is not None and len(value) > max_chars:
+            return clip(value, max_chars), rule.text_bit
+    elif isinstance(value, dict):
+        if rule.children:
+            return _cut_fields(value, rule)
+        if rule.text_bit:
+            values, lost = _cut(list(value.values()), rule)
+            return dict(zip(value, values, strict=True)), lost
+    elif isinstance(value, list) and (rule.children or rule.text_bit):
+        values, lost = [], 0
+        for inner in value:
+            inner, inner_lost = _cut(inner, rule)
+            values.append(inner)
+            lost |= inner_lost
+        return values, lost
+    return value, 0
+
+
+def _cut_fields(item: dict[str, Any], parent: _Rule) -> tuple[dict[str, Any], int]:
+    item, lost = item.copy(), 0
+    for name, rule in parent.children.items():
+        if name not in item:
+            continue
+        value, limit = item[name], rule.limit
+        length = item.pop(LENGTH_MARK + name, None) if limit.max_items is not None else None
+        if limit.dropped or limit.hidden:
+            del item[name]
+            if not limit.hidden and holds_something(value):
+                lost |= rule.items_bit
+            continue
+        if limit.max_items is not None and isinstance(value, list):
+            length = length or len(value)
+            if length > limit.max_items:
+                kept = kept_in_steps(length, limit.max_items, limit.in_steps_of)
+                value = value[len(value) - kept :] if limit.from_end else value[:kept]
+                lost |= rule.items_bit
+        item[name], inner_lost = _cut(value, rule)
+        lost |= inner_lost
+    return item, lost

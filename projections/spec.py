@@ -1,0 +1,120 @@
+"""A spec: the sections of a packet, its budget, and the ladder by which it is cut."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Literal, get_args
+
+from pydantic import ValidationError
+
+from daypack.projections.errors import BadEvents, Problem, SpecError, problems_in, quoted
+from daypack.projections.events import Envelope
+from daypack.projections.fingerprint import fingerprint
+from daypack.projections.handlers import Handler
+from daypack.projections.items import require_count
+from daypack.projections.ladder import Step, rungs_of
+from daypack.projections.sections.base import Section, Stored
+from daypack.projections.sections.input import Input
+from daypack.projections.sources import Source
+
+Unit = Literal["chars", "bytes"]
+
+MAX_SECTIONS = 200
+MAX_CUTS_IN_A_SECTION = 64
+VIEWS_FORMAT = 1
+"""Raise this when rows or views are stored or rendered in another way: every spec gets a new generation."""
+
+
+class Spec:
+    """Declares what a packet holds. Every mistake in it is a `SpecError`, raised here.
+
+    Rows that are structural or pinned stay in their section's view up to `protected_chars`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        budget: int,
+        unit: Unit = "chars",
+        sections: Sequence[Section[Any]],
+        ladder: Sequence[Step] = (),
+        sources: Sequence[Source] = (),
+        protected_chars: int = 500_000,
+    ) -> None:
+        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
+            raise SpecError(f"Spec {name!r}: a name has 1 to 40 letters, digits, hyphens and underscores.")
+        require_count(f"Spec '{name}': budget", budget)
+        require_count(f"Spec '{name}': protected_chars", protected_chars)
+        if unit not in get_args(Unit):
+            raise SpecError(f"Spec '{name}': unit is {unit!r}. Choose from: {', '.join(get_args(Unit))}.")
+        self.name, self.budget, self.unit, self.protected_chars = name, budget, unit, protected_chars
+        self.sections = tuple(sections)
+        self.sources = {source.name: source for source in sources}
+        everything = _with_needs(self.sections)
+        self.stored = [section for section in everything if isinstance(section, Stored)]
+        self.inputs = {section.name for section in everything if isinstance(section, Input)}
+        self.layouts = {section.name: section.layout() for section in everything}
+        self.rungs = rungs_of(ladder, {section.name: self.layouts[section.name] for section in sections})
+        self.handlers: dict[str, list[tuple[int, Handler]]] = {}
+        for number, section in enumerate(self.stored):
+            if not section.handlers:
+                raise section.mistake("no event writes to it. Add put_on='thing.saved', or a handler above the Spec.")
+            for event_type, handler in section.handlers:
+                self.handlers.setdefault(event_type, []).append((number, handler))
+        protects = any(layout.keeps_every_item or layout.pins for layout in self.layouts.values())
+        self.max_budget = protected_chars if protects else None
+        self._check_sizes()
+
+    def _check_sizes(self) -> None:
+        if self.max_budget and self.budget > self.max_budget:
+            raise SpecError(f"Spec '{self.name}': the budget is over protected_chars. Raise protected_chars.")
+        if len(self.layouts) > MAX_SECTIONS:
+            raise SpecError(f"Spec '{self.name}': it has over {MAX_SECTIONS} sections. Merge some.")
+        for layout in self.layouts.values():
+            if max(shape.bits for shape in layout.shapes) > MAX_CUTS_IN_A_SECTION:
+                raise SpecError(
+                    f"Section '{layout.name}': over {MAX_CUTS_IN_A_SECTION} of its fields can be cut. Split it."
+                )
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with anything that could change a view: the declarations, and the code that they reach."""
+        shapes = {name: [shape.limits for shape in layout.shapes] for name, layout in self.layouts.items()}
+        moves = [moves for _, moves in self.rungs]
+        return fingerprint([VIEWS_FORMAT, self.name, self.sections, shapes, moves, self.protected_chars])
+
+    def check(self, event: Envelope) -> None:
+        """Raises `BadEvents` if the event's data fails the spec."""
+        problems: list[Problem] = []
+        for _, handler in self.handlers[event.type]:
+            # A handler that raises has a fault of its own. The event is logged, for a corrected spec.
+            with suppress(Exception):
+                try:
+                    handler.writes(handler.read(event), b"")
+                except ValidationError as error:
+                    problems += problems_in(error, "data")
+                except BadEvents as error:
+                    problems += error.problems
+        if problems:
+            raise BadEvents(list(dict.fromkeys(problems)))
+
+
+def _with_needs(shown: Sequence[Section[Any]]) -> list[Section[Any]]:
+    """Returns the shown sections and all that they need, each after its needs."""
+    found: dict[str, Section[Any]] = {}
+
+    def add(sections: Iterable[Section[Any]]) -> None:
+        for section in sections:
+            if not isinstance(section, Section):
+                raise SpecError(f"{quoted(section)} is not a section. List the objects that Collection() returns.")
+            add(section.needs)
+            if found.setdefault(section.name, section) is not section:
+                raise section.mistake("another section has the same name. Rename one.")
+
+    add(shown)
+    for at, section in enumerate(shown):
+        if section in shown[:at]:
+            raise section.mistake("it is listed twice. Remove one.")
+    return list(found.values())

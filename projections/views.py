@@ -1,0 +1,48 @@
+"""A view: the bounded part of one user's section, rendered and measured, ready to be joined."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from operator import or_
+from typing import Any
+
+import msgspec
+
+Piece = Sequence[Any]
+"""One item in each of its section's shapes in turn: its JSON, its characters, what it lost."""
+
+
+class Level(msgspec.Struct, array_like=True, gc=False):
+    """A view's items in one shape. At index n, each list describes the first n items, commas aside."""
+
+    text: bytes
+    sizes: list[int]
+    """In bytes."""
+    chars: list[int]
+    lost: list[int]
+
+
+class View(msgspec.Struct, array_like=True, gc=False):
+    totals: list[int]
+    """The true number of rows in each pinned tier, and last of the unpinned ones."""
+    levels: list[Level]
+    """One for each of the section's shapes, the fullest first."""
+    rows: list[tuple[bytes, bytes]] = []
+    """The rows' keys and whole JSON, where something is computed from them at reading."""
+
+
+encode_view = msgspec.msgpack.Encoder().encode
+decode_view = msgspec.msgpack.Decoder(View).decode
+
+
+def levels_of(pieces: Iterable[Piece], shapes: int, from_end: bool) -> list[Level]:
+    """Joins pieces. With `from_end`, the first piece is printed last."""
+    columns = list(zip(*pieces, strict=True)) or [()] * (3 * shapes)
+    return [
+        Level(
+            b",".join(columns[at][::-1] if from_end else columns[at]),
+            [0, *accumulate(map(len, columns[at]))],
+            [0, *accumulate(columns[at + 1])],
+            [0, *accumulate(columns[at + 2], or_)],
+        )
+        for at in range(0, 3 * shapes, 3)
+    ]
