@@ -1,0 +1,1 @@
+"""Fits a packet to a budget, and serves it over HTTP."""

@@ -1,0 +1,25 @@
+"""Measures packets in one unit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from daypack.builder.parts import Part
+
+
+@dataclass(frozen=True)
+class Meter:
+    unit: str
+    count: Callable[[bytes], int]
+    part: Callable[[Part], int]
+    adds_up: bool = True
+    """Whether a packet's size is the sum of its parts' sizes. If not, each state is counted whole."""
+
+
+def _chars(text: bytes) -> int:
+    return len(text) if text.isascii() else len(text.decode())
+
+
+METERS = {
+    "chars": Meter("chars", _chars, Part.size_in_chars),
+    "bytes": Meter("bytes", len, Part.size_in_bytes),
+}

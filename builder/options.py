@@ -1,0 +1,60 @@
+"""What a caller can ask of a packet. HTTP, the CLI and Python all go through this one model."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from daypack.projections.entry import MAX_USER_CHARS
+from daypack.projections.errors import BadRequest, problems_in, quoted
+from daypack.projections.events import user_key
+from daypack.projections.items import MAX_INT
+from daypack.projections.spec import Unit
+
+
+def _limits(given: Any) -> Any:
+    """Reads `open_gaps:3`, several of those between commas, or a list of them."""
+    if not isinstance(given, str | list | tuple):
+        return given
+    texts = [given] if isinstance(given, str) else given
+    pairs = [pair.strip().partition(":") for text in texts for pair in str(text).split(",")]
+    if not all(colon for _, colon, _ in pairs):
+        raise ValueError("Input should be a section and a count, such as open_gaps:3")
+    return {name: count for name, _, count in pairs}
+
+
+def _not_boolean(given: Any) -> Any:
+    if isinstance(given, bool):
+        raise ValueError("Input should be a number")
+    return given
+
+
+Count = Annotated[int, Field(ge=0, le=MAX_INT), BeforeValidator(_not_boolean)]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    budget: Count | None = None
+    unit: Unit | None = None
+    reserve: Count = 0
+    limit: Annotated[dict[str, Count], BeforeValidator(_limits)] = Field(default_factory=dict)
+    after: str | None = None
+    inputs: dict[str, Any] = Field(default_factory=dict)
+
+
+def options_from(given: Mapping[str, Any]) -> Options:
+    """Checks options. One that is None is not given."""
+    if unknown := [name for name in given if name not in Options.model_fields]:
+        raise BadRequest(f"{unknown[0][:60]}: is not an option. Choose from: {', '.join(Options.model_fields)}.")
+    try:
+        return Options.model_validate({name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        raise BadRequest("; ".join(map(str, problems_in(error)[:10]))) from None
+
+
+def checked_user(user: object) -> bytes:
+    """Returns the user's key."""
+    if not isinstance(user, str) or not 0 < len(user) <= MAX_USER_CHARS:
+        raise BadRequest(f"user: must be text of 1 to {MAX_USER_CHARS} characters, got {quoted(user)}")
+    return user_key(user)

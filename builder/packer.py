@@ -1,0 +1,88 @@
+"""Walks the ladder, on sizes alone, until the packet fits."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import orjson
+
+from daypack.builder.meters import Meter
+from daypack.builder.packet import Packet
+from daypack.builder.parts import Part
+from daypack.projections.errors import FloorError
+from daypack.projections.ladder import Rung, Step
+
+_HEAD = b'{"'
+
+
+class Draft:
+    """A packet in one state of the ladder."""
+
+    def __init__(self, parts: Sequence[Part], meter: Meter, withheld: Sequence[str] = ()) -> None:
+        self.parts = parts
+        self.meter = meter
+        self.sizes = list(map(meter.part, parts))
+        self._cuts = [part.cuts() for part in parts]
+        self._withheld = b'withheld":%b,"' % orjson.dumps(withheld) if withheld else b""
+        self._head_size = meter.count(_HEAD)
+
+    def _tail(self) -> bytes:
+        return b'%btruncated":[%b]}' % (self._withheld, b"".join(self._cuts)[1:])
+
+    def size(self) -> int:
+        if not self.meter.adds_up:
+            return self.meter.count(self.body())
+        return self._head_size + sum(self.sizes) + self.meter.count(self._tail())
+
+    def body(self) -> bytes:
+        return b"".join([_HEAD, *[part.text() for part in self.parts], self._tail()])
+
+    def shares(self, sizes: Sequence[int], total: int) -> dict[str, int]:
+        """Names the sizes of one state's sections. The report of the cuts gets the rest."""
+        named = {part.layout.name: size for part, size in zip(self.parts, sizes, strict=True) if size}
+        return named | {"truncated": total - sum(sizes)}
+
+    def states(self, rungs: Sequence[Rung]) -> Iterator[Step | None]:
+        """Goes down the ladder. Yields in the first state, and then in each new one the step that made it."""
+        yield None
+        places = {part.layout.name: at for at, part in enumerate(self.parts)}
+        for step, moves in rungs:
+            changed = False
+            for move in moves:
+                if (at := places.get(move.section)) is None:
+                    continue
+                part = self.parts[at]
+                for _ in part.follow(move):
+                    self.sizes[at], self._cuts[at] = self.meter.part(part), part.cuts()
+                    changed = not move.in_steps_of
+                    if move.in_steps_of:
+                        yield step
+            if changed:
+                yield step
+
+
+def pack(draft: Draft, rungs: Sequence[Rung], budget: int, reserve: int = 0) -> Packet:
+    """Returns the first state that fits `budget - reserve`, or raises `FloorError`."""
+    room = budget - reserve
+    overflowing = [part.layout.name for part in draft.parts if part.layout.firm_tiers and part.lacks_protected_items]
+    floor, sizes = math.inf, draft.sizes
+    for _ in draft.states(rungs):
+        size = draft.size()
+        if size <= room and not overflowing:
+            return Packet(draft.body(), size, draft.meter.unit)
+        # A cut has to be reported, which can cost more than it saves, so the last state need not be the least.
+        if size < floor:
+            floor, sizes = size, draft.sizes.copy()
+    raise _floor_error(draft.shares(sizes, int(floor)), draft.meter.unit, budget, reserve, overflowing)
+
+
+def _floor_error(shares: dict[str, int], unit: str, budget: int, reserve: int, overflowing: list[str]) -> FloorError:
+    floor = sum(shares.values())
+    made_of = ", ".join(f"{name} {size:,}" for name, size in shares.items())
+    less = f", less {reserve:,} in reserve," if reserve else ""
+    message = f"The budget of {budget:,} {unit}{less} is below the floor of {floor:,}: {made_of}."
+    if overflowing:
+        message = (
+            f"No budget is enough: the protected items of {', '.join(overflowing)} pass the spec's "
+            f"protected_chars. The floor is over {floor:,} {unit}: {made_of}."
+        )
+    return FloorError(message, floor=floor, unit=unit, parts=shares)

@@ -1,0 +1,48 @@
+"""Errors as RFC 9457 problem documents."""
+
+from dataclasses import asdict
+from http import HTTPStatus
+from typing import Any
+
+import orjson
+
+from daypack.projections.errors import BadEvents, BadRequest, DaypackError, FloorError, Unavailable
+
+Headers = list[tuple[str, str]]
+Response = tuple[int, Headers, bytes]
+
+
+class Refusal(DaypackError):
+    """An error that only HTTP has."""
+
+    def __init__(self, status: int, detail: str, *headers: tuple[str, str]) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.headers = headers
+
+
+def problem_response(error: DaypackError) -> Response:
+    headers: Headers = [("content-type", "application/problem+json")]
+    members: dict[str, Any] = {}
+    match error:
+        case FloorError():
+            status, members = 422, {"floor": error.floor, "unit": error.unit, "parts": error.parts}
+        case BadEvents():
+            status, members = 422, {"errors": [asdict(problem) for problem in error.problems]}
+        case BadRequest():
+            status = 422
+        case Unavailable():
+            status = 503
+            headers.append(("retry-after", "1"))
+        case Refusal():
+            status = error.status
+            headers += error.headers
+        case _:
+            status = 500
+    document = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": str(error),
+    }
+    return status, headers, orjson.dumps(document | members)
