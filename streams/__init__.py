@@ -1,0 +1,1 @@
+"""The two logs, and what carries events from them to the views."""

@@ -1,0 +1,114 @@
+"""Kafka clients with Daypack's settings. aiokafka's own defaults can lose events, and its calls can hang."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
+
+DEADLINE_S = 15.0
+"""For any one exchange with the broker."""
+FAILURES = (KafkaError, OSError, TimeoutError)
+
+_STOP_S = 2.0
+_BATCH_BYTES = 512 << 10
+_TRANSACTION_TIMEOUT_MS = 600_000  # The next owner ends a stranded transaction long before this.
+
+
+@dataclass(frozen=True)
+class Broker:
+    servers: str
+
+    def _common(self) -> dict[str, Any]:
+        return {"bootstrap_servers": self.servers.split(","), "request_timeout_ms": int(DEADLINE_S * 1000)}
+
+    def admin(self) -> AbstractAsyncContextManager[Any]:
+        client = AIOKafkaAdminClient(**self._common())
+        return _running(client, client.close)
+
+    def producer(self, transactional_id: str | None = None) -> AbstractAsyncContextManager[Any]:
+        """Starting a producer fences every earlier one with the same `transactional_id`."""
+        client = AIOKafkaProducer(
+            **self._common(),
+            acks="all",
+            enable_idempotence=True,
+            transactional_id=transactional_id,
+            transaction_timeout_ms=_TRANSACTION_TIMEOUT_MS,
+            max_batch_size=_BATCH_BYTES,
+        )
+        return _running(client, client.stop)
+
+    def reader(self) -> AbstractAsyncContextManager[Any]:
+        """A consumer of committed records, outside any group."""
+        client = AIOKafkaConsumer(
+            **self._common(),
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            isolation_level="read_committed",
+            fetch_max_wait_ms=100,
+            fetch_max_bytes=16 << 20,
+            max_partition_fetch_bytes=4 << 20,
+        )
+        return _running(client, client.stop)
+
+
+@asynccontextmanager
+async def _running(client: Any, stop: Any) -> AsyncIterator[Any]:
+    try:
+        async with asyncio.timeout(DEADLINE_S):
+            await client.start()
+        yield client
+    finally:
+        # In a task of its own, because a consumer that is stopped may raise CancelledError.
+        stopping = asyncio.ensure_future(stop())
+        await asyncio.wait([stopping], timeout=_STOP_S)
+        stopping.cancel()
+        with suppress(BaseException):
+            stopping.result()
+
+
+class Sender:
+    """Sends records to one topic in whole batches, which is many times faster than one by one."""
+
+    def __init__(self, producer: Any, topic: str) -> None:
+        self._producer = producer
+        self._topic = topic
+        self._open: dict[int, Any] = {}
+        self._sent: list[tuple[int, int, Any]] = []
+
+    async def send(self, records: Iterable[tuple[int, bytes, bytes | None]]) -> None:
+        """Takes (partition, key, value). Blocks while the broker is behind."""
+        batches = self._open
+        for partition, key, value in records:
+            while True:
+                if partition not in batches:
+                    batches[partition] = self._producer.create_batch()
+                if batches[partition].append(key=key, value=value, timestamp=None):
+                    break
+                await self._submit(partition)
+
+    async def _submit(self, partition: int) -> None:
+        batch = self._open.pop(partition)
+        count = batch.record_count()
+        async with asyncio.timeout(DEADLINE_S):
+            delivery = await self._producer.send_batch(batch, self._topic, partition=partition)
+        delivery.add_done_callback(lambda done: done.cancelled() or done.exception())  # `flush` reports it.
+        self._sent.append((partition, count, delivery))
+
+    async def flush(self) -> dict[int, int]:
+        """Returns, once every record is acknowledged, the offset after the last one in each partition."""
+        for partition in list(self._open):
+            await self._submit(partition)
+        sent, self._sent = self._sent, []
+        async with asyncio.timeout(DEADLINE_S):
+            return {partition: (await delivery).offset + count for partition, count, delivery in sent}
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        return describe(error.exceptions[0])
+    return "no answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__

@@ -1,0 +1,166 @@
+"""A Faust app that feeds one topic, a fetch at a time, to one task for each partition it is assigned.
+
+Faust gives the group's membership, the life cycle and the agent. State and commits are Daypack's own,
+because Faust's tables and acknowledgements count events twice or lose them when a worker is killed.
+"""
+
+import asyncio
+import dataclasses
+from collections.abc import Callable, Coroutine
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import faust
+import mode
+from faust.transport.drivers import aiokafka as driver
+
+from daypack.streams.clients import Broker
+from daypack.streams.feed import Feed, Fetch
+
+SESSION_TIMEOUT_S = 6.0
+"""How long the group waits for a silent worker. It is the least that a broker allows by default."""
+
+_FETCH_BYTES = 2 << 20
+_STOP_S = 5.0
+
+Owner = Callable[[int, Feed], Coroutine[Any, Any, None]]
+"""Works on one partition until it is cancelled."""
+
+
+class _FeedingThread(driver.AIOKafkaConsumerThread):
+    """Fetches only what the feed has room for, and hands on each partition's fetch as one message."""
+
+    def _create_worker_consumer(self, *args: Any, **options: Any) -> Any:
+        consumer = super()._create_worker_consumer(*args, **options)
+        # Faust has no setting for these. Without the first, other producers' aborted events would count.
+        consumer._isolation_level = "read_committed"
+        consumer._fetch_max_wait_ms = 100
+        consumer._fetch_max_bytes = 8 * _FETCH_BYTES
+        self._starts: dict[int, int] = {}
+        self._numbers = count(1)
+        return consumer
+
+    async def _fetch_records(self, consumer: Any, active_partitions: Any, *_: Any, **options: Any) -> Any:
+        feed: Feed = self.app.feed  # type: ignore[attr-defined]
+        wanted = feed.wanted()
+        partitions = {found for found in consumer.assignment() if found.partition in wanted} & set(active_partitions)
+        if not partitions:
+            await asyncio.sleep(0.01)
+            return {}
+        for found in partitions:
+            if (offset := feed.seeks.pop(found.partition, None)) is not None:
+                consumer.seek(found, offset)
+                self._starts[found.partition] = offset
+        fetched = await super()._fetch_records(consumer, partitions, 0.05, options["max_records"])
+        return {found: [self._as_one(records)] for found, records in fetched.items()}
+
+    def _as_one(self, records: list[Any]) -> Any:
+        last = records[-1]
+        plain = [(record.offset, record.key, record.value, record.timestamp) for record in records]
+        # No offset is ever committed, so the only jumps that the feed did not ask for go to the topic's start.
+        fetch = Fetch(last.partition, min(self._starts.get(last.partition, 0), plain[0][0]), plain)
+        self._starts[last.partition] = last.offset + 1
+        # Faust drops a message whose offset is lower than the one before, as it is after a seek.
+        return dataclasses.replace(last, offset=next(self._numbers), key=None, value=fetch, headers=())
+
+
+class _Consumer(driver.Consumer):
+    def _new_consumer_thread(self) -> Any:
+        return _FeedingThread(self, loop=self.loop, beacon=self.beacon)
+
+    async def perform_seek(self) -> None:
+        """The feed says where to read."""
+
+    def verify_event_path(self, now: float, tp: Any) -> None:
+        """Faust's watch over acknowledgements has nothing to watch."""
+
+
+class _Transport(driver.Transport):
+    Consumer = _Consumer
+
+
+class _App(faust.App):
+    feed: Feed
+
+    def _new_transport(self) -> Any:
+        return _Transport(self.conf.broker_consumer, self)
+
+
+class _Raw(faust.Schema[Any, Any]):
+    def loads_value(self, app: Any, message: Any, **options: Any) -> Any:
+        return message.value
+
+
+async def consume(broker: Broker, topic: str, group: str, name: str, folder: Path, owner: Owner) -> None:
+    """Stays in `group` until it is cancelled, or raises when the app or one of the owners fails.
+
+    After a failure the group must be joined afresh, or a former owner could fence the rightful one.
+    """
+    app = _new_app(broker, group, folder)
+    app.feed = feed = Feed()
+    owners: dict[int, asyncio.Task[None]] = {}
+    failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    @app.agent(app.topic(topic, schema=_Raw(), acks=False), name=name)
+    async def collect(stream: Any) -> None:
+        async for fetch in stream:
+            feed.collect(fetch)
+
+    def report(task: asyncio.Task[Any]) -> None:
+        if not task.cancelled() and (error := task.exception()) and not failed.done():
+            failed.set_exception(error)
+
+    async def release(*_: Any, **__: Any) -> None:
+        while owners:
+            partition, task = owners.popitem()
+            task.cancel()
+            ending.add(task)
+            feed.close(partition)
+        await asyncio.gather(*ending, return_exceptions=True)
+        ending.clear()
+
+    async def take_over(_: Any, /, *assigned: Any, **__: Any) -> None:
+        await release()
+        for found in assigned[0] if not failed.done() else ():
+            owners[found.partition] = asyncio.create_task(owner(found.partition, feed))
+            owners[found.partition].add_done_callback(report)
+
+    async def run() -> None:
+        await app.start()
+        await app._crashed.wait()
+        raise app.crash_reason or ConnectionError("the Faust app stopped")
+
+    ending: set[asyncio.Task[None]] = set()
+    app.on_partitions_revoked.connect(release)
+    app.on_partitions_assigned.connect(take_over)
+    running = asyncio.create_task(run())
+    running.add_done_callback(report)
+    try:
+        await failed
+    finally:
+        failed.cancel()
+        running.cancel()
+        await release()
+        await asyncio.wait([asyncio.create_task(app.stop())], timeout=_STOP_S)
+
+
+def _new_app(broker: Broker, group: str, folder: Path) -> _App:
+    return _App(
+        group,
+        broker=[f"kafka://{server}" for server in broker.servers.split(",")],
+        broker_session_timeout=SESSION_TIMEOUT_S,
+        broker_heartbeat_interval=0.5,
+        broker_max_poll_records=50_000,
+        consumer_max_fetch_size=_FETCH_BYTES,
+        key_serializer="raw",
+        stream_buffer_maxsize=4096,
+        stream_recovery_delay=0,
+        stream_wait_empty=False,
+        agent_supervisor=mode.CrashingSupervisor,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        table_standby_replicas=0,
+        web_enabled=False,
+        datadir=folder,
+    )

@@ -1,0 +1,23 @@
+"""A position names a log, and in some of its partitions the offset after an event."""
+
+import re
+from collections.abc import Mapping
+
+from daypack.projections.errors import BadRequest, quoted
+
+_POSITION = re.compile(r"[0-9a-f]{12}(\.\d{1,5}-\d{1,19})*", re.ASCII)
+
+
+def position(log_id: str, offsets: Mapping[int, int]) -> str:
+    return ".".join([log_id, *(f"{partition}-{offset}" for partition, offset in sorted(offsets.items()))])
+
+
+def offsets_in(text: str, log_id: str, partitions: int) -> dict[int, int]:
+    """Reads a position, which must be one of the log `log_id`."""
+    if not _POSITION.fullmatch(text):
+        raise BadRequest(f"after: must be a position that publishing returned, got {quoted(text)}")
+    named, *pairs = text.split(".")
+    offsets = {int(partition): int(offset) for partition, offset in (pair.split("-") for pair in pairs)}
+    if named != log_id or any(partition >= partitions for partition in offsets):
+        raise BadRequest(f"after: {quoted(text)} is a position in another log. This log is {log_id}.")
+    return offsets
