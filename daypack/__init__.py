@@ -1,0 +1,20 @@
+"""Per-user context for LLM products that is certain to fit, and says what is missing."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from daypack.public import *  # noqa: F403
+else:
+
+    def __getattr__(name):
+        """Loads the public names on first use, so that `daypack --help` does not pay for them."""
+        if name.startswith("_") and name != "__all__":
+            raise AttributeError(name)
+        try:
+            return vars(import_module("daypack.public"))[name]
+        except KeyError:
+            raise AttributeError(f"module 'daypack' has no attribute {name!r}") from None
+
+    def __dir__():
+        return __getattr__("__all__")

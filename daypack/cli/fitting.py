@@ -1,0 +1,71 @@
+"""Shows on a terminal how one user's packet is cut as its budget shrinks."""
+
+from typing import Any
+
+import orjson
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from daypack.builder.packet import Packet
+from daypack.pack import Daypack
+from daypack.projections.errors import FloorError
+
+_COLUMNS = 5
+
+
+def show_fitting(pack: Daypack, user: str, inputs: dict[str, Any]) -> None:
+    console = Console(markup=False, highlight=False)
+    try:
+        pack.packet(user, budget=0, inputs=inputs)
+    except FloorError as error:
+        floor = error.floor
+    full = pack.packet(user, inputs=inputs)
+    between = [int(full.size * (floor / full.size) ** (at / (_COLUMNS - 1)) + 99) // 100 * 100 for at in (1, 2, 3)]
+    packets = {pack.spec.budget: full} | {
+        budget: pack.packet(user, budget=budget, inputs=inputs) for budget in (*between, floor)
+    }
+
+    console.print(f"The packet of '{user}' at shrinking budgets, in characters:", style="bold")
+    console.print(_sizes([section.name for section in pack.spec.sections], packets))
+    console.print("What each packet tells the model is missing, beyond the one before:", style="bold")
+    console.print(_cuts(packets))
+    console.print("The smallest packet ends:", style="bold")
+    console.print(("…" if floor > 600 else "") + packets[floor].text[-600:], end="\n\n", soft_wrap=True)
+    console.print("One character less is an error, never a broken packet:", style="bold")
+    try:
+        pack.packet(user, budget=floor - 1, inputs=inputs)
+    except FloorError as error:
+        console.print(str(error), style="red")
+
+
+def _sizes(sections: list[str], packets: dict[int, Packet]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_footer=True, pad_edge=False)
+    table.add_column("Budget", footer="Whole packet", no_wrap=True)
+    for budget, packet in packets.items():
+        table.add_column(f"{budget:,}", footer=f"{packet.size:,}", justify="right")
+    parsed = [packet.data for packet in packets.values()]
+    for name in (*sections, "truncated"):
+        table.add_row(
+            name, *(f"{len(orjson.dumps(data[name]).decode()):,}" if name in data else "-" for data in parsed)
+        )
+    return table
+
+
+def _cuts(packets: dict[int, Packet]) -> Table:
+    table = Table("Budget", "Cuts", box=box.SIMPLE_HEAD, pad_edge=False)
+    before: list[dict[str, Any]] = []
+    for budget, packet in packets.items():
+        table.add_row(f"{budget:,}", "\n".join(in_words(cut) for cut in packet.cuts if cut not in before) or "the same")
+        before = packet.cuts
+    return table
+
+
+def in_words(cut: dict[str, Any]) -> str:
+    phrases = {
+        "shown": "{shown} of {total} shown",
+        "max_items": "at most {max_items} in a list",
+        "max_chars": "clipped to {max_chars} characters",
+        "dropped": "left out",
+    }
+    return f"{cut['field']}: " + ", ".join(phrase.format(**cut) for member, phrase in phrases.items() if member in cut)

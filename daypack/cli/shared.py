@@ -1,0 +1,118 @@
+"""The settings that every subcommand takes, as flags and as DAYPACK_* variables."""
+
+import gc
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from daypack.settings import Settings
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from daypack.pack import Daypack
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def setting(flag: str, *names: str, **options: Any) -> Callable[[Command], Command]:
+    variable = "DAYPACK_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(flag, *names, envvar=variable, show_envvar=True, show_default=True, **options)
+
+
+def with_settings(default_spec: str | None = None) -> Callable[[Command], Command]:
+    options = [
+        setting(
+            "--spec",
+            metavar="SPEC",
+            help="A bundled spec's name, file.py or module:name.",
+            **({"default": default_spec} if default_spec else {"required": True}),
+        ),
+        setting(
+            "--data",
+            type=click.Path(file_okay=False, path_type=Path),
+            default=Settings.data,
+            help="Local files.",
+        ),
+        setting("--kafka", metavar="HOST:PORT", help="Use Kafka. Without it, Daypack runs embedded."),
+        setting("--namespace", default=Settings.namespace, help="The prefix of topics, and a folder in --data."),
+        setting(
+            "--partitions",
+            type=click.IntRange(1, 4096),
+            default=Settings.partitions,
+            help="For a new Kafka log.",
+        ),
+        setting(
+            "--wait-s",
+            type=click.FloatRange(0),
+            default=Settings.wait_s,
+            help="How long a read waits for views.",
+        ),
+    ]
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def opened(settings: dict[str, Any], log_level: int = logging.WARNING) -> "Daypack":
+    from daypack.pack import Daypack
+
+    prepare(log_level)
+    return Daypack(**settings)
+
+
+def prepare(log_level: int) -> None:
+    """Sets up what belongs to the process, and so is not the library's to touch."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("daypack").setLevel(log_level)
+    # Daypack reports their failures itself, once. Faust's services log under the module of their class.
+    for library in ("aiokafka", "faust", "mode", "daypack.streams.faust_app"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+    # A batch makes many objects and no cycles, so frequent collections would only slow the fold.
+    gc.set_threshold(200_000, 20, 20)
+
+
+@contextmanager
+def progress_bars() -> Iterator["Progress"]:
+    """Draws on standard error, and only if that is a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, disable=not console.is_terminal, transient=True, redirect_stdout=False) as bars:
+        yield bars
+
+
+def wait_for_views(pack: "Daypack", after: str | None) -> None:
+    """Waits for as long as the views keep gaining on the log, with a bar if that takes a while."""
+    import time
+
+    from daypack.projections.errors import Unavailable
+
+    def waited() -> Unavailable | None:
+        try:
+            if waiting := pack.backend.visible(after, min(pack.settings.wait_s, 0.5)):
+                waiting.result()
+        except Unavailable as error:
+            return error
+        return None
+
+    if not waited():
+        return
+    with progress_bars() as bars:
+        total = lag = pack.backend.lag()
+        bar, last_gain = bars.add_task("Updating views", total=total), time.monotonic()
+        while error := waited():
+            if (now := pack.backend.lag()) < lag:
+                lag, last_gain = now, time.monotonic()
+                bars.update(bar, completed=total - lag)
+            if time.monotonic() - last_gain > pack.settings.wait_s:
+                raise error

@@ -1,0 +1,1 @@
+"""Generated users for the bundled specs. Each module has `USER`, `events(now)` and `inputs()`."""

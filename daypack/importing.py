@@ -1,0 +1,77 @@
+"""Turns Python values, files and foreign records into the JSON of events."""
+
+import io
+import json
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import msgspec
+from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
+
+from daypack.csv_files import csv_records
+from daypack.projections.errors import BadEvents, BadRequest, Problem, problems_in
+from daypack.projections.event_files import json_records
+from daypack.projections.sources import Source
+from daypack.projections.spec import Spec
+
+Placed = Iterator[tuple[str, bytes | BadEvents]]
+"""Each event's JSON, or why it has none, after the place where it stands."""
+
+# The faster encoders write NaN as null, which in a patch would clear a field without a word.
+_encode = json.JSONEncoder(
+    allow_nan=False, ensure_ascii=False, separators=(",", ":"), default=to_jsonable_python
+).encode
+
+
+def from_values(events: Iterable[Any]) -> Placed:
+    for number, event in enumerate(events, 1):
+        yield f"event {number}", _json_of(event)
+
+
+def from_file(spec: Spec, file: IO[bytes], source: str | None, user: str | None) -> Placed:
+    if source is None:
+        if user is not None:
+            raise BadRequest("user: applies only with a source. An event names its user as 'subject'.")
+        return json_records(file)
+    if source not in spec.sources:
+        raise BadRequest(f"source: the spec has no '{source}'. Choose from: {', '.join(spec.sources) or 'none'}.")
+    return _from_source(spec.sources[source], file, user)
+
+
+def _from_source(source: Source, file: IO[bytes], user: str | None) -> Placed:
+    file = file if hasattr(file, "peek") else io.BufferedReader(file)
+    is_json = file.peek(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"["))  # type: ignore[attr-defined]
+    for where, record in json_records(file) if is_json else csv_records(file, source.record):
+        try:
+            if isinstance(record, BadEvents):
+                raise record
+            data = msgspec.json.decode(record) if isinstance(record, bytes) else record
+            events = list(source.events(source.record.model_validate(data)))
+        except BadEvents as error:
+            yield where, error
+        except ValidationError as error:
+            yield where, BadEvents(problems_in(error))
+        except Exception as error:
+            yield where, BadEvents([Problem("", f"the source '{source.name}' cannot read it: {error}")])
+        else:
+            given = {"source": source.name} | ({} if user is None else {"subject": user})
+            yield from ((where, _json_of(given | dict(event))) for event in events)
+
+
+def _json_of(event: Any) -> bytes | BadEvents:
+    try:
+        return _encode(event).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        return BadEvents([Problem(_culprit(event), f"cannot be written as JSON ({error})")])
+
+
+def _culprit(value: Any, depth: int = 16) -> str:
+    """Returns the path of the first value inside `value` that JSON cannot hold."""
+    inside = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for name, inner in inside if depth else ():
+        try:
+            _encode(inner).encode()
+        except (TypeError, ValueError, RecursionError):
+            return f"{ascii(name).strip(chr(39))}.{_culprit(inner, depth - 1)}".rstrip(".")
+    return ""

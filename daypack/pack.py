@@ -1,0 +1,116 @@
+"""Daypack inside a Python process."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any, Self
+
+from daypack.builder.build import build
+from daypack.builder.options import checked_user, options_from
+from daypack.builder.packet import Packet
+from daypack.builder.published import Published
+from daypack.importing import Placed, from_file, from_values
+from daypack.loading import load_spec
+from daypack.projections.entry import Gate
+from daypack.projections.events import Entry
+from daypack.projections.spec import Spec, Unit
+from daypack.projections.spool import Spool
+from daypack.settings import Settings
+
+Progress = Callable[[int, int], None]
+"""Is told how many events have been handed to the log, and of how many."""
+
+_PROGRESS_EVERY = 1000
+
+
+class Daypack:
+    """Publishes events and builds packets: embedded, or on Kafka if `kafka` is given. Threads may share it."""
+
+    def __init__(
+        self,
+        spec: Spec | str | Path,
+        *,
+        data: str | PathLike[str] = Settings.data,
+        kafka: str | None = None,
+        namespace: str = Settings.namespace,
+        partitions: int = Settings.partitions,
+        wait_s: float = Settings.wait_s,
+    ) -> None:
+        self.spec = spec if isinstance(spec, Spec) else load_spec(spec)
+        self.settings = Settings(Path(data), kafka, namespace, partitions, wait_s)
+        self.backend = self.settings.open(self.spec)
+
+    def publish(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Published:
+        """Returns once the events are durable. If any is bad, raises `BadEvents` and stores none.
+
+        On Kafka the views may lag: pass the position as `after` to wait for them.
+        """
+        return self._publish(from_values([events] if isinstance(events, Mapping | str | bytes) else events))
+
+    def publish_file(
+        self,
+        file: str | PathLike[str] | IO[bytes],
+        *,
+        source: str | None = None,
+        user: str | None = None,
+        progress: Progress | None = None,
+    ) -> Published:
+        """Publishes JSON Lines or a JSON array or, with one of the spec's sources, foreign records or CSV."""
+        if isinstance(file, str | PathLike):
+            with open(file, "rb") as opened:
+                return self.publish_file(opened, source=source, user=user, progress=progress)
+        return self._publish(from_file(self.spec, file, source, user), progress)
+
+    def _publish(self, events: Placed, progress: Progress | None = None) -> Published:
+        gate = Gate(self.spec)
+        with closing(Spool()) as checked:
+            checked.extend(gate.admit(events))
+            entries = _reporting(checked, gate.accepted, progress) if progress else checked
+            return Published(gate.accepted, self.backend.append(entries).result(), dict(gate.unhandled))
+
+    def packet(
+        self,
+        user: str,
+        *,
+        budget: int | None = None,
+        unit: Unit | None = None,
+        reserve: int | None = None,
+        limit: Mapping[str, int] | str | None = None,
+        after: str | None = None,
+        inputs: Mapping[str, Any] | None = None,
+    ) -> Packet:
+        """Returns a packet that fits `budget - reserve`, or raises `FloorError`.
+
+        Blocks while the views are behind, and raises `Unavailable` after `wait_s`.
+        """
+        key = checked_user(user)
+        options = options_from(
+            {
+                "budget": budget,
+                "unit": unit,
+                "reserve": reserve,
+                "limit": limit,
+                "after": after,
+                "inputs": inputs,
+            }
+        )
+        if waiting := self.backend.visible(options.after, self.settings.wait_s):
+            waiting.result()
+        return build(self.spec, self.backend.views(key), options)
+
+    def close(self) -> None:
+        self.backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _reporting(entries: Iterable[Entry], total: int, progress: Progress) -> Iterator[Entry]:
+    for done, entry in enumerate(entries, 1):
+        yield entry
+        if done % _PROGRESS_EVERY == 0 or done == total:
+            progress(done, total)

@@ -1,0 +1,127 @@
+"""Daypack as its users run it: real processes, on either back end."""
+
+import os
+import secrets
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import quote
+
+import httpx
+
+from daypack import Daypack
+from tests.support.waiting import free_port, wait_until
+
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("DAYPACK_")}
+
+
+def daypack(*arguments, stdin=None, env=(), **options):
+    """Runs the CLI to its end."""
+    command = [sys.executable, "-m", "daypack", *map(str, arguments)]
+    environment = ENVIRONMENT | dict(env)
+    return subprocess.run(command, input=stdin, capture_output=True, env=environment, timeout=180, **options)
+
+
+class Process(subprocess.Popen):
+    def __init__(self, arguments, log, env=()):
+        self.log_path = log
+        with open(log, "ab") as file:
+            command = [sys.executable, "-m", "daypack", *map(str, arguments)]
+            super().__init__(command, stdout=file, stderr=file, env=ENVIRONMENT | dict(env))
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def wait_for_log(self, text):
+        wait_until(lambda: text in self.log or self.poll() is not None, f"'{text}' in {self.log_path}")
+        assert text in self.log, self.log
+
+
+class Builder:
+    def __init__(self, process, port):
+        self.process = process
+        self.http = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=90, trust_env=False)
+
+    def status_of(self, path):
+        assert self.process.poll() is None, self.process.log
+        try:
+            return self.http.get(path).status_code
+        except httpx.TransportError:
+            return None
+
+    def wait_until_ready(self):
+        wait_until(lambda: self.status_of("/readyz") == 200, "the builder to be ready")
+        return self
+
+    def publish(self, events):
+        """Returns the position."""
+        response = self.http.post("/v1/events", json=events)
+        assert response.status_code == 202, response.text
+        return response.json()["position"]
+
+    def get(self, user, **options):
+        return self.http.get(f"/v1/users/{quote(user, safe='')}/packet", params=options)
+
+    def packet(self, user, **options):
+        response = self.get(user, **options)
+        assert response.status_code == 200, response.text
+        return response.content
+
+
+class Deployment:
+    """One namespace. With `kafka` None it is embedded."""
+
+    def __init__(self, folder, kafka=None, spec="study", partitions=4, namespace=None):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.kafka = kafka
+        self.namespace = namespace or f"t{secrets.token_hex(4)}"
+        self.settings = {
+            "spec": spec,
+            "data": self.folder / "data",
+            "kafka": kafka,
+            "namespace": self.namespace,
+            "partitions": partitions,
+            "wait_s": 60,
+        }
+        self.processes = []
+
+    def flags(self, **changes):
+        settings = self.settings | changes
+        return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items() if value is not None]
+
+    def run(self, *arguments, stdin=None, **changes):
+        return daypack(*arguments, *self.flags(**changes), stdin=stdin)
+
+    def open(self, **changes):
+        return Daypack(**self.settings | changes)
+
+    def start(self, command, *arguments, env=(), **changes):
+        log = self.folder / f"{command}-{len(self.processes)}.log"
+        self.processes.append(Process([command, *arguments, *self.flags(**changes)], log, env))
+        return self.processes[-1]
+
+    def worker(self, **changes):
+        return self.start("worker", **changes)
+
+    def builder(self, **changes):
+        """Returns once the builder listens."""
+        port = free_port()
+        builder = Builder(self.start("serve", f"--port={port}", **changes), port)
+        wait_until(lambda: builder.status_of("/healthz") == 200, "the builder to listen")
+        return builder
+
+    def with_workers(self, count=1):
+        """Embedded, none is needed."""
+        for _ in range(count if self.kafka else 0):
+            self.worker()
+        return self
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            process.kill()
+            process.wait()
