@@ -1,4 +1,5 @@
 import os
+import secrets
 
 import pytest
 
@@ -41,3 +42,39 @@ def cluster(broker, tmp_path):
 def embedded(tmp_path):
     with Deployment(tmp_path / "embedded") as made:
         yield made
+
+
+@pytest.fixture
+def pack(embedded):
+    with embedded.open() as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def running_cluster(broker, tmp_path_factory):
+    """Two workers and a builder. Tests share them, so each must keep to users of its own."""
+    with Deployment(tmp_path_factory.mktemp("cluster"), broker.address) as made:
+        made.with_workers(2).serve()
+        yield made
+
+
+@pytest.fixture(scope="session")
+def running_embedded(tmp_path_factory):
+    with Deployment(tmp_path_factory.mktemp("embedded")) as made:
+        made.serve()
+        yield made
+
+
+@pytest.fixture(scope="session")
+def running(kafka, request):
+    return request.getfixturevalue("running_cluster" if kafka else "running_embedded")
+
+
+@pytest.fixture
+def api(running):
+    return running.api
+
+
+@pytest.fixture
+def user():
+    return f"user-{secrets.token_hex(4)}"

@@ -86,6 +86,7 @@ class Deployment:
             "wait_s": 60,
         }
         self.processes = []
+        self.api = None
 
     def flags(self, **changes):
         settings = self.settings | changes
@@ -111,6 +112,11 @@ class Deployment:
         builder = Builder(self.start("serve", f"--port={port}", **changes), port)
         wait_until(lambda: builder.status_of("/healthz") == 200, "the builder to listen")
         return builder
+
+    def serve(self):
+        """Starts the builder `api`, and returns it once it is ready."""
+        self.api = self.builder().wait_until_ready()
+        return self.api
 
     def with_workers(self, count=1):
         """Embedded, none is needed."""
