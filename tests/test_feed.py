@@ -1,0 +1,79 @@
+"""Faust may drop or repeat a fetch. The feed must hand on each record once, in order."""
+
+from random import Random
+
+import pytest
+
+from daypack.streams.feed import MAX_BATCH_BYTES, Feed, Fetch
+
+
+def fetch(start, *offsets, value=b"event"):
+    return Fetch(0, start, [(offset, b"key", value, 0) for offset in offsets])
+
+
+def taken(feed):
+    return [record[0] for record in feed.take(0)]
+
+
+@pytest.fixture
+def feed():
+    made = Feed()
+    made.open(0, 10)
+    assert made.seeks.pop(0) == 10
+    return made
+
+
+def test_fetches_that_join_on_are_taken_as_one_batch(feed):
+    feed.collect(fetch(10, 10, 11))
+    feed.collect(fetch(12, 12))
+    assert (taken(feed), taken(feed), feed.seeks) == ([10, 11, 12], [], {})
+
+
+def test_the_fetch_after_a_lost_one_is_thrown_away_and_asked_for_again(feed):
+    feed.collect(fetch(10, 10))
+    feed.collect(fetch(13, 13, 14))
+    assert (taken(feed), feed.seeks) == ([10], {0: 11})
+
+
+def test_a_real_gap_in_the_offsets_is_not_a_lost_fetch(feed):
+    feed.collect(fetch(10, 15, 18))
+    assert (taken(feed), feed.seeks) == ([15, 18], {})
+
+
+def test_records_that_were_collected_before_are_skipped(feed):
+    feed.collect(fetch(8, 8, 9, 10))
+    feed.collect(fetch(0, 0, 1))
+    assert (taken(feed), feed.seeks) == ([10], {0: 11})
+
+
+def test_a_closed_partition_is_neither_wanted_nor_collected(feed):
+    feed.close(0)
+    feed.collect(fetch(10, 10))
+    assert feed.wanted() == set()
+    feed.open(0, 10)
+    assert taken(feed) == []
+
+
+def test_a_full_partition_is_not_fetched_until_its_batch_is_taken(feed):
+    feed.open(1, 0)
+    feed.collect(fetch(10, 10, value=bytes(MAX_BATCH_BYTES)))
+    assert feed.wanted() == {1}
+    feed.take(0)
+    assert feed.wanted() == {0, 1}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_lost_late_or_repeated_fetches_give_each_record_once(feed, seed):
+    random = Random(seed)
+    log = sorted(random.sample(range(10, 5000), 2000))
+    position, on_the_way, found = 10, [], []
+    for _ in range(600):
+        position = feed.seeks.pop(0, position)
+        if offsets := [offset for offset in log if offset >= position][: random.randint(1, 3)]:
+            on_the_way += [fetch(position, *offsets)] * random.choice((0, 1, 1, 1, 1, 1, 2))
+            position = offsets[-1] + 1
+        while on_the_way and random.random() < 0.7:
+            feed.collect(on_the_way.pop(0))
+        found += taken(feed)
+    assert len(found) > 100
+    assert found == log[: len(found)]
