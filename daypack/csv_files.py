@@ -25,13 +25,14 @@ def csv_records(file: IO[bytes], record: type[BaseModel]) -> Iterator[tuple[str,
     try:
         top = list(islice(text, _MAX_LINES_ABOVE_HEADER))
         above, separator, header = _find_header(top, columns)
+        line = above + 1
         wanted = [(at, *columns[name]) for at, name in enumerate(header) if name in columns]
         numbers = {name for _, name, info in wanted if _is_number(info.annotation)}
         rows = csv.reader(chain(top[above + 1 :], text), delimiter=separator, skipinitialspace=True, strict=True)
         for cells in rows:
             line = above + 1 + rows.line_num
             cells = [cell.strip() for cell in cells]
-            if not any(cells) or (cells[0].lower() == header[0] and list(map(_folded, cells)) == header):
+            if not any(cells) or _repeats(header, cells):
                 continue
             try:
                 if any(cells[len(header) :]):
@@ -45,11 +46,17 @@ def csv_records(file: IO[bytes], record: type[BaseModel]) -> Iterator[tuple[str,
     except csv.Error as error:
         raise BadEvents([Problem("", f"not valid CSV ({error})", f"line {line + 1}")]) from None
     finally:
-        text.detach()
+        if not file.closed:  # If reading stopped early, the file may be closed by now.
+            text.detach()
 
 
 def _folded(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def _repeats(header: list[str], cells: list[str]) -> bool:
+    """Whether a row is the header again, as where two exports were joined."""
+    return len(cells) >= len(header) and all(_folded(cell) == name for cell, name in zip(cells, header, strict=False))
 
 
 def _find_header(top: list[str], columns: dict[str, Any]) -> tuple[int, str, list[str]]:

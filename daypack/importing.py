@@ -39,15 +39,30 @@ def from_file(spec: Spec, file: IO[bytes], source: str | None, user: str | None)
     return _from_source(spec.sources[source], file, user)
 
 
+class _Borrowed(io.RawIOBase):
+    """Reads the caller's file. A buffer closes what it wraps, and this keeps that from reaching the file."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
 def _from_source(source: Source, file: IO[bytes], user: str | None) -> Placed:
-    file = file if hasattr(file, "peek") else io.BufferedReader(file)
-    is_json = file.peek(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"["))  # type: ignore[attr-defined]
+    file = io.BufferedReader(_Borrowed(file))
+    is_json = file.peek().lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"["))
     for where, record in json_records(file) if is_json else csv_records(file, source.record):
         try:
             if isinstance(record, BadEvents):
                 raise record
             data = msgspec.json.decode(record) if isinstance(record, bytes) else record
-            events = list(source.events(source.record.model_validate(data)))
+            events = list(map(dict, source.events(source.record.model_validate(data))))
         except BadEvents as error:
             yield where, error
         except ValidationError as error:
@@ -56,7 +71,7 @@ def _from_source(source: Source, file: IO[bytes], user: str | None) -> Placed:
             yield where, BadEvents([Problem("", f"the source '{source.name}' cannot read it: {error}")])
         else:
             given = {"source": source.name} | ({} if user is None else {"subject": user})
-            yield from ((where, _json_of(given | dict(event))) for event in events)
+            yield from ((where, _json_of(given | event)) for event in events)
 
 
 def _json_of(event: Any) -> bytes | BadEvents:

@@ -30,7 +30,7 @@ def json_records(file: IO[bytes]) -> Iterator[tuple[str, bytes]]:
     else:
         lines = chain([(number, first)], lines)  # type: ignore[assignment]
     for number, line in lines:
-        if line := line.strip():
+        if line := line.removeprefix(codecs.BOM_UTF8).strip():  # Files that were joined have a mark each.
             yield f"line {number}", line
 
 
