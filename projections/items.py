@@ -20,7 +20,8 @@ Fields = dict[str, Any]
 class Item(BaseModel):
     """The data of an event, or of one entry of a section. Undeclared fields are ignored."""
 
-    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True)
+    # With any bound on its length, text is also checked for lone surrogates, which UTF-8 cannot hold.
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, str_min_length=0, defer_build=True)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler, /) -> CoreSchema:
