@@ -17,6 +17,8 @@ from enum import Enum
 from fractions import Fraction
 from functools import partial
 from hashlib import sha256
+from importlib import import_module
+from importlib.util import find_spec, resolve_name
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, get_args, get_origin
 
@@ -40,6 +42,8 @@ _VALUES = (
 )
 _OWN = "daypack.projections"
 _INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
+_MACHINERY = re.compile(r"_.*_|_abc_.*|model_.*")
+"""What Python and pydantic add to a class."""
 _FIELD_OPTIONS = ("annotation", "metadata", "default", "default_factory", "validation_alias")
 
 
@@ -110,21 +114,25 @@ class _Walk:
         if issubclass(kind, BaseModel) and kind is not BaseModel:
             if not kind.__module__.startswith(_OWN):
                 self._packages.add(_package(kind.__module__))
-            yield from self.parts((kind.model_fields, kind.model_config, kind.__bases__))
+            private = [(name, set_.default, set_.default_factory) for name, set_ in kind.__private_attributes__.items()]
+            yield from self.parts((kind.model_fields, kind.model_config, private, kind.__bases__))
         if self._is_users(kind.__module__):
             own = {
                 name: member
                 for name, member in vars(kind).items()
-                if not name.startswith(("_", "model_")) or isinstance(member, FunctionType | classmethod)
+                if not _MACHINERY.fullmatch(name) or isinstance(member, FunctionType | classmethod)
             }
             yield from self.parts((own, kind.__bases__))
 
     def _function(self, function: FunctionType) -> Iterator[str]:
         users = self._is_users(function.__module__)
         if users:
-            yield self._source(function.__code__)
+            nodes = self._nodes(function.__code__)
+            yield _dump(nodes) if nodes else _bytecode(function.__code__)
             names = sorted(_names_in(function.__code__))
             yield from self._referred(function.__globals__, names, set())
+            for module in self._imported(nodes, function.__globals__.get("__package__")):
+                yield from self._referred(vars(module), names, {module.__name__})
             yield from self.parts((function.__defaults__, function.__kwdefaults__))
         elif hasattr(function, "__wrapped__"):
             yield from self.parts(function.__wrapped__)
@@ -141,22 +149,31 @@ class _Walk:
             elif self._is_users(value.__name__) and value.__name__ not in inside:
                 yield from self._referred(vars(value), names, inside | {value.__name__})
 
-    def _source(self, code: CodeType) -> str:
+    def _imported(self, nodes: list[ast.AST], package: str | None) -> Iterator[ModuleType]:
+        """Yields the user's modules that a function imports inside its body. Libraries stay unloaded."""
+        for name in (name for node in nodes for name in _imports_in(node)):
+            with suppress(ImportError, ValueError):
+                name = resolve_name(name, package)
+                found = find_spec(_package(name))
+                if found and self._is_users(name, found.origin):
+                    yield import_module(name)
+
+    def _nodes(self, code: CodeType) -> list[ast.AST]:
         if code.co_filename not in self._trees:
+            linecache.checkcache(code.co_filename)  # The file may have been edited and loaded again.
             tree = ast.parse("".join(linecache.getlines(code.co_filename)))
             self._trees[code.co_filename] = [
                 node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)
             ]
-        found = [node for node in self._trees[code.co_filename] if _first_line(node) == code.co_firstlineno]
-        return _dump(found) if found else _bytecode(code)
+        return [node for node in self._trees[code.co_filename] if _first_line(node) == code.co_firstlineno]
 
-    def _is_users(self, module: str | None) -> bool:
+    def _is_users(self, module: str | None, file: str | None = None) -> bool:
         name = module or ""
         if name.startswith("daypack."):
             return name.startswith("daypack.specs.")
         if _package(name) in sys.stdlib_module_names:
             return False
-        file = getattr(sys.modules.get(name), "__file__", None) or ""
+        file = file or getattr(sys.modules.get(name), "__file__", None) or ""
         return not file.startswith(_INSTALLED) or _package(name) in self._packages
 
 
@@ -166,6 +183,17 @@ def _package(module: str) -> str:
 
 def _first_line(node: Any) -> int:
     return int(min(part.lineno for part in [node, *getattr(node, "decorator_list", ())]))
+
+
+def _imports_in(function: ast.AST) -> Iterator[str]:
+    """Yields what may be a module's name. In `from a import b`, either may be the module."""
+    for node in ast.walk(function):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = "." * node.level + (node.module or "")
+            yield module
+            yield from (f"{module}{'.' if node.module else ''}{alias.name}" for alias in node.names)
 
 
 def _names_in(code: CodeType) -> set[str]:
