@@ -42,6 +42,7 @@ class Declared:
     max_entries: int | None = None
     max_key_length: int | None = None
     structural: bool = False
+    optional: bool = False
 
 
 def declared_fields(section: str, model: type[Item]) -> dict[Path, Declared]:
@@ -87,6 +88,7 @@ def _read(where: str, annotation: Any) -> Declared:
         declared,
         limit=replace(declared.limit, hidden=_find(marks, Hidden) is not None),
         structural=_find(marks, Structural) is not None,
+        optional=_allows_none(annotation),
     )
 
 
@@ -144,6 +146,12 @@ def _unwrap(annotation: Any) -> tuple[list[Any], list[Any]]:
         inner = [_unwrap(member) for member in arguments if member is not NoneType]
         return [kind for types, _ in inner for kind in types], [mark for _, marks in inner for mark in marks]
     return [annotation], []
+
+
+def _allows_none(annotation: Any) -> bool:
+    if get_origin(annotation) in (Annotated, Union, UnionType):
+        return any(map(_allows_none, get_args(annotation)))
+    return annotation is NoneType
 
 
 def _flatten(marks: Any) -> Iterator[Any]:

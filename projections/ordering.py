@@ -1,6 +1,7 @@
 """Encodes values as bytes that sort as the values do, which is how rows lie on disk."""
 
 import struct
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -20,13 +21,8 @@ def integer(value: int) -> bytes:
     return (value + _SIGN).to_bytes(8)
 
 
-def integer_from(encoded: bytes) -> int:
-    return int.from_bytes(encoded) - _SIGN
-
-
 def instant(value: datetime) -> bytes:
-    """A time without a zone counts as UTC."""
-    return integer((value.replace(tzinfo=value.tzinfo or UTC) - EPOCH) // MICROSECOND)
+    return ((value - EPOCH) // MICROSECOND + _SIGN).to_bytes(8)
 
 
 def number(value: float) -> bytes:
@@ -34,13 +30,16 @@ def number(value: float) -> bytes:
     return descending(encoded) if value < 0 else bytes([encoded[0] | 0x80]) + encoded[1:]
 
 
-def text(value: str) -> bytes:
-    """No text's encoding starts with another's, so more may follow, and it can be inverted."""
-    return value.encode().replace(b"\0", b"\0\xff") + b"\0\0"
-
-
 def scalar(value: Any) -> bytes:
-    """Encodes a JSON value. The values of one field all have one type, so they compare."""
+    """Encodes a JSON value. No encoding starts with another of its type, so more may follow it."""
     if isinstance(value, str):
-        return text(value)
+        return value.encode().replace(b"\0", b"\0\xff") + b"\0\0"
     return integer(value) if isinstance(value, int) else number(value)
+
+
+def key_encoder(names: Sequence[str]) -> Callable[[Mapping[str, Any]], bytes]:
+    """Returns a function that encodes these fields of an item, one after the other."""
+    if len(names) == 1:  # The usual case, and it runs for every event.
+        name = names[0]
+        return lambda fields: scalar(fields[name])
+    return lambda fields: b"".join([scalar(fields[name]) for name in names])

@@ -1,5 +1,6 @@
 """A shape is a limit for each field. It cuts an item, and says what the item lost."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +11,9 @@ from daypack.projections.clipping import clip
 from daypack.projections.fields import Limit, Path
 
 LENGTH_MARK = "#"
-"""An item that holds only part of its list `x` gives the list's true length under `#x`."""
+"""An item that holds only part of its list `x` gives the list's true length in the hidden field `#x`."""
+
+_GONE = object()
 
 
 def kept_in_steps(total: int, at_most: int, in_steps_of: int) -> int:
@@ -24,6 +27,10 @@ class _Rule:
     items_bit: int = 0
     text_bit: int = 0
     children: dict[str, "_Rule"] = field(default_factory=dict)
+    room: float = math.inf
+    """The longest text that passes untouched."""
+    removes: bool = False
+    """Whether any child is dropped or hidden."""
 
 
 class Shape:
@@ -39,10 +46,12 @@ class Shape:
         for path, limit in limits.items():
             if limit == Limit():
                 continue
-            rule = self._root
+            parent = rule = self._root
             for name in path:
-                rule = rule.children.setdefault(name, _Rule())
-            rule.limit = limit
+                parent, rule = rule, rule.children.setdefault(name, _Rule())
+            rule.limit, rule.room = limit, limit.max_chars or math.inf
+            if limit.dropped or limit.hidden:
+                parent.removes, rule.room = True, -1
             if limit.max_items is not None or limit.dropped:
                 rule.items_bit = self._next_bit()
             if limit.max_chars is not None:
@@ -114,23 +123,32 @@ def _cut(value: Any, rule: _Rule) -> tuple[Any, int]:
 
 
 def _cut_fields(item: dict[str, Any], parent: _Rule) -> tuple[dict[str, Any], int]:
-    item, lost = item.copy(), 0
+    changed, lost = {}, 0
     for name, rule in parent.children.items():
         if name not in item:
             continue
-        value, limit = item[name], rule.limit
-        length = item.pop(LENGTH_MARK + name, None) if limit.max_items is not None else None
+        value = item[name]
+        if type(value) is str and len(value) <= rule.room:  # By far the most usual case.
+            continue
+        limit = rule.limit
         if limit.dropped or limit.hidden:
-            del item[name]
+            changed[name] = _GONE
             if not limit.hidden and holds_something(value):
                 lost |= rule.items_bit
-            continue
-        if limit.max_items is not None and isinstance(value, list):
-            length = length or len(value)
+        elif limit.max_items is not None and isinstance(value, list):
+            length = item.get(LENGTH_MARK + name, len(value))
             if length > limit.max_items:
                 kept = kept_in_steps(length, limit.max_items, limit.in_steps_of)
                 value = value[len(value) - kept :] if limit.from_end else value[:kept]
                 lost |= rule.items_bit
-        item[name], inner_lost = _cut(value, rule)
-        lost |= inner_lost
+            changed[name], inner_lost = _cut(value, rule)
+            lost |= inner_lost
+        else:
+            changed[name], inner_lost = _cut(value, rule)
+            lost |= inner_lost
+    if not changed:
+        return item, 0
+    item = item | changed
+    if parent.removes:
+        item = {name: value for name, value in item.items() if value is not _GONE}
     return item, lost

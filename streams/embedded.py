@@ -23,7 +23,7 @@ from daypack.streams.names import generation_of
 from daypack.streams.positions import offsets_in, position
 from daypack.streams.sqlite_log import SqliteLog
 
-BATCH_BYTES = 8 << 20
+BATCH_BYTES = 16 << 20
 
 logger = logging.getLogger("daypack")
 

@@ -8,11 +8,11 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-MAX_WAITING_BYTES = 40 << 20
+MAX_WAITING_BYTES = 100 << 20
 """For all of a worker's partitions of one topic together."""
-MAX_BATCH_BYTES = 12 << 20
+MAX_BATCH_BYTES = 25 << 20
 
-_RECORD_OVERHEAD_BYTES = 100
+_RECORD_OVERHEAD_BYTES = 230
 
 Record = tuple[int, bytes | None, bytes | None, int]
 """An offset, a key, a value, and a timestamp in milliseconds."""

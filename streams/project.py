@@ -7,10 +7,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import apsw
 from aiokafka import TopicPartition
 
 from daypack.projections import row_store
-from daypack.projections.database import connect, delete_file, writing
+from daypack.projections.database import connect, delete_file
 from daypack.projections.events import USER_KEY_BYTES, LogRecord
 from daypack.projections.fold import Fold
 from daypack.projections.row_store import RowStore
@@ -50,8 +51,9 @@ class Projector:
                     await transaction.commit(mark)
                 while True:
                     await feed.wait(partition)
-                    with writing(rows.db):  # SQLite commits after Kafka, so it is never ahead.
-                        mark = await self._batch(producer, partition, feed, fold, mark, log_end)
+                    rows.db.execute("BEGIN IMMEDIATE")
+                    mark = await self._batch(producer, partition, feed, fold, mark, log_end)
+                    await _commit_aside(rows.db)  # After Kafka has, so the rows are never ahead.
 
     async def _read_marks(self, partition: int) -> tuple[Mark, int]:
         log = TopicPartition(self._topics.log, partition)
@@ -90,6 +92,15 @@ class Projector:
         mark = Mark(end, mark.built or end >= log_end)
         await transaction.commit(mark)
         return mark
+
+
+async def _commit_aside(db: apsw.Connection) -> None:
+    """Commits on another thread, so that the next partition's fold does not wait for the disk."""
+    committing = asyncio.get_running_loop().run_in_executor(None, db.execute, "COMMIT")
+    try:
+        await asyncio.shield(committing)
+    finally:
+        await asyncio.wait([committing])  # Even if cancelled: the connection must not be closed under it.
 
 
 def _log_records(records: list[Record]) -> list[LogRecord]:

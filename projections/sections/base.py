@@ -73,6 +73,14 @@ class Section(ABC, Generic[T]):
             if fields[name,].container or any(path[:-1] == (name,) for path in fields):
                 raise self.mistake(f"{option} names '{name}', which is not a single value. Name another field.")
 
+    def require_naming(self, names: Sequence[str], model: type[Item]) -> None:
+        """Refuses fields that cannot serve as a row's key or version."""
+        self.require_fields("key or version", names, model)
+        fields = declared_fields(self.name, model)
+        for name in names:
+            if not model.model_fields[name].is_required() or fields[name,].optional or fields[name,].limit.max_chars:
+                raise self.mistake(f"'{name}' names a row, so it must be required and never clipped. Use Id.")
+
     def cap_from(self, show: int | First | Last | None) -> Limit:
         if isinstance(show, Last):
             return Limit(max_items=show.max_items, from_end=True, in_steps_of=show.in_steps_of)

@@ -64,12 +64,10 @@ class Keyed(Stored[T]):
         super().__init__(name, item, structural=structural)
         self.key = key
         self.version = as_tuple(version)
+        self.encode_key = ordering.key_encoder(key or ())
+        self._encode_version = ordering.key_encoder(self.version)
         self._naming = (*(key or ()), *self.version)
-        self.require_fields("key", key or ())
-        self.require_fields("version", self.version)
-        for field in self._naming:
-            if not item.model_fields[field].is_required() or self.fields[field,].limit.max_chars:
-                raise self.mistake(f"'{field}' names a row, so it must be required and never clipped. Use Id.")
+        self.require_naming(self._naming, item)
         if key is None and (patch_on or delete_on):
             raise self.mistake("only a row with a key can be patched or deleted. Add key='id'.")
         self._required = frozenset(name for name, info in item.model_fields.items() if info.is_required())
@@ -126,8 +124,8 @@ class Keyed(Stored[T]):
 
     def _write(self, naming: Fields, stamp: bytes, fields: Fields | None, patch: bool = False) -> tuple[Write]:
         if self.version:
-            stamp = b"".join([ordering.scalar(naming[name]) for name in self.version]) + stamp
-        key = stamp if self.key is None else b"".join([ordering.scalar(naming[name]) for name in self.key])
+            stamp = self._encode_version(naming) + stamp
+        key = stamp if self.key is None else self.encode_key(naming)
         return (Write(key, stamp, fields, patch),)
 
     def _put(self, item: Item, stamp: bytes) -> tuple[Write]:

@@ -1,7 +1,7 @@
 """The order of a list, as a spec writes it: a field's name, with `-` before it for the highest first."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from daypack.projections import ordering
@@ -32,4 +32,6 @@ def _encoder_for(types: tuple[Any, ...]) -> Callable[[Any], bytes]:
 
 
 def _instant(value: str) -> bytes:
-    return ordering.instant(datetime.fromisoformat(value))
+    """A time without a zone counts as UTC."""
+    moment = datetime.fromisoformat(value)
+    return ordering.instant(moment if moment.tzinfo else moment.replace(tzinfo=UTC))

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from operator import add
+from typing import NamedTuple
 
 import msgspec
 
@@ -9,7 +11,7 @@ from daypack.projections import ordering
 from daypack.projections.errors import BadEvents, Problem
 from daypack.projections.fields import declared_fields, marks_of
 from daypack.projections.handlers import Handler, Types, as_tuple
-from daypack.projections.items import Fields, Item, plain
+from daypack.projections.items import MAX_INT, Fields, Item, plain
 from daypack.projections.layout import Layout
 from daypack.projections.rows import Row, Write
 from daypack.projections.sections.base import Rows, Stored, T, first_rows, joined
@@ -44,6 +46,14 @@ class Mean:
     decimals: int = 6
 
 
+class _Column(NamedTuple):
+    name: str
+    at: int | None
+    """Where its sum stands in the row's state: 0 for the count, and None for a part of the key."""
+    is_mean: bool = False
+    scale: int = 1
+
+
 class Totals(Stored[T]):
     """One item for each `key` among events whose data is `of`. Its other fields are a Count, Sum or Mean.
 
@@ -64,21 +74,22 @@ class Totals(Stored[T]):
     ) -> None:
         super().__init__(name, item)
         self.key = as_tuple(key)
-        self.require_fields("key", self.key)
-        self.require_fields("key", self.key, of)
-        source = declared_fields(name, of)
-        for field in self.key:
-            if source[field,].limit.max_chars or source[field,] != self.fields[field,]:
-                raise self.mistake(f"the key '{field}' must be the same Id or Name in both of its classes.")
+        self.require_naming(self.key, item)
+        self.require_naming(self.key, of)
+        self._encode_key = ordering.key_encoder(self.key)
         self.cap = self.cap_from(show)
         self.order = Order(self, order, as_float=order.removeprefix("-") not in self.key)
-        self._figures = {field: None if field in self.key else self._figure(field) for field in item.model_fields}
-        summed = [figure.of for figure in self._figures.values() if isinstance(figure, Sum | Mean)]
-        self._amounts = tuple(dict.fromkeys(summed))
+        figures = {field: None if field in self.key else self._figure(field) for field in item.model_fields}
+        self._amounts = tuple(dict.fromkeys(found.of for found in figures.values() if isinstance(found, Sum | Mean)))
         self.require_fields("a Sum or Mean", self._amounts, of)
-        if wrong := [field for field in self._amounts if not {*source[field,].types} <= {int, float, bool}]:
-            raise self.mistake(f"'{wrong[0]}' is not a number, so it has no Sum or Mean. Name another field.")
-        self._whole = {field for field in self._figures if self.fields[field,].types == (int,)}
+        source = declared_fields(name, of)
+        for field in self._amounts:
+            if not {*source[field,].types} <= {int, float, bool}:
+                raise self.mistake(f"'{field}' is not a number, so it has no Sum or Mean. Name another field.")
+        for field in self.key:
+            if source[field,] != self.fields[field,]:
+                raise self.mistake(f"the key '{field}' differs between {item.__name__} and {of.__name__}. Match them.")
+        self._columns = [self._column(field, figure) for field, figure in figures.items()]
         self.handle(add_on, Handler(of, self._add))
 
     def _figure(self, field: str) -> Count | Sum | Mean:
@@ -90,49 +101,48 @@ class Totals(Stored[T]):
             "Annotate it with Count(), Sum('field') or Mean('field'), with 0 to 6 decimals."
         )
 
+    def _column(self, field: str, figure: Count | Sum | Mean | None) -> _Column:
+        if figure is None or isinstance(figure, Count):
+            return _Column(field, None if figure is None else 0)
+        at = 2 + 2 * self._amounts.index(figure.of)
+        scale = 1 if self.fields[field,].types == (int,) else 10**figure.decimals
+        return _Column(field, at, isinstance(figure, Mean), scale)
+
     def _add(self, data: Item, stamp: bytes) -> tuple[Write]:
         fields = plain(data)
         added = [1]  # Then, for each amount: whether it is given, and its millionths.
         for name in self._amounts:
             amount = fields.get(name)
-            if amount is not None and abs(amount) > MAX_AMOUNT:
+            if amount is None:
+                added += 0, 0
+            elif -MAX_AMOUNT <= amount <= MAX_AMOUNT:
+                added += 1, round(amount * MILLION)
+            else:
                 raise BadEvents([Problem(f"data.{name}", f"must be within ±{MAX_AMOUNT:,}, got {amount!r}")])
-            added += (0, 0) if amount is None else (1, round(amount * MILLION))
-        key = b"".join([ordering.scalar(fields.get(name, "")) for name in self.key])
-        return (Write(key, stamp, (fields, added)),)
+        return (Write(self._encode_key(fields), stamp, (fields, added)),)
 
     def layout(self) -> Layout:
         keys = {(name,): replace(self.fields[name,], structural=True) for name in self.key}
         return Layout(self.name, self.fields | keys, is_list=True, cap=self.cap)
 
     def merge(self, key: bytes, state: bytes | None, writes: Sequence[Write]) -> Row:
-        columns = [write.fields[1] for write in writes]
+        named, sums = writes[0].fields
         if state:
-            columns.append(_decode(state))
-        sums = list(map(sum, zip(*columns, strict=True)))
-        named = writes[0].fields[0]
+            sums = list(map(add, sums, _decode(state)))
+        for write in writes[1:]:
+            sums = list(map(add, sums, write.fields[1]))
         shown: Fields = {}
-        exact: Fields = {}
-        for name, figure in self._figures.items():
-            if figure is None:
-                if name in named:
-                    shown[name] = exact[name] = named[name]
-            elif isinstance(figure, Count):
-                shown[name] = exact[name] = sums[0]
-            else:
-                at = 1 + 2 * self._amounts.index(figure.of)
-                if divisor := MILLION * (sums[at] if isinstance(figure, Mean) else 1):
-                    exact[name] = sums[at + 1] / divisor
-                    shown[name] = _rounded(sums[at + 1], divisor, figure.decimals)
-                    if name in self._whole and abs(exact[name]) < 2**62:
-                        shown[name] = int(_rounded(sums[at + 1], divisor, 0))
+        exact = shown
+        for name, at, is_mean, scale in self._columns:
+            if not at:
+                shown[name] = named[name] if at is None else sums[0]
+            elif divisor := MILLION * sums[at - 1] if is_mean else MILLION:
+                rounded = (2 * sums[at] * scale + divisor) // (2 * divisor)
+                shown[name] = rounded if scale == 1 and abs(rounded) <= MAX_INT else rounded / scale
+                if name == self.order.field:
+                    exact = {name: sums[at] / divisor}
         return Row(_encode(sums), shown, b"", self.order.sort(exact))
 
     def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
         pieces, total = first_rows(rows, b"", self.cap.max_items or 0)
         return joined(pieces, [total], layout)
-
-
-def _rounded(numerator: int, divisor: int, decimals: int) -> float:
-    scale: int = 10**decimals
-    return (2 * numerator * scale + divisor) // (2 * divisor) / scale
