@@ -1,0 +1,12 @@
+"""How figures are printed."""
+
+Line = tuple[str, str]
+"""What was measured, and the figure."""
+
+
+def microseconds(seconds: float) -> str:
+    return f"{seconds * 1e6:,.0f} µs"
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:,.1f} ms"
