@@ -29,7 +29,6 @@ def load_spec(name: str | Path) -> Spec:
     chosen = attribute or (next(iter(specs)) if len(specs) == 1 else "spec")
     if chosen not in specs:
         raise SpecError(f"{location} has no Spec named '{chosen}'. It has: {', '.join(specs) or 'none'}.")
-    _ = specs[chosen].fingerprint  # Taken now, while the files still hold the code that was loaded.
     return specs[chosen]
 
 

@@ -21,6 +21,7 @@ from importlib import import_module
 from importlib.util import find_spec, resolve_name
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, get_args, get_origin
+from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -47,12 +48,21 @@ _MACHINERY = re.compile(r"_.*_|_abc_.*|model_.*")
 _FIELD_OPTIONS = ("annotation", "metadata", "default", "default_factory", "validation_alias")
 
 
+_sources: WeakKeyDictionary[FunctionType, list[ast.AST]] = WeakKeyDictionary()
+
+
+def remember_sources(declarations: object) -> None:
+    """Reads the functions' source now. By the time of the fingerprint, their files may have been edited."""
+    list(_Walk(imports=False).parts(declarations))
+
+
 def fingerprint(declarations: object) -> str:
     return sha256("\n".join(_Walk().parts(declarations)).encode(errors="surrogatepass")).hexdigest()[:12]
 
 
 class _Walk:
-    def __init__(self) -> None:
+    def __init__(self, imports: bool = True) -> None:
+        self._imports = imports
         self._seen: dict[int, object] = {}
         self._trees: dict[str, list[ast.AST]] = {}
         self._packages: set[str] = set()
@@ -127,11 +137,11 @@ class _Walk:
     def _function(self, function: FunctionType) -> Iterator[str]:
         users = self._is_users(function.__module__)
         if users:
-            nodes = self._nodes(function.__code__)
+            nodes = _sources[function] = _sources.get(function) or self._nodes(function.__code__)
             yield _dump(nodes) if nodes else _bytecode(function.__code__)
             names = sorted(_names_in(function.__code__))
             yield from self._referred(function.__globals__, names, set())
-            for module in self._imported(nodes, function.__globals__.get("__package__")):
+            for module in self._imported(nodes, function.__globals__.get("__package__")) if self._imports else ():
                 yield from self._referred(vars(module), names, {module.__name__})
             yield from self.parts((function.__defaults__, function.__kwdefaults__))
         elif hasattr(function, "__wrapped__"):

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from daypack.projections.errors import BadEvents, Problem, SpecError, problems_in, quoted
 from daypack.projections.events import Envelope
-from daypack.projections.fingerprint import fingerprint
+from daypack.projections.fingerprint import fingerprint, remember_sources
 from daypack.projections.handlers import Handler
 from daypack.projections.items import require_count
 from daypack.projections.ladder import Step, rungs_of
@@ -66,6 +66,7 @@ class Spec:
         protects = any(layout.keeps_every_item or layout.pins for layout in self.layouts.values())
         self.max_budget = protected_chars if protects else None
         self._check_sizes()
+        remember_sources(self.sections)
 
     def _check_sizes(self) -> None:
         if self.max_budget and self.budget > self.max_budget:
