@@ -1,20 +1,26 @@
 """The one builder: a user's views and a request's options in, a packet out."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from datetime import UTC, datetime
 
-from daypack.builder.meters import METERS
+from daypack.builder.meters import METERS, Meter
 from daypack.builder.options import Options
 from daypack.builder.packer import Draft, pack
 from daypack.builder.packet import Packet
-from daypack.builder.parts import Part
+from daypack.builder.selection import select
+from daypack.builder.tokens import token_meter
 from daypack.projections.errors import BadRequest, quoted
 from daypack.projections.reading import Reading
 from daypack.projections.spec import Spec
 
 
-def build(spec: Spec, stored: Mapping[str, bytes], options: Options) -> Packet:
-    """Returns a packet that fits, or raises `FloorError`. Wrong options raise `BadRequest`."""
-    return pack(draft(spec, stored, options), spec.rungs, budget_of(spec, options), options.reserve)
+def build(spec: Spec, stored: Mapping[str, bytes], options: Options, tokenizers: Iterable[str] = ()) -> Packet:
+    """Returns a packet that fits, or raises `FloorError`. Wrong options raise `BadRequest`.
+
+    `tokenizers` are allowed beside the spec's own.
+    """
+    budget = budget_of(spec, options)
+    return pack(draft(spec, stored, options, meter_of(spec, options, tokenizers)), spec.rungs, budget, options.reserve)
 
 
 def budget_of(spec: Spec, options: Options) -> int:
@@ -27,29 +33,37 @@ def budget_of(spec: Spec, options: Options) -> int:
     return options.budget
 
 
-def draft(spec: Spec, stored: Mapping[str, bytes], options: Options) -> Draft:
+def meter_of(spec: Spec, options: Options, tokenizers: Iterable[str] = ()) -> Meter:
+    """The first use of a tokenizer loads it, which blocks."""
+    unit = options.unit or spec.unit
+    if unit != "tokens":
+        if options.tokenizer is not None:
+            raise BadRequest(f"tokenizer: applies only with unit=tokens, and this budget is in {unit}")
+        return METERS[unit]
+    # An entry is a name, or `name=file`.
+    allowed = {entry.partition("=")[0]: entry.split("=", 1)[-1] for entry in (*spec.tokenizers, *tokenizers)}
+    name = next(iter(allowed)) if options.tokenizer is None else options.tokenizer
+    _require_known("tokenizer", [name], allowed, "the operator has not allowed")
+    return token_meter(allowed[name])
+
+
+def draft(spec: Spec, stored: Mapping[str, bytes], options: Options, meter: Meter) -> Draft:
     """Returns the packet before any step of the ladder."""
-    if options.inputs or options.limit:
-        _check_names(spec, options)
-    reading = Reading(spec, stored, options.inputs)
-    parts = []
-    for section in spec.sections:
-        if (view := reading.view(section)) is not None:
-            parts.append(part := Part(spec.layouts[section.name], view))
-            if section.name in options.limit:
-                part.limit(options.limit[section.name])
-    return Draft(parts, METERS[options.unit or spec.unit])
+    _require_known("name", [options.name], spec.packets, "the spec has no packet")
+    _require_known("inputs", options.inputs, spec.inputs, "the spec takes no input")
+    reading = Reading(spec, stored, options.inputs, options.now or datetime.now(UTC))
+    parts, withheld = select(reading, spec.packets[options.name])
+    if options.limit:
+        layouts = [spec.layouts[section.name] for section in spec.sections]
+        lists = [each.name for each in layouts if each.is_list and not (each.keeps_every_item or each.structural)]
+        _require_known("limit", options.limit, lists, "no items can be left out of")
+        for part in parts:
+            if part.layout.name in options.limit:
+                part.limit(options.limit[part.layout.name])
+    return Draft(parts, meter, withheld)
 
 
-def _check_names(spec: Spec, options: Options) -> None:
-    layouts = [spec.layouts[section.name] for section in spec.sections]
-    lists = [layout.name for layout in layouts if layout.is_list and not layout.keeps_every_item]
-    for option, names, known in (
-        ("inputs", options.inputs, sorted(spec.inputs)),
-        ("limit", options.limit, lists),
-    ):
-        for name in names:
-            if name not in known:
-                raise BadRequest(
-                    f"{option}: does not apply to {quoted(name)}. Choose from: {', '.join(known) or 'none'}."
-                )
+def _require_known(option: str, names: Iterable[str], known: Collection[str], complaint: str) -> None:
+    for name in names:
+        if name not in known:
+            raise BadRequest(f"{option}: {complaint} {quoted(name)}. Choose from: {', '.join(known) or 'none'}.")

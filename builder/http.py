@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from functools import lru_cache
 from io import BytesIO
 from typing import Any
@@ -31,10 +32,11 @@ logger = logging.getLogger("daypack")
 
 
 class Routes:
-    def __init__(self, spec: Spec, backend: Backend, wait_s: float) -> None:
+    def __init__(self, spec: Spec, backend: Backend, wait_s: float, tokenizers: Sequence[str] = ()) -> None:
         self._spec = spec
         self._backend = backend
         self._wait_s = wait_s
+        self._tokenizers = tokenizers
 
     async def __rsgi__(self, scope: Any, protocol: Any) -> None:
         try:
@@ -69,7 +71,11 @@ class Routes:
         key = checked_user(user)
         if waiting := self._backend.visible(options.after, self._wait_s):
             await asyncio.wrap_future(waiting)
-        packet = build(self._spec, self._backend.views(key), options)
+        arguments = self._spec, self._backend.views(key), options, self._tokenizers
+        if (options.unit or self._spec.unit) == "tokens":  # Loading a tokenizer, or counting whole, is slow.
+            packet = await asyncio.to_thread(build, *arguments)
+        else:
+            packet = build(*arguments)
         return 200, [_JSON, ("cache-control", "no-store"), ("daypack-size", str(packet.size))], packet.body
 
     async def _publish(self, body: bytes) -> Response:

@@ -10,9 +10,8 @@ from daypack.builder.parts import Part
 class Meter:
     unit: str
     count: Callable[[bytes], int]
-    part: Callable[[Part], int]
-    adds_up: bool = True
-    """Whether a packet's size is the sum of its parts' sizes. If not, each state is counted whole."""
+    part: Callable[[Part], int] | None
+    """None if a packet's size is not the sum of its parts' sizes, so that each state is counted whole."""
 
 
 def _chars(text: bytes) -> int:

@@ -1,11 +1,13 @@
 """What a caller can ask of a packet. HTTP, the CLI and Python all go through this one model."""
 
+import re
 from collections.abc import Mapping
-from typing import Annotated, Any
+from datetime import date, datetime
+from typing import Annotated, Any, TypedDict
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from daypack.projections.entry import MAX_USER_CHARS
+from daypack.projections.entry import MAX_USER_CHARS, parse_time
 from daypack.projections.errors import BadRequest, problems_in, quoted
 from daypack.projections.events import user_key
 from daypack.projections.items import MAX_INT
@@ -29,6 +31,15 @@ def _not_boolean(given: Any) -> Any:
     return given
 
 
+def _time(given: Any) -> datetime:
+    text = given.isoformat() if isinstance(given, date) else given
+    try:
+        # In a query string, the plus of an offset arrives as a space.
+        return parse_time(re.sub(r"(:[\d.]+) (\d\d:?\d\d)$", r"\1+\2", text) if isinstance(text, str) else text)
+    except ValueError as error:
+        raise ValueError(str(error).partition(", got ")[0]) from None
+
+
 Count = Annotated[int, Field(ge=0, le=MAX_INT), BeforeValidator(_not_boolean)]
 
 
@@ -37,10 +48,27 @@ class Options(BaseModel):
 
     budget: Count | None = None
     unit: Unit | None = None
+    tokenizer: str | None = None
     reserve: Count = 0
+    name: str = "default"
     limit: Annotated[dict[str, Count], BeforeValidator(_limits)] = Field(default_factory=dict)
+    now: Annotated[datetime, BeforeValidator(_time)] | None = None
     after: str | None = None
     inputs: dict[str, Any] = Field(default_factory=dict)
+
+
+class PacketOptions(TypedDict, total=False):
+    """The same options, as Python callers write them."""
+
+    budget: int | None
+    unit: Unit | None
+    tokenizer: str | None
+    reserve: int | None
+    name: str | None
+    limit: Mapping[str, int] | str | None
+    now: datetime | str | None
+    after: str | None
+    inputs: Mapping[str, Any] | None
 
 
 def options_from(given: Mapping[str, Any]) -> Options:

@@ -20,7 +20,8 @@ class Draft:
     def __init__(self, parts: Sequence[Part], meter: Meter, withheld: Sequence[str] = ()) -> None:
         self.parts = parts
         self.meter = meter
-        self.sizes = list(map(meter.part, parts))
+        self._measure = meter.part or (lambda part: meter.count(part.text()))
+        self.sizes = list(map(self._measure, parts))
         self._cuts = [part.cuts() for part in parts]
         self._withheld = b'withheld":%b,"' % orjson.dumps(withheld) if withheld else b""
         self._head_size = meter.count(_HEAD)
@@ -29,7 +30,7 @@ class Draft:
         return b'%btruncated":[%b]}' % (self._withheld, b"".join(self._cuts)[1:])
 
     def size(self) -> int:
-        if not self.meter.adds_up:
+        if not self.meter.part:
             return self.meter.count(self.body())
         return self._head_size + sum(self.sizes) + self.meter.count(self._tail())
 
@@ -52,7 +53,7 @@ class Draft:
                     continue
                 part = self.parts[at]
                 for _ in part.follow(move):
-                    self.sizes[at], self._cuts[at] = self.meter.part(part), part.cuts()
+                    self.sizes[at], self._cuts[at] = self._measure(part), part.cuts()
                     changed = not move.in_steps_of
                     if move.in_steps_of:
                         yield step

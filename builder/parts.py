@@ -77,3 +77,19 @@ class Part:
         if shown < self.total:
             own = b',"shown":%d,"total":%d%b' % (shown, self.total, own) if layout.is_list else b',"dropped":true'
         return b',{"field":%b%b}%b' % (layout.quoted_name, own, nested) if own else nested
+
+
+class FailedPart(Part):
+    """A section that could not be computed. The packet goes without it, and says so."""
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout, layout.view_of([], total=1))
+
+    def _size(self, running: list[int], frame: int) -> int:
+        return 0
+
+    def text(self) -> bytes:
+        return b""
+
+    def cuts(self) -> bytes:
+        return b',{"field":%b,"dropped":true}' % self.layout.quoted_name

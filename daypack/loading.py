@@ -10,7 +10,7 @@ from types import ModuleType
 from daypack.projections.errors import SpecError
 from daypack.projections.spec import Spec
 
-BUNDLED = ("study",)
+BUNDLED = ("study", "coach")
 
 
 def load_spec(name: str | Path) -> Spec:

@@ -4,17 +4,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any, Self, Unpack
 
 from daypack.builder.build import build
-from daypack.builder.options import checked_user, options_from
+from daypack.builder.options import PacketOptions, checked_user, options_from
 from daypack.builder.packet import Packet
 from daypack.builder.published import Published
 from daypack.importing import Placed, from_file, from_values
 from daypack.loading import load_spec
 from daypack.projections.entry import Gate
 from daypack.projections.events import Entry
-from daypack.projections.spec import Spec, Unit
+from daypack.projections.handlers import as_tuple
+from daypack.projections.spec import Spec
 from daypack.projections.spool import Spool
 from daypack.settings import Settings
 
@@ -36,9 +37,10 @@ class Daypack:
         namespace: str = Settings.namespace,
         partitions: int = Settings.partitions,
         wait_s: float = Settings.wait_s,
+        tokenizers: str | Iterable[str] = (),
     ) -> None:
         self.spec = spec if isinstance(spec, Spec) else load_spec(spec)
-        self.settings = Settings(Path(data), kafka, namespace, partitions, wait_s)
+        self.settings = Settings(Path(data), kafka, namespace, partitions, wait_s, as_tuple(tokenizers))
         self.backend = self.settings.open(self.spec)
 
     def publish(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Published:
@@ -69,35 +71,15 @@ class Daypack:
             entries = _reporting(checked, gate.accepted, progress) if progress else checked
             return Published(gate.accepted, self.backend.append(entries).result(), dict(gate.unhandled))
 
-    def packet(
-        self,
-        user: str,
-        *,
-        budget: int | None = None,
-        unit: Unit | None = None,
-        reserve: int | None = None,
-        limit: Mapping[str, int] | str | None = None,
-        after: str | None = None,
-        inputs: Mapping[str, Any] | None = None,
-    ) -> Packet:
+    def packet(self, user: str, **options: Unpack[PacketOptions]) -> Packet:
         """Returns a packet that fits `budget - reserve`, or raises `FloorError`.
 
         Blocks while the views are behind, and raises `Unavailable` after `wait_s`.
         """
-        key = checked_user(user)
-        options = options_from(
-            {
-                "budget": budget,
-                "unit": unit,
-                "reserve": reserve,
-                "limit": limit,
-                "after": after,
-                "inputs": inputs,
-            }
-        )
-        if waiting := self.backend.visible(options.after, self.settings.wait_s):
+        key, checked = checked_user(user), options_from(options)
+        if waiting := self.backend.visible(checked.after, self.settings.wait_s):
             waiting.result()
-        return build(self.spec, self.backend.views(key), options)
+        return build(self.spec, self.backend.views(key), checked, self.settings.tokenizers)
 
     def close(self) -> None:
         self.backend.close()

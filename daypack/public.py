@@ -1,5 +1,6 @@
 """The public names. Import them from `daypack`."""
 
+from daypack.builder.fit import fit
 from daypack.builder.packet import Packet
 from daypack.builder.published import Published
 from daypack.pack import Daypack
@@ -8,6 +9,7 @@ from daypack.projections.errors import (
     BadRequest,
     DaypackError,
     FloorError,
+    SectionFailed,
     SpecError,
     StoreError,
     Unavailable,
@@ -26,6 +28,9 @@ from daypack.projections.items import (
 )
 from daypack.projections.ladder import CapItems, CapList, ClipText, DropField, DropItems, DropSection
 from daypack.projections.sections.collection import EVERY, Collection, Pin
+from daypack.projections.sections.days import Bucket
+from daypack.projections.sections.derived import Views, buckets, derived
+from daypack.projections.sections.groups import Groups
 from daypack.projections.sections.input import Input
 from daypack.projections.sections.keyed import Delete, Patch, Put
 from daypack.projections.sections.latest import Latest
@@ -33,11 +38,13 @@ from daypack.projections.sections.record import Record
 from daypack.projections.sections.totals import Count, Mean, Sum, Totals
 from daypack.projections.sources import source
 from daypack.projections.spec import Spec
+from daypack.projections.withholding import Is, Withhold
 
 __all__ = [
     "EVERY",
     "BadEvents",
     "BadRequest",
+    "Bucket",
     "CapItems",
     "CapList",
     "Clip",
@@ -53,9 +60,11 @@ __all__ = [
     "EventTime",
     "First",
     "FloorError",
+    "Groups",
     "Hidden",
     "Id",
     "Input",
+    "Is",
     "Item",
     "Last",
     "Latest",
@@ -67,6 +76,7 @@ __all__ = [
     "Published",
     "Put",
     "Record",
+    "SectionFailed",
     "Spec",
     "SpecError",
     "StoreError",
@@ -75,5 +85,10 @@ __all__ = [
     "TimeZone",
     "Totals",
     "Unavailable",
+    "Views",
+    "Withhold",
+    "buckets",
+    "derived",
+    "fit",
     "source",
 ]

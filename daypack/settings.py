@@ -18,6 +18,7 @@ class Settings:
     namespace: str = "daypack"
     partitions: int = 8
     wait_s: float = 10.0
+    tokenizers: tuple[str, ...] = ()
 
     # Back ends are imported when they are used: Kafka's clients take longer to load than a packet takes.
     @property

@@ -4,9 +4,8 @@ import base64
 import re
 import secrets
 import threading
-import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -14,11 +13,10 @@ from typing import Any
 import msgspec
 
 from daypack.projections.errors import BadEvents, Problem, quoted
-from daypack.projections.events import Entry, decode_envelope, user_key
+from daypack.projections.events import MAX_EVENT_BYTES, Entry, decode_envelope, user_key
 from daypack.projections.ordering import EPOCH, MICROSECOND
 from daypack.projections.spec import Spec
 
-MAX_EVENT_BYTES = 256 * 1024
 MAX_USER_CHARS = 256
 MAX_PROBLEMS = 100
 DEFAULT_SOURCE = "daypack"
@@ -32,13 +30,14 @@ _EXTENSION_NAME = re.compile(r"[a-z0-9]+")
 class Clock:
     """Gives ids and times that increase, so events that name neither keep the order they came in."""
 
-    def __init__(self) -> None:
+    def __init__(self, now: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
+        self.now = now
         self._lock = threading.Lock()
         self._last_us = 0
 
     def next(self) -> tuple[str, datetime]:
         with self._lock:
-            now_us = self._last_us = max(time.time_ns() // 1000, self._last_us + 1)
+            now_us = self._last_us = max((self.now() - EPOCH) // MICROSECOND, self._last_us + 1)
         return f"{now_us:014x}{secrets.token_hex(6)}", EPOCH + now_us * MICROSECOND
 
 
@@ -48,8 +47,9 @@ _clock = Clock()
 class Gate:
     """Lets one request's events through, and counts them."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, clock: Clock = _clock) -> None:
         self._spec = spec
+        self._clock = clock
         self.accepted = 0
         self.unhandled: Counter[str] = Counter()
 
@@ -75,7 +75,7 @@ class Gate:
             raise BadEvents(problems)
 
     def _admit_one(self, raw: bytes) -> Entry:
-        entry = complete(raw)
+        entry = complete(raw, clock=self._clock)
         event = decode_envelope(entry[1])
         if event.type in self._spec.handlers:
             self._spec.check(event)
@@ -85,15 +85,15 @@ class Gate:
         return entry
 
 
-def complete(raw: bytes, fallback: tuple[str, datetime] | None = None) -> Entry:
+def complete(raw: bytes, fallback: tuple[str, datetime] | None = None, clock: Clock = _clock) -> Entry:
     """Checks an event's envelope. A missing id or time comes from `fallback`, or else from the clock."""
     event = _parse(raw)
     if "id" not in event or "time" not in event:
-        new_id, now = fallback or _clock.next()
+        new_id, now = fallback or clock.next()
         event = {"id": new_id, "time": now.isoformat(), **event}
     event.setdefault("specversion", "1.0")
     event.setdefault("source", DEFAULT_SOURCE)
-    if problems := [*_check_attributes(event), *_settle_time(event), *_settle_data(event)]:
+    if problems := [*_check_attributes(event), *_settle_time(event, clock.now()), *_settle_data(event)]:
         raise BadEvents(problems)
     encoded = msgspec.json.encode(event)
     _check_size(encoded, slack=MAX_EVENT_BYTES)  # Numbers such as 1e15 grow when they are written out.
@@ -151,13 +151,13 @@ def _check_attributes(event: dict[str, Any]) -> Iterator[Problem]:
             yield Problem(name[:60], cause)
 
 
-def _settle_time(event: dict[str, Any]) -> Iterator[Problem]:
+def _settle_time(event: dict[str, Any], now: datetime) -> Iterator[Problem]:
     try:
         moment = parse_time(event["time"])
     except ValueError as error:
         yield Problem("time", str(error))
         return
-    if moment > datetime.now(UTC) + _MAX_AHEAD:
+    if moment > now + _MAX_AHEAD:
         yield Problem("time", f"is more than a day ahead, got {quoted(event['time'])}")
     event["time"] = moment
 

@@ -16,6 +16,10 @@ class SpecError(DaypackError):
     """A spec has a mistake."""
 
 
+class SectionFailed(DaypackError):
+    """A function of the spec raised while it computed a section. The message holds none of the user's data."""
+
+
 class BadRequest(DaypackError):
     """An option, a setting or a request-time input is wrong."""
 

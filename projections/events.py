@@ -7,6 +7,7 @@ from typing import Annotated
 import msgspec
 
 USER_KEY_BYTES = 16
+MAX_EVENT_BYTES = 256 * 1024
 
 
 class Envelope(msgspec.Struct, gc=False):

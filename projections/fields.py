@@ -42,6 +42,7 @@ class Declared:
     max_entries: int | None = None
     max_key_length: int | None = None
     structural: bool = False
+    holds_structural: bool = False
     optional: bool = False
 
 

@@ -1,7 +1,7 @@
 """The fold: a batch of the log in, changed rows and views out. It is the same on both back ends."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 from zlib import crc32
@@ -12,15 +12,15 @@ from daypack.projections.dead_letters import dead_letter
 from daypack.projections.events import USER_KEY_BYTES, LogRecord, decode_envelope, user_key
 from daypack.projections.ordering import instant
 from daypack.projections.row_store import RowStore, SectionRows, Seen
+from daypack.projections.row_writer import RowWriter
 from daypack.projections.rows import Write
 from daypack.projections.spec import Spec
+from daypack.projections.user_rows import Touched
 from daypack.projections.view_store import ChangedView
 from daypack.projections.views import encode_view
 
 _CHUNK_EVENTS = 1000
 _CHUNK_VIEW_BYTES = 1 << 20
-_PREFIX_BYTES = USER_KEY_BYTES + 1
-_NO_ROW = (b"", None, b"", b"")
 
 
 @dataclass
@@ -39,6 +39,7 @@ class Fold:
         self._store = store
         self._origin = origin
         self._sections = [(section, spec.layouts[section.name]) for section in spec.stored]
+        self._writer = RowWriter(spec, store)
         self._handlers = {
             event_type: [(bytes([number]), handler.read, handler.writes) for number, handler in handlers]
             for event_type, handlers in spec.handlers.items()
@@ -52,15 +53,17 @@ class Fold:
         user's views are built once. The batch is complete only when the last output has been taken.
         """
         by_user = sorted(records, key=itemgetter(1))
-        changed: dict[bytes, None] = {}
+        touched: Touched = {}
         for start in range(0, len(by_user), _CHUNK_EVENTS):
             end = start + _CHUNK_EVENTS
             output = Output()
-            changed |= self._apply(self._writes(by_user[start:end], output))
+            self._writer.apply(self._writes(by_user[start:end], output), touched)
+            # The last user's events may go on in the next chunk.
             unfinished = by_user[end][1] if end < len(by_user) else None
-            finished = [prefix for prefix in changed if prefix[:USER_KEY_BYTES] != unfinished]
-            changed = {prefix: None for prefix in changed if prefix[:USER_KEY_BYTES] == unfinished}
-            yield from self._views(finished if views else [], output)
+            carried = {prefix: touched.pop(prefix) for prefix in list(touched) if prefix[:USER_KEY_BYTES] == unfinished}
+            self._writer.roll_up(touched)
+            yield from self._views(touched if views else (), output)
+            touched = carried
         self._store.advance(end_offset)
 
     def _writes(self, records: Sequence[LogRecord], output: Output) -> dict[bytes, list[Write]]:
@@ -103,40 +106,12 @@ class Fold:
                 by_row[key].append(write)
         return by_row
 
-    def _apply(self, by_row: dict[bytes, list[Write]]) -> dict[bytes, None]:
-        """Merges writes into their rows. Returns the prefixes, user and section, whose view may differ."""
-        keys = sorted(by_row)
-        existing = self._store.rows(keys)
-        rows, vacated, placed = [], [], []
-        counted: dict[bytes, int] = defaultdict(int)
-        changed: dict[bytes, None] = {}
-        for key in keys:
-            section, layout = self._sections[key[USER_KEY_BYTES]]
-            prefix, row_key = key[:_PREFIX_BYTES], key[_PREFIX_BYTES:]
-            _, state, old_tier, old_place = existing.get(key) or _NO_ROW
-            row = section.merge(row_key, state, by_row[key])
-            if row is None:
-                continue
-            tier = place = None
-            if row.fields is not None:
-                tier = prefix + row.tier
-                place = tier + row.sort + row_key
-                placed.append((place, section.piece(row_key, row.fields, layout)))
-                counted[tier] += 1
-            if old_place:
-                counted[old_tier] -= 1
-                if old_place != place:
-                    vacated.append(old_place)
-            if place or old_place:
-                changed[prefix] = None
-            rows.append((key, row.state, tier, place))
-        self._store.write(rows, vacated, placed, counted)
-        return changed
-
-    def _views(self, prefixes: list[bytes], output: Output) -> Iterator[Output]:
+    def _views(self, prefixes: Iterable[bytes], output: Output) -> Iterator[Output]:
         size = 0
         for prefix in prefixes:
             section, layout = self._sections[prefix[USER_KEY_BYTES]]
+            if not section.has_view:
+                continue
             view = encode_view(section.view(SectionRows(self._store, prefix), layout, self._spec.protected_chars))
             output.views.append((prefix[:USER_KEY_BYTES], section.name, view))
             size += len(view)

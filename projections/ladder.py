@@ -1,11 +1,12 @@
 """The steps of a ladder, and their check against the sections that they name."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Protocol
 
 from daypack.projections.errors import SpecError
-from daypack.projections.fields import Limit
+from daypack.projections.fields import Limit, Path
 from daypack.projections.items import require_count
 from daypack.projections.layout import Layout
 from daypack.projections.shapes import Shape
@@ -33,13 +34,19 @@ class Move:
     """How many items leave before the packet is measured again. With 0, they leave at once."""
 
 
-class Step:
+class Step(ABC):
     """One step of a ladder. `why` is the reason that it stands where it does."""
 
     why: str
 
-    def moves(self, layouts: Mapping[str, Layout]) -> list[Move]:
-        raise NotImplementedError
+    @abstractmethod
+    def moves(self, layouts: Mapping[str, Layout]) -> list[Move]: ...
+
+    def targets(self) -> list[tuple[str, Path]]:
+        """Returns the name of each section that the step cuts, with the path of the field if it names one."""
+        given = vars(self)
+        path = tuple(given["field"].split(".")) if given.get("field") else ()
+        return [(name_of(section), path) for section in given.get("sections") or [given["section"]]]
 
 
 @dataclass(frozen=True)
@@ -204,7 +211,8 @@ def _reshape(layout: Layout, field: str, **change: Any) -> list[Move]:
     if path not in limits or limits[path].hidden:
         shown = (".".join(known) for known, limit in limits.items() if known and not limit.hidden)
         raise SpecError(f"'{layout.name}' shows no field '{field}'. {_choices(shown)}")
-    if any(known.structural and path[: len(kept)] == kept for kept, known in layout.fields.items()):
+    inside_structural = any(known.structural and path[: len(kept)] == kept for kept, known in layout.fields.items())
+    if inside_structural or layout.fields[path].holds_structural:
         raise SpecError(f"{where} is structural, so no step may cut it. Remove the step.")
     if any(limit.dropped and path[: len(gone)] == gone for gone, limit in limits.items()):
         raise SpecError(f"an earlier step drops {where}. Move this step before it.")

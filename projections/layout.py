@@ -23,6 +23,8 @@ class Layout:
     pins: tuple[str, ...] = ()
     shares_rows: bool = False
     """Whether something is computed from the section's rows at reading."""
+    on_timeline: bool = False
+    """Whether its rows are put into days."""
 
     def __post_init__(self) -> None:
         self.shapes = [Shape(self.name, {path: known.limit for path, known in self.fields.items()})]
@@ -46,4 +48,5 @@ class Layout:
     def view_of(self, items: list[Any], total: int | None = None) -> View:
         """Renders a view now, from the first items of `total`."""
         shown = items[: self.cap.max_items]
-        return self.join(map(self.render, shown), [len(items) if total is None else total])
+        view = self.join(map(self.render, shown), [len(items) if total is None else total])
+        return view.share([(b"", orjson.dumps(item)) for item in items]) if self.shares_rows else view

@@ -25,6 +25,16 @@ def instant(value: datetime) -> bytes:
     return ((value - EPOCH) // MICROSECOND + _SIGN).to_bytes(8)
 
 
+def instant_in(text: str) -> bytes:
+    """A time without a zone counts as UTC."""
+    moment = datetime.fromisoformat(text)
+    return instant(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+
+
+def integer_from(encoded: bytes) -> int:
+    return int.from_bytes(encoded) - _SIGN
+
+
 def number(value: float) -> bytes:
     encoded = _pack_float(value + 0.0)  # Adding turns -0.0 into 0.0.
     return descending(encoded) if value < 0 else bytes([encoded[0] | 0x80]) + encoded[1:]

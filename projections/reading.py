@@ -1,28 +1,126 @@
 """One request's reading of one user's sections."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Mapping, Set
+from datetime import date, datetime
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, TypeVar
+from zoneinfo import ZoneInfo
 
-from daypack.projections.sections.base import Section
+import orjson
+
+from daypack.projections.errors import SectionFailed
+from daypack.projections.sections.base import Rollup, Section
+from daypack.projections.sections.days import Days
 from daypack.projections.views import View
+from daypack.projections.withholding import Mask
 
 if TYPE_CHECKING:
     from daypack.projections.spec import Spec
 
+R = TypeVar("R")
+
+
+@lru_cache(4096)
+def _slot(spec: "Spec", key: Hashable) -> list[Any]:
+    return []
+
 
 class Reading:
-    def __init__(self, spec: "Spec", stored: Mapping[str, bytes], inputs: Mapping[str, Any]) -> None:
-        self.stored = stored
+    def __init__(self, spec: "Spec", stored: Mapping[str, bytes], inputs: Mapping[str, Any], now: datetime) -> None:
+        self.spec = spec
         self.inputs = inputs
-        self._layouts = spec.layouts
+        self.now = now
+        self.mask = _NO_MASK
+        self._stored = stored
         self._views: dict[str, View | None] = {}
+        self._kept: dict[str, View] = {}
+
+    def private(self) -> "Reading":
+        """Returns a reading in which what privacy withholds is empty, for all that is computed from it too."""
+        mask = _NO_MASK
+        for rule in self.spec.privacy:
+            if rule.when and rule.when.holds(self._row_of(rule.when.record)):
+                mask |= rule
+        if mask is _NO_MASK:
+            return self
+        private = Reading(self.spec, self._stored, self.inputs, self.now)
+        private.mask, private.zone = mask, self.zone
+        return private
+
+    @cached_property
+    def zone(self) -> ZoneInfo:
+        record = self.spec.zone.record
+        return self.spec.zone.zone_in(self._row_of(record) if record else None)
+
+    @cached_property
+    def today(self) -> date:
+        return self.now.astimezone(self.zone).date()
+
+    def _row_of(self, record: Section[Any]) -> bytes:
+        view = self.view(record)
+        return view.rows()[0][1] if view else b"{}"
+
+    def masks(self, section: Section[Any]) -> bool:
+        """A rollup was computed before anything was withheld, so it goes as a whole if any of its sources does."""
+        if section.name in self.mask.sections:
+            return True
+        return isinstance(section, Rollup) and any(
+            need.name in self.mask.sections or need.name in self.mask.fields for need in section.needs
+        )
+
+    def stored(self, section: Section[Any]) -> bytes | None:
+        return None if self.mask is not _NO_MASK and self.masks(section) else self._stored.get(section.name)
 
     def view(self, section: Section[Any]) -> View | None:
         name = section.name
         if name not in self._views:
-            self._views[name] = section.read(self, self._layouts[name])
+            view = None if name in self.mask.sections else section.read(self, self.spec.layouts[name])
+            self._views[name] = self.without(section, view, self.mask.fields.get(name))
         return self._views[name]
+
+    def kept_days(self, days: Days[Any]) -> View:
+        if days.name not in self._kept:
+            kept = days.kept(self, self.spec.layouts[days.name])
+            if fields := self.mask.fields.get(days.name):
+                kept.share([(key, orjson.dumps(_without(row, fields))) for key, row in kept.rows()])
+            self._kept[days.name] = kept
+        return self._kept[days.name]
+
+    def without(self, section: Section[Any], view: View | None, fields: Set[str] | None) -> View | None:
+        """Returns the view as if its items had never had these fields."""
+        if view is None or not fields:
+            return view
+        layout, rows = self.spec.layouts[section.name], [(key, _without(row, fields)) for key, row in view.rows()]
+        shown = rows[: len(view.levels[0].chars) - 1]
+        stripped = layout.join([layout.render(item) for _, item in shown], view.totals)
+        return stripped.share([(key, orjson.dumps(item)) for key, item in rows])
 
     def total(self, section: Section[Any]) -> int:
         view = self.view(section)
         return sum(view.totals) if view else 0
+
+    def version(self, section: Section[Any]) -> Hashable:
+        """Returns a value that is the same only where all that can be read of the section is."""
+        try:
+            view = self.kept_days(section) if isinstance(section, Days) else self.view(section)
+        except SectionFailed:
+            return "failed"  # Whatever reads it fails in turn.
+        return view and (view.digest, *view.totals)
+
+    def remembered(self, key: Hashable, compute: Callable[[], R], keep: Callable[[], bool] = lambda: True) -> R:
+        """Computes a section once for each `key`, so a write costs only the sections that it bears on."""
+        slot = _slot(self.spec, key)
+        if not slot:
+            result = compute()
+            if not keep():
+                return result
+            slot.append(result)
+        found: R = slot[0]
+        return found
+
+
+_NO_MASK = Mask()
+
+
+def _without(row: bytes, fields: Set[str]) -> dict[str, Any]:
+    return {name: value for name, value in orjson.loads(row).items() if name not in fields}

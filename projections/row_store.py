@@ -1,10 +1,13 @@
 """The rows of one partition, on the disk of whoever folds it.
 
-Every key starts with the user's key, so a user's rows lie together. In `rows`, `live` and `counts`, the
-number of the section comes next.
+Every key starts with the user's key, so a user's rows lie together. In the tables of rows, the number
+of the section comes next.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
 from typing import Any
 
 import apsw
@@ -12,11 +15,14 @@ import apsw
 from daypack.projections.database import select
 
 SCHEMA = """
--- Every row that was ever written, deleted ones too, and its key in `live` if it is there.
-CREATE TABLE rows(key BLOB PRIMARY KEY, state BLOB, tier BLOB, place BLOB) WITHOUT ROWID;
+-- Every row that was ever written, deleted ones too, and where it is in `live` and `timeline`.
+CREATE TABLE rows(key BLOB PRIMARY KEY, state BLOB, tier BLOB, place BLOB, moment BLOB) WITHOUT ROWID;
 -- The rendered rows, by tier and then in sort order.
 CREATE TABLE live(place BLOB PRIMARY KEY, piece BLOB) WITHOUT ROWID;
 CREATE TABLE counts(tier BLOB PRIMARY KEY, count INTEGER) WITHOUT ROWID;
+-- The whole rows that are put into days, in time order, and the zone that each user's days are in.
+CREATE TABLE timeline(moment BLOB PRIMARY KEY, fields BLOB) WITHOUT ROWID;
+CREATE TABLE zones(user BLOB PRIMARY KEY, zone TEXT) WITHOUT ROWID;
 -- The first event with each id and source.
 CREATE TABLE seen(key BLOB PRIMARY KEY, offset INTEGER, digest INTEGER) WITHOUT ROWID;
 CREATE TABLE dead(user BLOB, origin TEXT, letter BLOB, UNIQUE(user, origin));
@@ -28,6 +34,16 @@ _AFTER_ALL = b"\xff" * 32
 
 Seen = tuple[bytes, int, int]
 """An event's key, its offset and the digest of its content."""
+
+
+@dataclass
+class Changes:
+    rows: list[tuple[bytes, bytes, bytes, bytes, bytes]] = field(default_factory=list)
+    vacated: list[bytes] = field(default_factory=list)
+    placed: list[tuple[bytes, bytes]] = field(default_factory=list)
+    counted: dict[bytes, int] = field(default_factory=lambda: defaultdict(int))
+    untimed: list[bytes] = field(default_factory=list)
+    timed: list[tuple[bytes, bytes]] = field(default_factory=list)
 
 
 class RowStore:
@@ -52,24 +68,27 @@ class RowStore:
         return dict(self.db.executemany(sql, events))
 
     def rows(self, keys: Iterable[bytes]) -> dict[bytes, Any]:
-        """Returns (key, state, tier, place) for those of the rows that exist."""
+        """Returns (key, state, tier, place, moment) for those of the rows that exist."""
         found = self.db.executemany("SELECT * FROM rows WHERE key = ?", zip(keys))
         return {row[0]: row for row in found}
 
-    def write(
-        self,
-        rows: Sequence[tuple[bytes, bytes, bytes | None, bytes | None]],
-        vacated: Sequence[bytes],
-        placed: Sequence[tuple[bytes, bytes]],
-        counted: Mapping[bytes, int],
-    ) -> None:
-        self.db.executemany("REPLACE INTO rows VALUES(?, ?, ?, ?)", rows)
-        self.db.executemany("DELETE FROM live WHERE place = ?", zip(vacated))
-        self.db.executemany("REPLACE INTO live VALUES(?, ?)", placed)
+    def write(self, changes: Changes) -> None:
+        self.db.executemany("REPLACE INTO rows VALUES(?, ?, ?, ?, ?)", changes.rows)
+        self.db.executemany("DELETE FROM live WHERE place = ?", zip(changes.vacated))
+        self.db.executemany("REPLACE INTO live VALUES(?, ?)", changes.placed)
         self.db.executemany(
             "INSERT INTO counts VALUES(?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
-            [change for change in counted.items() if change[1]],
+            [change for change in changes.counted.items() if change[1]],
         )
+        self.db.executemany("DELETE FROM timeline WHERE moment = ?", zip(changes.untimed))
+        self.db.executemany("REPLACE INTO timeline VALUES(?, ?)", changes.timed)
+
+    def change_zone(self, user: bytes, zone: str) -> bool:
+        """Records the zone that the user's days are in. Returns whether it is another than before."""
+        if self.db.execute("SELECT zone FROM zones WHERE user = ?", (user,)).get == zone:
+            return False
+        self.db.execute("REPLACE INTO zones VALUES(?, ?)", (user, zone))
+        return True
 
     def bury(self, letters: Iterable[tuple[bytes, str, bytes]]) -> None:
         self.db.executemany("REPLACE INTO dead VALUES(?, ?, ?)", letters)
@@ -95,3 +114,13 @@ class SectionRows:
 
     def count(self, tier: bytes) -> int:
         return self._db.execute("SELECT count FROM counts WHERE tier = ?", (self._prefix + tier,)).get or 0
+
+    def keys(self) -> list[bytes]:
+        sql = "SELECT substr(key, ?) FROM rows WHERE key >= ? AND key < ?"
+        return [key for (key,) in select(self._db, sql, len(self._prefix) + 1, self._prefix, self._prefix + _AFTER_ALL)]
+
+    def timeline(self, start: bytes = b"", end: bytes = _AFTER_ALL) -> Iterator[tuple[bytes, bytes]]:
+        """Yields the moment and the JSON of each row from `start` to just before `end`."""
+        sql = "SELECT substr(moment, ?, 8), fields FROM timeline WHERE moment >= ? AND moment < ?"
+        with closing(self._db.execute(sql, (len(self._prefix) + 1, self._prefix + start, self._prefix + end))) as found:
+            yield from found

@@ -10,8 +10,8 @@ import orjson
 from daypack.projections.clipping import clip
 from daypack.projections.fields import Limit, Path
 
-LENGTH_MARK = "#"
-"""An item that holds only part of its list `x` gives the list's true length in the hidden field `#x`."""
+LENGTH_MARK = "\0"
+"""An item that holds only part of a list gives its true length in a hidden field: this, then the list's name."""
 
 _GONE = object()
 

@@ -1,7 +1,7 @@
 """A spec: the sections of a packet, its budget, and the ladder by which it is cut."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -11,14 +11,17 @@ from pydantic import ValidationError
 from daypack.projections.errors import BadEvents, Problem, SpecError, problems_in, quoted
 from daypack.projections.events import Envelope
 from daypack.projections.fingerprint import fingerprint, remember_sources
-from daypack.projections.handlers import Handler
+from daypack.projections.handlers import Handler, as_tuple
 from daypack.projections.items import require_count
 from daypack.projections.ladder import Step, rungs_of
-from daypack.projections.sections.base import Section, Stored
+from daypack.projections.sections.base import Folded, Section, Stored
+from daypack.projections.sections.days import Days
 from daypack.projections.sections.input import Input
 from daypack.projections.sources import Source
+from daypack.projections.withholding import Mask, Withhold
+from daypack.projections.zones import ZoneField
 
-Unit = Literal["chars", "bytes"]
+Unit = Literal["chars", "bytes", "tokens"]
 
 MAX_SECTIONS = 200
 MAX_CUTS_IN_A_SECTION = 64
@@ -29,7 +32,8 @@ VIEWS_FORMAT = 1
 class Spec:
     """Declares what a packet holds. Every mistake in it is a `SpecError`, raised here.
 
-    Rows that are structural or pinned stay in their section's view up to `protected_chars`.
+    `timezone` names the field of a record that days are counted in, as "profile.timezone". The first of
+    `tokenizers` is the default. Structural and pinned rows stay in their view up to `protected_chars`.
     """
 
     def __init__(
@@ -40,6 +44,10 @@ class Spec:
         unit: Unit = "chars",
         sections: Sequence[Section[Any]],
         ladder: Sequence[Step] = (),
+        timezone: str | None = None,
+        privacy: Sequence[Withhold] = (),
+        packets: Mapping[str, Withhold] | None = None,
+        tokenizers: Sequence[str] = ("o200k_base", "cl100k_base"),
         sources: Sequence[Source] = (),
         protected_chars: int = 500_000,
     ) -> None:
@@ -50,23 +58,38 @@ class Spec:
         if unit not in get_args(Unit):
             raise SpecError(f"Spec '{name}': unit is {unit!r}. Choose from: {', '.join(get_args(Unit))}.")
         self.name, self.budget, self.unit, self.protected_chars = name, budget, unit, protected_chars
+        self.tokenizers = as_tuple(tokenizers)
+        if not self.tokenizers:
+            raise SpecError(f"Spec '{name}': tokenizers is empty. Name at least the default one.")
         self.sections = tuple(sections)
         self.sources = {source.name: source for source in sources}
         everything = _with_needs(self.sections)
-        self.stored = [section for section in everything if isinstance(section, Stored)]
-        self.inputs = {section.name for section in everything if isinstance(section, Input)}
-        self.layouts = {section.name: section.layout() for section in everything}
+        self.stored = [section for section in everything.values() if isinstance(section, Stored)]
+        self.inputs = [name for name, section in everything.items() if isinstance(section, Input)]
+        self.layouts = {name: section.layout() for name, section in everything.items()}
         self.rungs = rungs_of(ladder, {section.name: self.layouts[section.name] for section in sections})
-        self.handlers: dict[str, list[tuple[int, Handler]]] = {}
-        for number, section in enumerate(self.stored):
-            if not section.handlers:
-                raise section.mistake("no event writes to it. Add put_on='thing.saved', or a handler above the Spec.")
-            for event_type, handler in section.handlers:
-                self.handlers.setdefault(event_type, []).append((number, handler))
+        self.handlers = _handlers_of(self.stored)
+        self.zone = ZoneField(timezone, everything)
+        self.privacy = [rule.checked(everything, conditional=True) for rule in privacy]
+        self.packets = {"default": Mask()} | {
+            name: rule.checked(everything, conditional=False) for name, rule in (packets or {}).items()
+        }
+        self._mark_what_is_read(everything.values())
         protects = any(layout.keeps_every_item or layout.pins for layout in self.layouts.values())
         self.max_budget = protected_chars if protects else None
         self._check_sizes()
         remember_sources(self.sections)
+
+    def _mark_what_is_read(self, sections: Iterable[Section[Any]]) -> None:
+        shared = [self.zone.record.name] if self.zone.record else []
+        for mask in (*self.privacy, *self.packets.values()):
+            shared += [*mask.fields, *([mask.when.record.name] if mask.when else [])]
+        for section in sections:
+            for need in section.needs:
+                self.layouts[need.name].on_timeline |= isinstance(section, Days)
+                self.layouts[need.name].shares_rows |= section.reads_rows
+        for name in shared:
+            self.layouts[name].shares_rows = True
 
     def _check_sizes(self) -> None:
         if self.max_budget and self.budget > self.max_budget:
@@ -82,9 +105,9 @@ class Spec:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything that could change a view: the declarations, and the code that they reach."""
-        shapes = {name: [shape.limits for shape in layout.shapes] for name, layout in self.layouts.items()}
+        layouts = [(layout.shares_rows, [shape.limits for shape in layout.shapes]) for layout in self.layouts.values()]
         moves = [moves for _, moves in self.rungs]
-        return fingerprint([VIEWS_FORMAT, self.name, self.sections, shapes, moves, self.protected_chars])
+        return fingerprint([VIEWS_FORMAT, self.name, self.sections, layouts, moves, self.zone, self.protected_chars])
 
     def check(self, event: Envelope) -> None:
         """Raises `BadEvents` if the event's data fails the spec."""
@@ -102,20 +125,35 @@ class Spec:
             raise BadEvents(list(dict.fromkeys(problems)))
 
 
-def _with_needs(shown: Sequence[Section[Any]]) -> list[Section[Any]]:
+def _handlers_of(stored: Sequence[Stored[Any]]) -> dict[str, list[tuple[int, Handler]]]:
+    """Returns each event type's handlers, with the numbers of their sections."""
+    handlers: dict[str, list[tuple[int, Handler]]] = {}
+    for number, section in enumerate(stored):
+        if isinstance(section, Folded):
+            if not section.handlers:
+                raise section.mistake("no event writes to it. Add put_on='thing.saved', or a handler above the Spec.")
+            for event_type, handler in section.handlers:
+                handlers.setdefault(event_type, []).append((number, handler))
+    return handlers
+
+
+def _with_needs(shown: Sequence[Section[Any]]) -> dict[str, Section[Any]]:
     """Returns the shown sections and all that they need, each after its needs."""
     found: dict[str, Section[Any]] = {}
 
-    def add(sections: Iterable[Section[Any]]) -> None:
+    def add(sections: Iterable[Section[Any]], needed_by: tuple[Section[Any], ...]) -> None:
         for section in sections:
             if not isinstance(section, Section):
                 raise SpecError(f"{quoted(section)} is not a section. List the objects that Collection() returns.")
-            add(section.needs)
+            if section in needed_by:
+                cycle = " needs ".join(link.name for link in (*needed_by[needed_by.index(section) :], section))
+                raise section.mistake(f"it is in a cycle: {cycle}. Remove one of these needs.")
+            add(section.needs, (*needed_by, section))
             if found.setdefault(section.name, section) is not section:
                 raise section.mistake("another section has the same name. Rename one.")
 
-    add(shown)
+    add(shown, ())
     for at, section in enumerate(shown):
         if section in shown[:at]:
             raise section.mistake("it is listed twice. Remove one.")
-    return list(found.values())
+    return found

@@ -1,6 +1,7 @@
 """A view: the bounded part of one user's section, rendered and measured, ready to be joined."""
 
 from collections.abc import Iterable, Sequence
+from hashlib import blake2b
 from itertools import accumulate
 from operator import or_
 from typing import Any
@@ -9,6 +10,10 @@ import msgspec
 
 Piece = Sequence[Any]
 """One item in each of its section's shapes in turn: its JSON, its characters, what it lost."""
+
+
+SharedRow = tuple[bytes, bytes]
+"""A row's key and its whole JSON."""
 
 
 class Level(msgspec.Struct, array_like=True, gc=False):
@@ -24,14 +29,24 @@ class Level(msgspec.Struct, array_like=True, gc=False):
 class View(msgspec.Struct, array_like=True, gc=False):
     totals: list[int]
     """The true number of rows in each pinned tier, and last of the unpinned ones."""
-    levels: list[Level]
+    levels: Sequence[Level]
     """One for each of the section's shapes, the fullest first."""
-    rows: list[tuple[bytes, bytes]] = []
-    """The rows' keys and whole JSON, where something is computed from them at reading."""
+    shared: bytes = b""
+    """The rows, where something is computed from them at reading. They are decoded only if it is."""
+    digest: bytes = b""
+
+    def share(self, rows: list[SharedRow]) -> "View":
+        self.shared = encode_view(rows)
+        self.digest = blake2b(self.shared, digest_size=16).digest()
+        return self
+
+    def rows(self) -> list[SharedRow]:
+        return _decode_rows(self.shared) if self.shared else []
 
 
 encode_view = msgspec.msgpack.Encoder().encode
 decode_view = msgspec.msgpack.Decoder(View).decode
+_decode_rows = msgspec.msgpack.Decoder(list[SharedRow]).decode
 
 
 def levels_of(pieces: Iterable[Piece], shapes: int, from_end: bool) -> list[Level]:

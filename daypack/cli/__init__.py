@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from daypack.cli.check import check
 from daypack.cli.demo import demo
 from daypack.cli.packet import packet
 from daypack.cli.publish import publish
@@ -24,7 +25,7 @@ class _Commands(click.Group):
             raise
 
 
-@click.group(cls=_Commands, commands=[demo, serve, worker, publish, packet])
+@click.group(cls=_Commands, commands=[demo, serve, worker, publish, packet, check])
 @click.version_option(package_name="daypack")
 def main() -> None:
     """Per-user context for LLM products that is certain to fit, and says what is missing."""

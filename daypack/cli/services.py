@@ -19,12 +19,16 @@ from daypack.settings import Settings
 def serve(host: str, port: int, **settings: Any) -> None:
     """Run the HTTP service."""
     from daypack.builder import server
+    from daypack.builder.build import meter_of
     from daypack.builder.http import Routes
+    from daypack.builder.options import Options
 
     address = server.free_address(host, port)
     with opened(settings, logging.INFO) as pack:
         pack.backend.ready()  # Starts catching up.
-        _run(server.serve(Routes(pack.spec, pack.backend, pack.settings.wait_s), address, port))
+        meter_of(pack.spec, Options(), pack.settings.tokenizers)  # Fail now if the spec's tokenizer cannot be loaded.
+        routes = Routes(pack.spec, pack.backend, pack.settings.wait_s, pack.settings.tokenizers)
+        _run(server.serve(routes, address, port))
 
 
 @click.command()

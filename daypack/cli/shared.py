@@ -52,6 +52,12 @@ def with_settings(default_spec: str | None = None) -> Callable[[Command], Comman
             default=Settings.wait_s,
             help="How long a read waits for views.",
         ),
+        setting(
+            "--tokenizers",
+            metavar="NAMES",
+            callback=lambda _, __, names: tuple(name.strip() for name in (names or "").split(",") if name.strip()),
+            help="More tokenizers that requests may pick, between commas: a name, or name=tokenizer.json.",
+        ),
     ]
 
     def decorate(command: Command) -> Command:

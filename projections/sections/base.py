@@ -18,6 +18,7 @@ from daypack.projections.views import View, decode_view
 
 if TYPE_CHECKING:
     from daypack.projections.reading import Reading
+    from daypack.projections.user_rows import UserRows
 
 T = TypeVar("T", bound=Item)
 
@@ -31,6 +32,8 @@ decode_piece = msgspec.msgpack.Decoder().decode
 class Section(ABC, Generic[T]):
     needs: tuple["Section[Any]", ...] = ()
     """The sections that this one is computed from."""
+    reads_rows = False
+    """Whether it is computed from their rows at reading."""
 
     def __init__(self, name: str, item: type[T], *, structural: bool = False) -> None:
         if not isinstance(name, str) or not _NAME.fullmatch(name) or name in RESERVED_NAMES:
@@ -56,6 +59,25 @@ class Section(ABC, Generic[T]):
     @abstractmethod
     def read(self, reading: "Reading", layout: Layout) -> View | None:
         """Returns the view for one request, or None if the section is absent from the packet."""
+
+    def finish(self, reading: "Reading", view: View) -> View:
+        """Returns the view as the packet shows it."""
+        return view
+
+    def all_but(self, *kept: str) -> list[str]:
+        """Names the section's other fields, for `Withhold`. Fields that are added later are withheld too."""
+        if unknown := [name for name in kept if (name,) not in self.fields]:
+            raise self.mistake(f"it has no field '{unknown[0]}'. Choose from: {', '.join(self.item.model_fields)}.")
+        return [f"{self.name}.{name}" for name in self.item.model_fields if name not in kept]
+
+    def need(self, sections: Iterable["Section[Any]"]) -> None:
+        self.needs = tuple(sections)
+        for section in self.needs:
+            if not isinstance(section, Section):
+                raise self.mistake(
+                    f"it needs {section!r}, which is not a section. Pass the section itself, declared above "
+                    "this one: sections cannot need each other in a cycle."
+                )
 
     def mistake(self, message: str) -> SpecError:
         return SpecError(f"Section '{self.name}': {message}")
@@ -99,7 +121,27 @@ class Rows(Protocol):
 
 
 class Stored(Section[T]):
-    """A section that is folded from events: rows on the worker's disk, and a bounded view of them."""
+    """A section that has rows on the worker's disk, and a bounded view of them."""
+
+    has_view = True
+
+    def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
+        """Builds one user's view, with work that does not grow with the number of rows."""
+        pieces, total = first_rows(rows, b"", layout.cap.max_items or 1)
+        return joined(pieces, [total], layout)
+
+    def piece(self, key: bytes, fields: Any, layout: Layout) -> bytes:
+        """Renders and measures a row, once, for every view that it will be in."""
+        piece = layout.render(fields)
+        return _encode_piece((*piece, key, orjson.dumps(fields)) if layout.shares_rows else piece)
+
+    def read(self, reading: "Reading", layout: Layout) -> View:
+        stored = reading.stored(self)
+        return decode_view(stored) if stored else self.view(_NoRows(), layout, 0)
+
+
+class Folded(Stored[T]):
+    """A stored section that events write to."""
 
     def __init__(self, name: str, item: type[T], *, structural: bool = False) -> None:
         super().__init__(name, item, structural=structural)
@@ -112,18 +154,17 @@ class Stored(Section[T]):
     def merge(self, key: bytes, state: bytes | None, writes: Sequence[Write]) -> Row | None:
         """Returns the row after `writes`, or None if they change nothing. It never raises."""
 
+    def moment(self, fields: Any) -> bytes:
+        """Says where a row lies on the timeline, in eight bytes. Only a section with a time or a date can."""
+        return b""
+
+
+class Rollup(Stored[T]):
+    """A stored section whose rows are recomputed from the rows of the sections that it needs."""
+
     @abstractmethod
-    def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
-        """Builds one user's view, with work that does not grow with the number of rows."""
-
-    def piece(self, key: bytes, fields: Any, layout: Layout) -> bytes:
-        """Renders and measures a row, once, for every view that it will be in."""
-        piece = layout.render(fields)
-        return _encode_piece((*piece, key, orjson.dumps(fields)) if layout.shares_rows else piece)
-
-    def read(self, reading: "Reading", layout: Layout) -> View:
-        stored = reading.stored.get(self.name)
-        return decode_view(stored) if stored else self.view(_NoRows(), layout, 0)
+    def roll_up(self, user: "UserRows") -> dict[bytes, Row]:
+        """Returns, by key, the rows that one user's changed rows bear on. It never raises."""
 
 
 class _NoRows:
@@ -142,6 +183,4 @@ def first_rows(rows: Rows, tier: bytes, limit: int) -> tuple[list[Any], int]:
 
 def joined(pieces: list[Any], totals: list[int], layout: Layout, shown: int | None = None) -> View:
     view = layout.join(pieces[:shown], totals)
-    if layout.shares_rows:
-        view.rows = [(piece[-2], piece[-1]) for piece in pieces]
-    return view
+    return view.share([(piece[-2], piece[-1]) for piece in pieces]) if layout.shares_rows else view

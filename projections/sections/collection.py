@@ -1,13 +1,15 @@
 """A list of keyed rows, of which a packet shows the first few."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import date
 from enum import Enum
 from typing import Any
 
 from daypack.projections import ordering
+from daypack.projections.events import MAX_EVENT_BYTES
 from daypack.projections.fields import Limit
-from daypack.projections.handlers import Types, as_tuple
+from daypack.projections.handlers import Types, as_tuple, time_field_of
 from daypack.projections.items import Fields, Last
 from daypack.projections.layout import Layout
 from daypack.projections.rows import Row
@@ -17,6 +19,8 @@ from daypack.projections.sections.order import Order
 from daypack.projections.views import View
 
 _PAGE = 512
+_STORED_BYTES_PER_CHAR = 64
+"""Bounds a view whose rows are small in their smallest shape, and huge in the others."""
 
 
 class Every(Enum):
@@ -86,6 +90,9 @@ class Collection(Keyed[T]):
             self.require_fields(f"the pin '{pin.name}'", pin.values)
         if len({pin.name for pin in pins}) < len(pins):
             raise self.mistake("two pins have one name. Rename one.")
+        dates = (field for field in self.key or () if self.fields[field,].types == (date,))
+        self.time_field = time_field_of(item)
+        self.date_field = next(dates, None)
         self._tiers = [bytes([tier]) for tier in range(len(pins) + 1)]
 
     def layout(self) -> Layout:
@@ -108,13 +115,15 @@ class Collection(Keyed[T]):
             sort = ordering.descending(stamp) if self.order == "newest" else stamp
         return Row(state, fields, self._tiers[tier], sort)
 
+    def moment(self, fields: Fields) -> bytes:
+        if self.date_field:
+            return ordering.integer(date.fromisoformat(fields[self.date_field]).toordinal())
+        return ordering.instant_in(fields[self.time_field or ""])
+
     def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
-        pieces: list[Any] = []
-        totals = []
-        room = protected_chars
-        for tier in self._tiers[: len(self.pins) + layout.keeps_every_item]:
-            totals.append(rows.count(tier))
-            room = _take_while_room(rows, tier, totals[-1], pieces, room, 3 * len(layout.shapes) - 2)
+        protected = self._tiers[: len(self.pins) + layout.keeps_every_item]
+        totals = [rows.count(tier) for tier in protected]
+        pieces = list(_within(_all_rows(rows, protected, totals), protected_chars, layout)) if protected else []
         if self.keep is None:
             return joined(pieces, totals, layout)
         shown = max(len(pieces), layout.cap.max_items or 0)
@@ -123,12 +132,19 @@ class Collection(Keyed[T]):
         return joined(pieces + unpinned, [*totals, total], layout, shown)
 
 
-def _take_while_room(rows: Rows, tier: bytes, total: int, pieces: list[Any], room: int, chars_at: int) -> int:
-    """Takes protected rows until, in their smallest shape, they pass `room`. Returns the room that is left."""
-    for skip in range(0, total, _PAGE):
-        for piece in map(decode_piece, rows.pieces(tier, _PAGE, skip)):
-            if room < 0:
-                return room
-            pieces.append(piece)
-            room -= piece[chars_at] + 1
-    return room
+def _all_rows(rows: Rows, tiers: list[bytes], totals: list[int]) -> Iterator[bytes]:
+    for tier, total in zip(tiers, totals, strict=True):
+        for skip in range(0, total, _PAGE):
+            yield from rows.pieces(tier, _PAGE, skip)
+
+
+def _within(encoded: Iterator[bytes], protected_chars: int, layout: Layout) -> Iterator[Any]:
+    """Yields protected rows until, in their smallest shape, they pass `protected_chars`."""
+    smallest = 3 * len(layout.shapes) - 2
+    chars, stored_bytes = protected_chars, _STORED_BYTES_PER_CHAR * protected_chars + MAX_EVENT_BYTES
+    for raw in encoded:
+        if chars < 0 or stored_bytes < 0:
+            return
+        yield (piece := decode_piece(raw))
+        chars -= piece[smallest] + 1
+        stored_bytes -= len(raw)

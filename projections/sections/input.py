@@ -3,7 +3,6 @@
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
-import orjson
 from pydantic import ValidationError
 
 from daypack.projections.clipping import clip
@@ -56,10 +55,7 @@ class Input(Section[T]):
             field, max_chars = self.total_chars
             running = accumulate(self._shown_chars(item, field) for item in shown)
             shown = [item for item, chars in zip(shown, running, strict=True) if chars <= max_chars]
-        view = layout.view_of(shown, len(items))
-        if layout.shares_rows:
-            view.rows = [(b"", orjson.dumps(item)) for item in shown]
-        return view
+        return layout.view_of(shown, len(items))
 
     def _shown_chars(self, item: Fields, field: str) -> int:
         text, max_chars = str(item.get(field, "")), self.fields[field,].limit.max_chars

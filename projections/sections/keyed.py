@@ -11,7 +11,7 @@ from daypack.projections import ordering
 from daypack.projections.handlers import Handler, Types, as_tuple, model_with_only, partial_model, validated
 from daypack.projections.items import Fields, Item, plain
 from daypack.projections.rows import Row, Write, merge
-from daypack.projections.sections.base import Stored, T
+from daypack.projections.sections.base import Folded, T
 
 MAX_LAYER = 7
 
@@ -47,7 +47,7 @@ Change = Put | Patch | Delete
 HandlerFunction = TypeVar("HandlerFunction", bound=Callable[[Any], Change | Iterable[Change] | None])
 
 
-class Keyed(Stored[T]):
+class Keyed(Folded[T]):
     def __init__(
         self,
         name: str,

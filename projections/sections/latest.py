@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-import orjson
 from pydantic import create_model
 
 from daypack.projections.handlers import Handler, Types
 from daypack.projections.items import Item, Last, plain
 from daypack.projections.layout import Layout
 from daypack.projections.rows import Row, Write, merge
-from daypack.projections.sections.base import Rows, Stored, T
+from daypack.projections.sections.base import Folded, Rows, T
 from daypack.projections.views import View, decode_view, encode_view
 
 
-class Latest(Stored[T]):
+class Latest(Folded[T]):
     """The list in `field` of the newest event, in the order that the event gives."""
 
     def __init__(
@@ -38,10 +37,7 @@ class Latest(Stored[T]):
         return merged and Row(merged[0], merged[1][0].fields)
 
     def piece(self, key: bytes, fields: Any, layout: Layout) -> bytes:
-        view = layout.view_of(fields["items"], fields["total"])
-        if layout.shares_rows:
-            view.rows = [(b"", orjson.dumps(item)) for item in fields["items"]]
-        return encode_view(view)
+        return encode_view(layout.view_of(fields["items"], fields["total"]))
 
     def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
         found = rows.pieces(b"", 1)

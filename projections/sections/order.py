@@ -1,7 +1,7 @@
 """The order of a list, as a spec writes it: a field's name, with `-` before it for the highest first."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from daypack.projections import ordering
@@ -27,11 +27,5 @@ class Order:
 
 def _encoder_for(types: tuple[Any, ...]) -> Callable[[Any], bytes]:
     if types == (datetime,):
-        return _instant
+        return ordering.instant_in
     return ordering.scalar if str in types or float not in types else ordering.number
-
-
-def _instant(value: str) -> bytes:
-    """A time without a zone counts as UTC."""
-    moment = datetime.fromisoformat(value)
-    return ordering.instant(moment if moment.tzinfo else moment.replace(tzinfo=UTC))

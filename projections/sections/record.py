@@ -9,7 +9,7 @@ from daypack.projections.handlers import Types
 from daypack.projections.layout import Layout
 from daypack.projections.sections.base import Rows, Section, T, decode_piece, joined
 from daypack.projections.sections.keyed import Keyed
-from daypack.projections.views import View
+from daypack.projections.views import Level, View
 
 if TYPE_CHECKING:
     from daypack.projections.reading import Reading
@@ -46,7 +46,7 @@ class Record(Keyed[T]):
                 raise self.mistake(f"the count '{field}' needs an ASCII name that no field has. Rename it.")
             if not (isinstance(section, Section) and section.layout().is_list):
                 raise self.mistake(f"the count '{field}' must be given a section that is a list.")
-        self.needs = tuple(self.counts.values())
+        self.need(self.counts.values())
 
     def layout(self) -> Layout:
         return Layout(self.name, self.fields, is_list=False, structural=self.structural)
@@ -56,13 +56,15 @@ class Record(Keyed[T]):
             return joined([decode_piece(found[0])], [1], layout)
         return layout.view_of([self.patched(None, {}) or {}])
 
-    def read(self, reading: "Reading", layout: Layout) -> View:
-        view = super().read(reading, layout)
+    def finish(self, reading: "Reading", view: View) -> View:
+        members = b""
         for field, section in self.counts.items():
-            member = b"%b:%d" % (orjson.dumps(field), reading.total(section))
-            for level in view.levels:
-                added = member if level.text == b"{}" else b"," + member
-                level.text = level.text[:-1] + added + b"}"
-                level.sizes[1] += len(added)
-                level.chars[1] += len(added)
-        return view
+            if not reading.masks(section):
+                members += b",%b:%d" % (orjson.dumps(field), reading.total(section))
+        return View(view.totals, [_with_members(level, members) for level in view.levels]) if members else view
+
+
+def _with_members(level: Level, members: bytes) -> Level:
+    added = members[1:] if level.text == b"{}" else members
+    text = level.text[:-1] + added + b"}"
+    return Level(text, [0, len(text)], [0, level.chars[1] + len(added)], level.lost)

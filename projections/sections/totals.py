@@ -14,9 +14,8 @@ from daypack.projections.handlers import Handler, Types, as_tuple
 from daypack.projections.items import MAX_INT, Fields, Item, plain
 from daypack.projections.layout import Layout
 from daypack.projections.rows import Row, Write
-from daypack.projections.sections.base import Rows, Stored, T, first_rows, joined
+from daypack.projections.sections.base import Folded, T
 from daypack.projections.sections.order import Order
-from daypack.projections.views import View
 
 MILLION = 10**6
 MAX_AMOUNT = 10**12
@@ -54,7 +53,7 @@ class _Column(NamedTuple):
     scale: int = 1
 
 
-class Totals(Stored[T]):
+class Totals(Folded[T]):
     """One item for each `key` among events whose data is `of`. Its other fields are a Count, Sum or Mean.
 
     Amounts are added in millionths, so the order of events cannot change a digit. Items are in the
@@ -142,7 +141,3 @@ class Totals(Stored[T]):
                 if name == self.order.field:
                     exact = {name: sums[at] / divisor}
         return Row(_encode(sums), shown, b"", self.order.sort(exact))
-
-    def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
-        pieces, total = first_rows(rows, b"", self.cap.max_items or 0)
-        return joined(pieces, [total], layout)

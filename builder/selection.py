@@ -1,0 +1,66 @@
+"""Chooses what one packet is made of, and names what it withholds."""
+
+import logging
+from typing import Any
+
+import orjson
+
+from daypack.builder.parts import FailedPart, Part
+from daypack.projections.errors import SectionFailed
+from daypack.projections.reading import Reading
+from daypack.projections.sections.base import Section
+from daypack.projections.shapes import holds_something
+from daypack.projections.withholding import Mask
+
+logger = logging.getLogger("daypack")
+
+_NOTHING = Mask()
+
+
+def select(reading: Reading, topic: Mask) -> tuple[list[Part], list[str]]:
+    """Returns the parts of the packet, and the sections and fields that hold something but are withheld."""
+    private = reading.private()
+    parts, withheld = [], []
+    for section in reading.spec.sections:
+        name = section.name
+        absent = name in topic.sections or (private is not reading and private.masks(section))
+        part = None if absent else _part(private, section, topic)
+        if part:
+            parts.append(part)
+        if (
+            absent
+            or name in topic.fields
+            or (private is not reading and (section.needs or name in private.mask.fields))
+        ):
+            withheld += _missing(_part(reading, section, _NOTHING, required=False), part)
+    return parts, withheld
+
+
+def _part(reading: Reading, section: Section[Any], topic: Mask, *, required: bool = True) -> Part | None:
+    layout = reading.spec.layouts[section.name]
+    try:
+        view = reading.view(section)
+        if topic.fields:
+            view = reading.without(section, view, topic.fields.get(section.name))
+        return None if view is None else Part(layout, section.finish(reading, view))
+    except SectionFailed as error:
+        if section.structural and required:
+            raise
+        logger.warning("%s", error)
+        return FailedPart(layout)
+
+
+def _missing(whole: Part | None, shown: Part | None) -> list[str]:
+    if whole is None or not whole.holds_something:
+        return []
+    name = whole.layout.name
+    if shown is None or (whole.layout.is_list and not shown.holds_something):
+        return [name]
+    had, has = _filled_fields(whole), _filled_fields(shown)
+    declared = dict.fromkeys([*(path[0] for path in whole.layout.fields), *had])
+    return [f"{name}.{field}" for field in declared if field in had and field not in has]
+
+
+def _filled_fields(part: Part) -> dict[str, None]:
+    items = orjson.loads(b"[%b]" % part.view.levels[0].text)
+    return {name: None for item in items for name, value in item.items() if holds_something(value)}

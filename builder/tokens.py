@@ -1,0 +1,87 @@
+"""Counts tokens with real tokenizers: tiktoken's by name, and Hugging Face's by name or file."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from daypack.builder.meters import Meter
+from daypack.projections.errors import BadRequest
+
+_ADDITIVE_ENCODINGS = ("o200k_base", "cl100k_base")
+_BETWEEN_ITEMS = b'},{"'
+_MAX_REMEMBERED_BYTES = 4096
+
+Count = Callable[[bytes], int]
+
+
+@cache
+def token_meter(name: str) -> Meter:
+    """Loads a tokenizer, which may download it. Text that spells a special token counts as plain text."""
+    is_hugging_face = "/" in name or name.endswith(".json") or Path(name).is_dir()
+    try:
+        count, adds_up = _hugging_face(name) if is_hugging_face else _tiktoken(name)
+    except ImportError as error:
+        raise BadRequest(
+            f"tokenizer: '{name}' needs the package {error.name}. Install Daypack's extra 'tokens'."
+        ) from None
+    except Exception as error:
+        advice = (
+            "Give the path of its tokenizer.json, or let this machine reach huggingface.co."
+            if is_hugging_face
+            else "It must be one of tiktoken's encodings, which are downloaded on first use. Without a network, "
+            "set TIKTOKEN_CACHE_DIR to a copy of that variable's folder from a machine that has loaded it."
+        )
+        cause = str(error).partition("\n")[0][:200]
+        raise BadRequest(f"tokenizer: cannot load '{name}' ({type(error).__name__}: {cause}). {advice}") from None
+    count = _by_items(count) if adds_up else count
+    return Meter("tokens", count, (lambda part: count(part.text())) if adds_up else None)
+
+
+def _tiktoken(name: str) -> tuple[Count, bool]:
+    import tiktoken
+
+    encode = tiktoken.get_encoding(name).encode_ordinary
+    return lambda text: len(encode(text.decode())), name in _ADDITIVE_ENCODINGS
+
+
+def _hugging_face(name: str) -> tuple[Count, bool]:
+    from tokenizers import Tokenizer
+
+    file = Path(name, "tokenizer.json") if Path(name).is_dir() else Path(name)
+    tokenizer: Any = Tokenizer.from_file(str(file)) if file.suffix == ".json" else Tokenizer.from_pretrained(name)
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    tokenizer.encode_special_tokens = True
+    described = orjson.loads(tokenizer.to_str())
+    splitter = described["pre_tokenizer"] or {}
+    splits_as_gpt2 = (
+        (splitter.get("type"), splitter.get("use_regex"), splitter.get("add_prefix_space"))
+        == ("ByteLevel", True, False)
+        and not described["normalizer"]
+        and all(token["special"] for token in described["added_tokens"])
+    )
+    return lambda text: len(tokenizer.encode(text.decode(), add_special_tokens=False)), splits_as_gpt2
+
+
+def _by_items(count: Count) -> Count:
+    """These tokenizers always split between `{"` or `,"` and a letter, so counts on either side add up.
+
+    An item is then tokenized once, however many states and packets it is in.
+    """
+    remembered = lru_cache(16_384)(count)
+    return lambda text: sum(
+        [remembered(piece) if len(piece) <= _MAX_REMEMBERED_BYTES else count(piece) for piece in _pieces(text)]
+    )
+
+
+def _pieces(text: bytes) -> Iterator[bytes]:
+    start = at = 0
+    while (at := text.find(_BETWEEN_ITEMS, at)) >= 0:
+        at += len(_BETWEEN_ITEMS)
+        if text[at : at + 1].isalpha():
+            yield text[start:at]
+            start = at
+    yield text[start:]

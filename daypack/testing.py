@@ -1,0 +1,52 @@
+"""Tests a spec in a few lines: events and a clock in, a packet out, with no files and no processes."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Unpack
+
+import apsw
+import orjson
+
+from daypack.builder.build import build
+from daypack.builder.options import PacketOptions, checked_user, options_from
+from daypack.builder.packet import Packet
+from daypack.importing import from_values
+from daypack.loading import load_spec
+from daypack.projections.entry import Clock, Gate
+from daypack.projections.fold import Fold
+from daypack.projections.row_store import SCHEMA, RowStore
+from daypack.projections.spec import Spec
+
+__all__ = ["event", "packet_from"]
+
+_USER = "user"
+
+
+def event(event_type: str, time: datetime | str | None = None, /, **data: Any) -> dict[str, Any]:
+    """Returns an event of the test's user. Events without a time happen at `now`, in the order given."""
+    return {"type": event_type, "subject": _USER, "time": time, "data": data}
+
+
+def packet_from(
+    spec: Spec | str | Path, events: Iterable[Mapping[str, Any]], user: str = _USER, **options: Unpack[PacketOptions]
+) -> Packet:
+    """Checks, folds and packs as a deployment does, with `now` as the clock throughout.
+
+    An event that the spec does not handle, or that becomes a dead letter, is an `AssertionError`.
+    """
+    spec = spec if isinstance(spec, Spec) else load_spec(spec)
+    checked = options_from(options | {"now": options.get("now") or datetime.now(UTC)})
+    gate = Gate(spec, Clock(lambda: checked.now or datetime.now(UTC)))
+    records = [(number, *entry) for number, entry in enumerate(gate.admit(from_values(events)), 1)]
+    if gate.unhandled:
+        raise AssertionError(f"The spec does not handle: {', '.join(gate.unhandled)}.")
+    key, views = checked_user(user), dict[str, bytes]()
+    with closing(apsw.Connection(":memory:")) as db:
+        db.execute(SCHEMA)
+        for output in Fold(spec, RowStore(db), "event").fold(records, len(records) + 1):
+            views |= {section: view for owner, section, view in output.views if owner == key}
+            for _, origin, letter in output.dead:
+                raise AssertionError(f"{origin.replace('/', ' ')} is a dead letter: {orjson.loads(letter)['cause']}")
+    return build(spec, views, checked, [checked.tokenizer] if checked.tokenizer else [])

@@ -1,0 +1,196 @@
+"""Sections that are pure functions of other sections and the clock, computed at reading."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date, datetime, timedelta
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from daypack.projections.errors import DaypackError, SectionFailed, SpecError
+from daypack.projections.fields import Limit
+from daypack.projections.functions import place_of, plain_result, returned_item
+from daypack.projections.items import Item, Last, require_count
+from daypack.projections.layout import Layout
+from daypack.projections.sections.base import Section, T
+from daypack.projections.sections.days import Bucket, Days
+from daypack.projections.sections.keyed import Keyed
+from daypack.projections.sections.record import Record
+from daypack.projections.views import View
+
+if TYPE_CHECKING:
+    from daypack.projections.reading import Reading
+
+S = TypeVar("S", bound=Item)
+
+_LONGEST_DAYS = {"week": 7, "month": 31}
+
+
+class Views:
+    """What a derived section sees: the clock, and the views of the sections that it needs.
+
+    Items are whole, with hidden fields and unclipped text. A section that is withheld for privacy is empty.
+    """
+
+    def __init__(self, reading: "Reading", owner: Section[Any]) -> None:
+        self._reading = reading
+        self._owner = owner
+        self._by_key: dict[str, dict[bytes, bytes]] = {}
+        self.used_now = False
+
+    @property
+    def today(self) -> date:
+        """The date in the user's time zone."""
+        return self._reading.today
+
+    @property
+    def now(self) -> datetime:
+        """The time in the user's time zone. A section that uses it is computed anew for every packet."""
+        self.used_now = True
+        return self._reading.now.astimezone(self._reading.zone)
+
+    def __getitem__(self, section: Section[S]) -> list[S]:
+        """The items that the section keeps, in its order."""
+        return [_parsed(section, row) for _, row in self._rows(section)]
+
+    def one(self, section: Section[S]) -> S | None:
+        """The item of a record or of a derived object, or None if it has none."""
+        rows = self._rows(section)
+        return (
+            _parsed(section, rows[0][1]) if rows and not (isinstance(section, Record) and rows[0][1] == b"{}") else None
+        )
+
+    def get(self, section: Keyed[S], *key: str | int) -> S | None:
+        """The item with this key, if the section keeps it."""
+        if section.name not in self._by_key:
+            self._by_key[section.name] = dict(self._rows(section))
+        row = self._by_key[section.name].get(section.encode_key(dict(zip(section.key or (), key, strict=True))))
+        return None if row is None else _parsed(section, row)
+
+    def total(self, section: Section[Any]) -> int:
+        """The true number of the section's items, kept or not."""
+        return self._reading.total(self._needed(section))
+
+    def days(self, section: Section[S], last: int | None = None) -> dict[date, S]:
+        """The figures of the section's window, or of its `last` days, oldest first."""
+        days = self._needed(section)
+        if not isinstance(days, Days) or not 0 < (last or days.last) <= days.last:
+            raise self._owner.mistake(
+                f"'{section.name}' has no figures for {last or 'any'} days. Use @buckets(per='day')."
+            )
+        figures = days.window(self._reading.kept_days(days), self.today, last or days.last)
+        return {day: _parsed(section, figure) for day, figure in reversed(figures)}
+
+    def _rows(self, section: Section[Any]) -> list[tuple[bytes, bytes]]:
+        view = self._reading.view(self._needed(section))
+        return view.rows() if view else []
+
+    def _needed(self, section: Section[Any]) -> Section[Any]:
+        if section not in self._owner.needs:
+            raise self._owner.mistake(f"it reads '{section.name}'. Add that to its needs.")
+        return section
+
+
+def _parsed(section: Section[S], row: bytes) -> S:
+    return section.item.model_validate_json(row, by_name=True)
+
+
+class Derived(Section[T]):
+    reads_rows = True
+
+    def __init__(
+        self,
+        name: str,
+        item: type[T],
+        function: Callable[[Views], Any],
+        *,
+        is_list: bool,
+        needs: Sequence[Section[Any]],
+        show: int | Last | None = None,
+        structural: bool = False,
+    ) -> None:
+        super().__init__(name, item, structural=structural)
+        self.need(needs)
+        self.is_list = is_list
+        self.cap = self.cap_from(show) if is_list else Limit()
+        self._function = function
+
+    def layout(self) -> Layout:
+        return Layout(self.name, self.fields, is_list=self.is_list, cap=self.cap, structural=self.structural)
+
+    def read(self, reading: "Reading", layout: Layout) -> View | None:
+        views = Views(reading, self)
+        key = (self, reading.today, *map(reading.version, self.needs))
+        return reading.remembered(key, lambda: self._compute(views, layout), lambda: not views.used_now)
+
+    def _compute(self, views: Views, layout: Layout) -> View | None:
+        try:
+            result = self._function(views)
+            items = [
+                plain_result(item, self.item) for item in (result if self.is_list else [result]) if item is not None
+            ]
+            if self.structural and len(items) > (self.cap.max_items or 1):
+                raise OverflowError("a structural list is longer than `show`")
+            if not items and not self.is_list:
+                return None
+            return layout.view_of(items[::-1] if self.cap.from_end else items)
+        except DaypackError:
+            raise
+        except Exception as error:
+            raise SectionFailed(f"Section '{self.name}' could not be computed: {place_of(error)}.") from error
+
+
+def derived(
+    name: str, *, needs: Sequence[Section[Any]] = (), show: int | Last | None = None, structural: bool = False
+) -> Callable[[Callable[[Views], T | list[T] | None]], Section[T]]:
+    """Makes a section of a pure function. It returns an item, a list of which `show` are shown, or None for absent."""
+
+    def declare(function: Callable[[Views], T | list[T] | None]) -> Section[T]:
+        item, is_list = returned_item(name, function)
+        return Derived(name, item, function, is_list=is_list, needs=needs, show=show, structural=structural)
+
+    return declare
+
+
+def buckets(
+    name: str, *, per: Literal["day", "week", "month"], last: int, of: Sequence[Section[Any]]
+) -> Callable[[Callable[[Bucket], T | None]], Section[T]]:
+    """Makes a list of a pure function over one bucket: the `last` local days, weeks or months, newest first.
+
+    A day is made of the rows of collections. A week, which starts on Monday, or a month is made of the
+    figures of its days up to today. Buckets with nothing in them are left out.
+    """
+    require_count(f"Section '{name}': last", last)
+    if per not in ("day", *_LONGEST_DAYS):
+        raise SpecError(f"Section '{name}': per is {per!r}. Choose from: day, week, month.")
+
+    def declare(function: Callable[[Bucket], T | None]) -> Section[T]:
+        if per == "day":
+            return Days(name, function, of, last)
+
+        def figures(views: Views) -> list[T | None]:
+            return [function(bucket) for bucket in _longer_buckets(views, of, per, last)]
+
+        section: Section[T] = Derived(
+            name, returned_item(name, function)[0], figures, is_list=True, needs=of, show=last
+        )
+        days = last * _LONGEST_DAYS[per]
+        for need in of:
+            if not isinstance(need, Days) or need.last < days:
+                raise section.mistake(
+                    f"it is made of {days} days of '{need.name}'. Give it a @buckets(per='day', last={days}) section."
+                )
+        return section
+
+    return declare
+
+
+def _longer_buckets(views: Views, of: Sequence[Section[Any]], per: str, last: int) -> Iterator[Bucket]:
+    def start_of(day: date) -> date:
+        return day.replace(day=1) if per == "month" else day - timedelta(day.weekday())
+
+    starts = [start_of(views.today)]
+    while len(starts) < last:
+        starts.append(start_of(starts[-1] - timedelta(1)))
+    items: dict[date, dict[str, list[Any]]] = {start: {section.name: [] for section in of} for start in starts}
+    for section in of:
+        for day, figure in views.days(section, (views.today - starts[-1]).days + 1).items():
+            items[start_of(day)][section.name].append(figure)
+    return (Bucket(start, found) for start, found in items.items() if any(found.values()))
