@@ -5,10 +5,10 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks import study
+from benchmarks import coach, study
 from tests.support.broker import Broker
 
-BENCHMARKS = {"study": study.run, "many-users": study.many_users}
+BENCHMARKS = {"study": study.run, "many-users": study.many_users, "coach": coach.run}
 
 
 @click.command()

@@ -50,13 +50,13 @@ def meter_of(spec: Spec, options: Options, tokenizers: Iterable[str] = ()) -> Me
 def draft(spec: Spec, stored: Mapping[str, bytes], options: Options, meter: Meter) -> Draft:
     """Returns the packet before any step of the ladder."""
     _require_known("name", [options.name], spec.packets, "the spec has no packet")
-    _require_known("inputs", options.inputs, spec.inputs, "the spec takes no input")
+    _require_known("inputs", options.inputs, spec.inputs, "does not apply to")
     reading = Reading(spec, stored, options.inputs, options.now or datetime.now(UTC))
     parts, withheld = select(reading, spec.packets[options.name])
     if options.limit:
         layouts = [spec.layouts[section.name] for section in spec.sections]
         lists = [each.name for each in layouts if each.is_list and not (each.keeps_every_item or each.structural)]
-        _require_known("limit", options.limit, lists, "no items can be left out of")
+        _require_known("limit", options.limit, lists, "does not apply to")
         for part in parts:
             if part.layout.name in options.limit:
                 part.limit(options.limit[part.layout.name])
