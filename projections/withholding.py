@@ -56,6 +56,11 @@ class Withhold:
             raise SpecError(
                 f"Withhold: its condition reads '{self._when.record.name}'. Add that to the spec's sections."
             )
+        if self._when and (awaited := self._when.record.awaited_fields()):
+            raise SpecError(
+                f"Withhold: its condition would go unseen while '{self._when.record.name}' lacks the required "
+                f"field '{awaited[0]}'. Give that field a default."
+            )
         whole, fields = set(), dict[str, frozenset[str]]()
         for path in self._names:
             name, _, part = path.partition(".")
@@ -64,7 +69,18 @@ class Withhold:
             if not part:
                 whole.add(name)
             elif part in (known := sections[name].item.model_fields):
+                if conditional and known[part].is_required():
+                    _require_no_reader(sections[name], part, sections.values())
                 fields[name] = fields.get(name, frozenset()) | {part}
             else:
                 raise SpecError(f"Withhold: '{name}' has no field '{part}'. Choose from: {', '.join(known)}.")
         return Mask(frozenset(whole), fields, self._when)
+
+
+def _require_no_reader(section: Section[Any], required_field: str, others: Iterable[Section[Any]]) -> None:
+    for other in others:
+        if other.reads_rows and section in other.needs:
+            raise SpecError(
+                f"Withhold: '{other.name}' reads '{section.name}', whose items would lack the required field "
+                f"'{required_field}'. Give that field a default, or withhold the whole section."
+            )

@@ -19,6 +19,8 @@ from daypack.projections.sections.order import Order
 from daypack.projections.views import View
 
 _PAGE = 512
+_BEFORE_EVERY_WINDOW = "0001-01-01"
+"""Stands in for the time of a row that has none."""
 _STORED_BYTES_PER_CHAR = 64
 """Bounds a view whose rows are small in their smallest shape, and huge in the others."""
 
@@ -34,15 +36,19 @@ EVERY = Every.EVERY
 class Pin:
     """Pins the items in which any of the given fields has one of the given values, in any letter case."""
 
-    def __init__(self, name: str, /, **values: Iterable[object]) -> None:
+    def __init__(self, name: str, /, **values: Iterable[object] | int | None) -> None:
         self.name = name
         self.values = {
-            field: frozenset(str(value).casefold() for value in ([given] if isinstance(given, str) else given))
+            field: frozenset(map(_caseless, [given] if isinstance(given, str | int | None) else given))
             for field, given in values.items()
         }
 
     def holds(self, fields: Fields) -> bool:
-        return any(str(fields.get(name)).casefold() in values for name, values in self.values.items())
+        return any(_caseless(fields.get(name)) in values for name, values in self.values.items())
+
+
+def _caseless(value: object) -> str | None:
+    return None if value is None else str(value).casefold()
 
 
 class Collection(Keyed[T]):
@@ -118,7 +124,7 @@ class Collection(Keyed[T]):
     def moment(self, fields: Fields) -> bytes:
         if self.date_field:
             return ordering.integer(date.fromisoformat(fields[self.date_field]).toordinal())
-        return ordering.instant_in(fields[self.time_field or ""])
+        return ordering.instant_in(fields.get(self.time_field or "", _BEFORE_EVERY_WINDOW))
 
     def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
         protected = self._tiers[: len(self.pins) + layout.keeps_every_item]

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -34,6 +34,10 @@ MAX_DAY_BYTES = 32 << 20
 _FAILED = "\0failed"
 _AROUND_MIDNIGHT = timedelta(hours=3)
 """Where clocks go back across midnight, a day is not one stretch of time."""
+_EARLIEST, _LATEST = (
+    (datetime(*day, tzinfo=UTC) - ordering.EPOCH) // ordering.MICROSECOND for day in ((1, 1, 4), (9999, 12, 28))
+)
+"""A handler may take a time from the data. Beyond these, some zone's day would be off the calendar."""
 
 S = TypeVar("S", bound=Item)
 
@@ -140,7 +144,7 @@ def _day_of(source: Collection[Any], moment: bytes, zone: ZoneInfo) -> date:
     number = ordering.integer_from(moment)
     if source.date_field:
         return date.fromordinal(number)
-    return (ordering.EPOCH + number * ordering.MICROSECOND).astimezone(zone).date()
+    return (ordering.EPOCH + min(max(number, _EARLIEST), _LATEST) * ordering.MICROSECOND).astimezone(zone).date()
 
 
 def _items_on(day: date, source: Collection[Any], rows: SectionRows, zone: ZoneInfo) -> Iterator[Item]:

@@ -53,9 +53,7 @@ class Views:
     def one(self, section: Section[S]) -> S | None:
         """The item of a record or of a derived object, or None if it has none."""
         rows = self._rows(section)
-        return (
-            _parsed(section, rows[0][1]) if rows and not (isinstance(section, Record) and rows[0][1] == b"{}") else None
-        )
+        return _parsed(section, rows[0][1]) if rows else None
 
     def get(self, section: Keyed[S], *key: str | int) -> S | None:
         """The item with this key, if the section keeps it."""
@@ -80,7 +78,8 @@ class Views:
 
     def _rows(self, section: Section[Any]) -> list[tuple[bytes, bytes]]:
         view = self._reading.view(self._needed(section))
-        return view.rows() if view else []
+        rows = view.rows() if view else []
+        return [] if isinstance(section, Record) and rows and rows[0][1] == b"{}" else rows
 
     def _needed(self, section: Section[Any]) -> Section[Any]:
         if section not in self._owner.needs:

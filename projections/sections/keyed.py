@@ -76,11 +76,16 @@ class Keyed(Folded[T]):
             for name, info in item.model_fields.items()
         }
         self._defaults = to_jsonable_python(self._defaults, exclude_none=True)
+        self._patchable = bool(patch_on)
         self.handle(put_on, Handler(item, self._put))
         if patch_on:
             self.handle(patch_on, Handler(partial_model(self.item, self._naming), self._patch))
         if delete_on:
             self.handle(delete_on, Handler(model_with_only(self.item, self._naming), self._delete))
+
+    def awaited_fields(self) -> list[str]:
+        """Names the required fields that a patched row may lack, and without which it is hidden."""
+        return sorted(self._required.difference(self._naming)) if self._patchable else []
 
     def on(self, *types: str) -> Callable[[HandlerFunction], HandlerFunction]:
         """Decorates a pure function from an event's data to a `Put`, `Patch` or `Delete`, or any number of them.
@@ -96,6 +101,7 @@ class Keyed(Folded[T]):
                     f"the handler '{function.__name__}' needs an event type and one parameter that is an Item. "
                     f"Write @{self.name}.on('thing.saved') above def {function.__name__}(data: Thing)."
                 )
+            self._patchable = True
             self.handle(types, Handler(model, lambda data, stamp: self._writes(function(data), stamp)))
             return function
 

@@ -2,16 +2,22 @@
 
 from typing import Annotated
 
-from pydantic import StringConstraints
+from pydantic import BeforeValidator, StringConstraints
 
-from daypack import Collection, Delete, Hidden, Item, Pin, Put, Structural
+from daypack import Collection, Delete, Hidden, Id, Item, Pin, Put, Structural
 from daypack.specs.coach.values import Note
 
 TYPED_SOURCES = frozenset({"user", "manual", "onboarding"})
 SAFETY_CATEGORIES = frozenset({"injury", "safety", "medical", "allergy", "constraint"})
 NOTES_LAYER, SAFETY_LAYER, TYPED_LAYER = range(3)
 
-Key = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=128)]
+
+def normalised(key: object) -> object:
+    """Runs before the key is measured, as lower-casing can make it longer."""
+    return key.strip().lower() if isinstance(key, str) else key
+
+
+Key = Annotated[Id, BeforeValidator(normalised)]
 Word = Annotated[str, StringConstraints(strip_whitespace=True, max_length=64), Structural()]
 
 
