@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
 
 import orjson
 
@@ -11,6 +10,8 @@ from daypack.builder.meters import Meter
 from daypack.projections.errors import BadRequest
 
 _ADDITIVE_ENCODINGS = ("o200k_base", "cl100k_base")
+_GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+_GPT2_SPLITTER = {"type": "Split", "pattern": {"Regex": {"pattern": _GPT2_PATTERN, "syntax": "fancy_regex"}}}
 _BETWEEN_ITEMS = b'},{"'
 _MAX_REMEMBERED_BYTES = 4096
 
@@ -31,8 +32,9 @@ def token_meter(name: str) -> Meter:
         advice = (
             "Give the path of its tokenizer.json, or let this machine reach huggingface.co."
             if is_hugging_face
-            else "It must be one of tiktoken's encodings, which are downloaded on first use. Without a network, "
-            "set TIKTOKEN_CACHE_DIR to a copy of that variable's folder from a machine that has loaded it."
+            else "Give one of tiktoken's encodings, a Hugging Face owner/name, or the path of a tokenizer.json. "
+            "Encodings are downloaded on first use. Without a network, set TIKTOKEN_CACHE_DIR to a copy of that "
+            "variable's folder from a machine that has loaded it."
         )
         cause = str(error).partition("\n")[0][:200]
         raise BadRequest(f"tokenizer: cannot load '{name}' ({type(error).__name__}: {cause}). {advice}") from None
@@ -51,19 +53,18 @@ def _hugging_face(name: str) -> tuple[Count, bool]:
     from tokenizers import Tokenizer
 
     file = Path(name, "tokenizer.json") if Path(name).is_dir() else Path(name)
-    tokenizer: Any = Tokenizer.from_file(str(file)) if file.suffix == ".json" else Tokenizer.from_pretrained(name)
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    tokenizer.encode_special_tokens = True
-    described = orjson.loads(tokenizer.to_str())
-    splitter = described["pre_tokenizer"] or {}
+    loaded = Tokenizer.from_file(file) if file.suffix == ".json" else Tokenizer.from_pretrained(name)
+    described = orjson.loads(loaded.to_str())
+    described |= {"truncation": None, "padding": None}
+    if described["model"].get("dropout"):  # Left on from training, it makes every count a random one.
+        described["model"]["dropout"] = None
+    encode = Tokenizer.from_str(orjson.dumps(described).decode()).compile().encode
     splits_as_gpt2 = (
-        (splitter.get("type"), splitter.get("use_regex"), splitter.get("add_prefix_space"))
-        == ("ByteLevel", True, False)
-        and not described["normalizer"]
+        described["pre_tokenizer"] == _GPT2_SPLITTER
+        and not (described["normalizer"] or described["piece_normalizer"])
         and all(token["special"] for token in described["added_tokens"])
     )
-    return lambda text: len(tokenizer.encode(text.decode(), add_special_tokens=False)), splits_as_gpt2
+    return lambda text: len(encode(text.decode(), add_special_tokens=False, encode_special_tokens=True)), splits_as_gpt2
 
 
 def _by_items(count: Count) -> Count:

@@ -3,15 +3,42 @@ import secrets
 
 import pytest
 
+from tests.support import vocabularies as tiktoken_files
 from tests.support.broker import Broker, missing_tools
-from tests.support.deployment import Deployment
+from tests.support.deployment import ENVIRONMENT, Deployment
+
+
+def pytest_configure():
+    os.environ["TIKTOKEN_CACHE_DIR"] = ENVIRONMENT["TIKTOKEN_CACHE_DIR"] = str(tiktoken_files.FOLDER)
+
+
+def unavailable(reason):
+    pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def vocabularies():
+    """Whatever counts in `o200k_base` or `cl100k_base` uses this, in this process or in another."""
+    try:
+        tiktoken_files.fetch()
+    except OSError as error:
+        unavailable(f"tiktoken's vocabularies cannot be fetched: {error}")
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    from tokenizers import Tokenizer
+
+    try:
+        return Tokenizer.from_pretrained("openai-community/gpt2")
+    except Exception as error:
+        unavailable(f"the tokenizer openai-community/gpt2 cannot be downloaded: {error}")
 
 
 @pytest.fixture(scope="session")
 def java():
     if missing := missing_tools():
-        reason = f"the Kafka tests need Java and Maven, and this machine lacks {' and '.join(missing)}"
-        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+        unavailable(f"the Kafka tests need Java and Maven, and this machine lacks {' and '.join(missing)}")
 
 
 @pytest.fixture(scope="session")
