@@ -1,6 +1,6 @@
 """Reads the bounds off an item's annotations, and refuses whatever has none."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from enum import Enum
@@ -53,6 +53,11 @@ def declared_fields(section: str, model: type[Item]) -> dict[Path, Declared]:
     return dict(_walk(section, model, (), ()))
 
 
+def is_structural(fields: Mapping[Path, Declared], path: Path) -> bool:
+    """Whether the field, or one that holds it, is structural."""
+    return any(known.structural and path[: len(outer)] == outer for outer, known in fields.items())
+
+
 def marks_of(info: FieldInfo) -> list[Any]:
     """Returns all that is annotated on a field, inside an optional too."""
     return _unwrap(info.rebuild_annotation())[1]
@@ -69,6 +74,8 @@ def _walk(section: str, model: type[Item], under: Path, parents: tuple[type, ...
             f"Section '{section}': {model.__name__} has extra or computed fields, which have no bound. "
             "Declare each as an ordinary field."
         )
+    if not model.__pydantic_fields_complete__:  # It names a class that was defined after it.
+        model.model_rebuild(raise_errors=False)
     for name, info in model.model_fields.items():
         path = (*under, name)
         declared = _read(f"Section '{section}': field '{'.'.join(path)}'", info.rebuild_annotation())
@@ -80,9 +87,12 @@ def _walk(section: str, model: type[Item], under: Path, parents: tuple[type, ...
 
 def _read(where: str, annotation: Any) -> Declared:
     types, marks = _unwrap(annotation)
+    for mark in (Hidden, Structural):
+        if mark in marks:
+            raise SpecError(f"{where} has {mark.__name__} without brackets. Write {mark.__name__}().")
     container = get_origin(types[0]) if len(types) == 1 else None
     if container in (list, dict):
-        declared = _read_container(where, container, get_args(types[0]), marks)
+        declared = _read_container(where, container, get_args(types[0]) or (Any,), marks)
     else:
         declared = _read_value(where, types, marks)
     return replace(
@@ -99,6 +109,8 @@ def _read_value(where: str, types: list[Any], marks: list[Any]) -> Declared:
         raise SpecError(f"{where} is not a list, so First and Last do not apply. For text, use Clip(n).")
     if clip and str not in types:
         raise SpecError(f"{where} is not text, so Clip does not apply. Remove it.")
+    if types.count(str) > 1:
+        raise SpecError(f"{where} allows two kinds of text, so it has no one bound. Keep one of them.")
     for kind in types:
         if kind is str:
             if not clip and not max_len:
@@ -123,7 +135,10 @@ def _read_container(where: str, container: type, arguments: tuple[Any, ...], mar
         raise SpecError(f"{where} has no bound. Add First(n), or Field(max_length=n) to refuse more.")
     if container is dict and (cap or not max_len):
         raise SpecError(f"{where} has no bound. A map takes Field(max_length=n), which refuses more.")
-    values = _read_value(f"{where}: each value", *_unwrap(arguments[-1]))
+    value_types, value_marks = _unwrap(arguments[-1])
+    if Hidden in value_marks or _find(value_marks, Hidden):
+        raise SpecError(f"{where} has Hidden on its values. Put Hidden() on the whole field.")
+    values = _read_value(f"{where}: each value", value_types, value_marks)
     values = replace(values, container=container, max_entries=max_len and max_len.max_length)
     if container is dict:
         key_types, key_marks = _unwrap(arguments[0])

@@ -44,7 +44,8 @@ def _bound_integers(schema: object) -> None:
 
 def plain(item: Item) -> Fields:
     """Returns the item as JSON values, without the fields that have none."""
-    fields: Fields = item.__pydantic_serializer__.to_python(item, mode="json", exclude_none=True)
+    # Bounds are looked up by a field's name, so an alias would escape them.
+    fields: Fields = item.__pydantic_serializer__.to_python(item, mode="json", exclude_none=True, by_alias=False)
     return fields
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Protocol
 
-from daypack.projections.errors import SpecError
-from daypack.projections.fields import Limit, Path
+from daypack.projections.errors import SpecError, quoted
+from daypack.projections.fields import Limit, Path, is_structural
 from daypack.projections.items import require_count
 from daypack.projections.layout import Layout
 from daypack.projections.shapes import Shape
@@ -18,7 +18,10 @@ class Named(Protocol):
 
 
 def name_of(section: Named | str) -> str:
-    return section if isinstance(section, str) else section.name
+    name = section if isinstance(section, str) else getattr(section, "name", None)
+    if not isinstance(name, str):
+        raise SpecError(f"{quoted(section)} is not a section. Give the section itself, or its name.")
+    return name
 
 
 @dataclass(frozen=True, slots=True)
@@ -207,13 +210,18 @@ def _list_layout(layouts: Mapping[str, Layout], section: Named | str) -> Layout:
 def _reshape(layout: Layout, field: str, **change: Any) -> list[Move]:
     path = tuple(field.split(".")) if field else ()
     limits = layout.shapes[-1].limits
-    where = f"field '{field}' of '{layout.name}'"
-    if path not in limits or limits[path].hidden:
-        shown = (".".join(known) for known, limit in limits.items() if known and not limit.hidden)
-        raise SpecError(f"'{layout.name}' shows no field '{field}'. {_choices(shown)}")
-    inside_structural = any(known.structural and path[: len(kept)] == kept for kept, known in layout.fields.items())
-    if inside_structural or layout.fields[path].holds_structural:
+    where = f"field '{field}' of '{layout.name}'" if field else f"'{layout.name}'"
+    hidden = [known for known, limit in limits.items() if limit.hidden]
+    shown = [known for known in limits if not any(known[: len(outer)] == outer for outer in hidden)]
+    if not path and "max_chars" not in change:
+        raise SpecError(f"it names no field of '{layout.name}'. Name one, or use CapItems or DropSection.")
+    if path not in shown:
+        names = (".".join(known) for known in shown if known)
+        raise SpecError(f"'{layout.name}' shows no field '{field}'. {_choices(names)}")
+    if is_structural(layout.fields, path):
         raise SpecError(f"{where} is structural, so no step may cut it. Remove the step.")
+    if layout.fields[path].holds_structural:
+        raise SpecError(f"{where} holds a field that is kept. Cut its other fields instead, or remove the step.")
     if any(limit.dropped and path[: len(gone)] == gone for gone, limit in limits.items()):
         raise SpecError(f"an earlier step drops {where}. Move this step before it.")
     known = layout.fields[path]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 from pydantic import ValidationError
 
@@ -22,6 +22,7 @@ from daypack.projections.withholding import Mask, Withhold
 from daypack.projections.zones import ZoneField
 
 Unit = Literal["chars", "bytes", "tokens"]
+Listed = TypeVar("Listed")
 
 MAX_SECTIONS = 200
 MAX_CUTS_IN_A_SECTION = 64
@@ -61,13 +62,20 @@ class Spec:
         self.tokenizers = as_tuple(tokenizers)
         if not self.tokenizers:
             raise SpecError(f"Spec '{name}': tokenizers is empty. Name at least the default one.")
-        self.sections = tuple(sections)
-        self.sources = {source.name: source for source in sources}
+        self.sections = self._listed("sections", sections, Section, "what Collection() and its kind return")
+        ladder = self._listed("ladder", ladder, Step, "DropItems(), ClipText() and their kind")
+        privacy = self._listed("privacy", privacy, Withhold, "Withhold(...)")
+        if not isinstance(packets or {}, Mapping) or not all(isinstance(r, Withhold) for r in (packets or {}).values()):
+            raise SpecError(f"Spec '{name}': packets is {quoted(packets)}. Write {{'its name': Withhold(...)}}.")
+        self.sources: dict[str, Source] = {}
+        for source in self._listed("sources", sources, Source, "functions under @source('name')"):
+            if self.sources.setdefault(source.name, source) is not source:
+                raise SpecError(f"Source '{source.name}': another source has the same name. Rename one.")
         everything = _with_needs(self.sections)
         self.stored = [section for section in everything.values() if isinstance(section, Stored)]
         self.inputs = [name for name, section in everything.items() if isinstance(section, Input)]
         self.layouts = {name: section.layout() for name, section in everything.items()}
-        self.rungs = rungs_of(ladder, {section.name: self.layouts[section.name] for section in sections})
+        self.rungs = rungs_of(ladder, {section.name: self.layouts[section.name] for section in self.sections})
         self.handlers = _handlers_of(self.stored)
         self.zone = ZoneField(timezone, everything)
         self.privacy = [rule.checked(everything, conditional=True) for rule in privacy]
@@ -79,6 +87,15 @@ class Spec:
         self.max_budget = protected_chars if protects else None
         self._check_sizes()
         remember_sources(self.sections)
+
+    def _listed(self, option: str, given: Iterable[Listed], kind: type, advice: str) -> tuple[Listed, ...]:
+        if not isinstance(given, Iterable) or isinstance(given, str):
+            raise SpecError(f"Spec '{self.name}': {option} is not a list. Write {option}=[...].")
+        listed = tuple(given)
+        for number, entry in enumerate(listed, 1):
+            if not isinstance(entry, kind):
+                raise SpecError(f"Spec '{self.name}': entry {number} of {option} is {quoted(entry)}. List {advice}.")
+        return listed
 
     def _mark_what_is_read(self, sections: Iterable[Section[Any]]) -> None:
         shared = [self.zone.record.name] if self.zone.record else []
@@ -143,8 +160,6 @@ def _with_needs(shown: Sequence[Section[Any]]) -> dict[str, Section[Any]]:
 
     def add(sections: Iterable[Section[Any]], needed_by: tuple[Section[Any], ...]) -> None:
         for section in sections:
-            if not isinstance(section, Section):
-                raise SpecError(f"{quoted(section)} is not a section. List the objects that Collection() returns.")
             if section in needed_by:
                 cycle = " needs ".join(link.name for link in (*needed_by[needed_by.index(section) :], section))
                 raise section.mistake(f"it is in a cycle: {cycle}. Remove one of these needs.")

@@ -9,7 +9,7 @@ import msgspec
 import orjson
 
 from daypack.projections.errors import SpecError
-from daypack.projections.fields import Limit, declared_fields
+from daypack.projections.fields import Limit, declared_fields, is_structural
 from daypack.projections.handlers import Handler, Types, as_tuple
 from daypack.projections.items import First, Item, Last
 from daypack.projections.layout import Layout
@@ -46,7 +46,7 @@ class Section(ABC, Generic[T]):
         self.structural = structural
         self.fields = declared_fields(name, item)
         for path, known in self.fields.items():
-            if known.limit.max_items and (structural or known.structural):
+            if known.limit.max_items and (structural or is_structural(self.fields, path)):
                 raise self.mistake(
                     f"field '{'.'.join(path)}' is structural, so no cap may cut it. "
                     "Use Field(max_length=n), which refuses a longer list."
@@ -71,6 +71,8 @@ class Section(ABC, Generic[T]):
         return [f"{self.name}.{name}" for name in self.item.model_fields if name not in kept]
 
     def need(self, sections: Iterable["Section[Any]"]) -> None:
+        if isinstance(sections, Section):
+            raise self.mistake(f"what it needs is given as a list. Write [{sections.name}].")
         self.needs = tuple(sections)
         for section in self.needs:
             if not isinstance(section, Section):
