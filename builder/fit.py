@@ -6,8 +6,8 @@ from typing import Any
 
 import orjson
 
-from daypack.builder.meters import METERS
-from daypack.builder.options import options_from
+from daypack.builder.meters import METERS, Meter
+from daypack.builder.options import Options, options_from
 from daypack.builder.packer import Draft, pack
 from daypack.builder.packet import Packet
 from daypack.builder.parts import Part
@@ -30,7 +30,7 @@ def fit(
     *,
     keep: str | Iterable[str] = (),
     unit: Unit = "chars",
-    tokenizer: str = "o200k_base",
+    tokenizer: str | None = None,
     reserve: int = 0,
 ) -> Packet:
     """Returns `data` as a packet that fits `budget - reserve`, or raises `FloorError`. `data` is left untouched.
@@ -38,20 +38,31 @@ def fit(
     Each of its keys is a section, and steps name them. `keep` names sections, and fields as "section.field",
     that must survive: a step that could remove one is a `SpecError`. A step with nothing to cut does nothing.
     """
-    options = options_from({"budget": budget, "unit": unit, "reserve": reserve})
-    sections, kept = _as_json(data), as_tuple(keep)
-    named: dict[str, list[Path]] = {}
+    options = options_from({"budget": budget, "unit": unit, "tokenizer": tokenizer, "reserve": reserve})
+    if options.budget is None:
+        raise BadRequest("budget: is required")
+    sections, ladder, kept = _as_json(data), tuple(ladder), as_tuple(keep)
+    named: dict[str, list[Path]] = {name: [] for name in sections}
     for step in ladder:
         for name, path in step.targets() if isinstance(step, Step) else ():
             named.setdefault(name, []).append(path)
-    layouts = {name: _layout(name, sections.get(name), named.get(name, []), kept) for name in (*sections, *named)}
-    rungs = rungs_of(ladder, layouts)
+    layouts = {name: _layout(name, sections.get(name), paths, kept) for name, paths in named.items()}
+    rungs = [
+        (step, [move for move in moves if sections.get(move.section) is not None])
+        for step, moves in rungs_of(ladder, layouts)
+    ]
     parts = [_part(layouts[name], value) for name, value in sections.items()]
+    return pack(Draft(parts, _meter(options, sections)), rungs, options.budget, options.reserve)
 
-    meter = token_meter(tokenizer) if unit == "tokens" else METERS[unit]
-    if unit == "tokens" and not all(name[:1].encode().isalpha() for name in sections):
-        meter = replace(meter, part=None)  # Token counts add up only where the next name starts with a letter.
-    return pack(Draft(parts, meter), rungs, options.budget or 0, options.reserve)
+
+def _meter(options: Options, names: Iterable[str]) -> Meter:
+    if options.unit != "tokens":
+        if options.tokenizer is not None:
+            raise BadRequest("tokenizer: applies only with unit='tokens'")
+        return METERS[options.unit or "chars"]
+    meter = token_meter(options.tokenizer or "o200k_base")
+    # Token counts add up only where the next name starts with an ASCII letter.
+    return meter if all(name[:1].encode().isalpha() for name in names) else replace(meter, part=None)
 
 
 def _as_json(data: Mapping[str, Any]) -> dict[str, Any]:
@@ -69,8 +80,8 @@ def _as_json(data: Mapping[str, Any]) -> dict[str, Any]:
 def _layout(name: str, value: Any, cut: list[Path], keep: Sequence[str]) -> Layout:
     kept = [tuple(path[len(name) + 1 :].split(".")) for path in keep if path.startswith(name + ".")]
     fields = dict.fromkeys(sorted(cut, key=lambda path: _place_in(value, path)), _ANYTHING)
-    for path in kept:  # What holds a kept field may not be dropped or capped either.
-        fields |= {path[:end]: Declared(holds_structural=True) for end in range(1, len(path))}
+    for path in kept:  # What holds a kept field may not be cut either.
+        fields |= {path[:end]: Declared(holds_structural=True) for end in range(len(path))}
     fields |= dict.fromkeys(kept, Declared(structural=True))
     is_list = isinstance(value, list) or value is None
     return Layout(name, fields, is_list=is_list, structural=name in keep, keeps_every_item=bool(kept))
@@ -89,14 +100,8 @@ def _place_in(value: Any, path: Path) -> tuple[int, ...]:
 def _part(layout: Layout, value: Any) -> Part:
     if value is None:  # It stood in for a list while the steps were checked, so that any step may name it.
         layout = Layout(layout.name, {}, is_list=False)
-        return _NullPart(layout, layout.view_of([None]))
     items = value if layout.is_list else [value]
     return Part(layout, View([len(items)], _Levels(layout, items)))  # type: ignore[arg-type]
-
-
-class _NullPart(Part):
-    def follow(self, move: Any) -> Any:
-        return ()
 
 
 class _Levels(dict[int, Level]):

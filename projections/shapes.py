@@ -107,11 +107,10 @@ def _cut(value: Any, rule: _Rule) -> tuple[Any, int]:
         if max_chars is not None and len(value) > max_chars:
             return clip(value, max_chars), rule.text_bit
     elif isinstance(value, dict):
-        if rule.children:
-            return _cut_fields(value, rule)
-        if rule.text_bit:
-            values, lost = _cut(list(value.values()), rule)
-            return dict(zip(value, values, strict=True)), lost
+        value, lost = _cut_fields(value, rule) if rule.children else (value, 0)
+        if rule.limit.max_chars and (clipped := _all_clipped(value, rule.limit.max_chars)) != value:
+            return clipped, lost | rule.text_bit
+        return value, lost
     elif isinstance(value, list) and (rule.children or rule.text_bit):
         values, lost = [], 0
         for inner in value:
@@ -120,6 +119,14 @@ def _cut(value: Any, rule: _Rule) -> tuple[Any, int]:
             lost |= inner_lost
         return values, lost
     return value, 0
+
+
+def _all_clipped(value: Any, max_chars: int) -> Any:
+    if isinstance(value, dict):
+        return {name: _all_clipped(inner, max_chars) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_all_clipped(inner, max_chars) for inner in value]
+    return clip(value, max_chars) if isinstance(value, str) and len(value) > max_chars else value
 
 
 def _cut_fields(item: dict[str, Any], parent: _Rule) -> tuple[dict[str, Any], int]:
