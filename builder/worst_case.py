@@ -1,7 +1,8 @@
 """The most that a spec's packets can measure, found by packing the largest items that it allows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from enum import Enum
 from typing import Any, get_args
@@ -9,15 +10,18 @@ from uuid import UUID
 
 import orjson
 
-from daypack.builder.meters import METERS
+from daypack.builder.meters import METERS, Meter
 from daypack.builder.packer import Draft
 from daypack.builder.parts import Part
-from daypack.projections.fields import Declared, Path
+from daypack.projections.clipping import ELLIPSIS
+from daypack.projections.fields import Declared, Limit, Path
 from daypack.projections.items import MAX_INT
+from daypack.projections.ladder import Rung
 from daypack.projections.layout import Layout
 from daypack.projections.sections.base import Section
 from daypack.projections.sections.record import Record
 from daypack.projections.spec import Spec
+from daypack.projections.views import Piece
 
 PLAIN = "x"
 ESCAPED = "\0"
@@ -53,14 +57,18 @@ def worst_case(spec: Spec, character: str) -> WorstCase:
     parts, item_sizes = [], {}
     for section in spec.sections:
         layout = spec.layouts[section.name]
-        item = _largest_item(layout.fields, (), character) | _counts_of(section)
-        parts.append(_full_part(layout, item))
+        piece = _largest_piece(layout, _counts_of(section), character, meter)
+        parts.append(_full_part(layout, piece, _pinned_that_stay(layout, spec.rungs)))
         if layout.firm_tiers:
-            item_sizes[layout.name] = meter.count(layout.shapes[-1].render(item)[0]) + 1
+            item_sizes[layout.name] = meter.count(piece[-3]) + 1
     draft = Draft(parts, meter, _all_that_can_be_withheld(spec))
     sections, packet = draft.shares(draft.sizes, draft.size()), draft.size()
-    floor = min(draft.size() for _ in draft.states(spec.rungs))
-    room = max(spec.budget - floor, -1)
+
+    # Until the last step that drops pinned items, a state can hold any number of them.
+    bounded_from = max((at for at, (_, moves) in enumerate(spec.rungs, 1) if moves[0].tier >= 0), default=0)
+    deque(draft.states(spec.rungs[:bounded_from]), maxlen=0)
+    floor = min(draft.size() for _ in draft.states(spec.rungs[bounded_from:]))
+    room = max(spec.budget - draft.size(), 0 if floor <= spec.budget else -1)
     return WorstCase(meter.unit, sections, packet, floor, {name: room // size + 1 for name, size in item_sizes.items()})
 
 
@@ -68,13 +76,34 @@ def _counts_of(section: Section[Any]) -> dict[str, int]:
     return dict.fromkeys(section.counts, _MANY) if isinstance(section, Record) else {}
 
 
-def _full_part(layout: Layout, item: dict[str, Any]) -> Part:
-    piece = layout.render(item)
+def _pinned_that_stay(layout: Layout, rungs: Sequence[Rung]) -> list[int]:
+    """Returns, for each pin, the most items that a step on it leaves."""
+    moves = [move for _, moves in rungs for move in moves if move.section == layout.name]
+    return [max((move.down_to for move in moves if move.tier == tier), default=0) for tier in range(len(layout.pins))]
+
+
+def _largest_piece(layout: Layout, counts: dict[str, int], character: str, meter: Meter) -> Piece:
+    """In each shape, an item that is just at every limit, charged with the losses of one that is over them.
+
+    An ellipsis can be shorter than the text that it replaces, and it takes only one item to cause a report.
+    """
+    piece: list[Any] = []
+    for shape in layout.shapes:
+        largest = _Largest(layout.fields, shape.limits, character, meter)
+        text = orjson.dumps(largest.item() | counts)
+        piece += text, len(text.decode()), shape.render(replace(largest, over=1).item())[2]
+    return piece
+
+
+def _full_part(layout: Layout, piece: Piece, pinned: list[int]) -> Part:
     if not layout.is_list:
         return Part(layout, layout.join([piece], [1]))
     count = layout.cap.max_items or 0
-    total = count if layout.structural or layout.keeps_every_item else _MANY * layout.cap.in_steps_of + count
-    view = layout.join([piece] * count, [*(0 for _ in layout.pins), total])
+    # A total at which a list that is cut in steps is at its longest.
+    total = _MANY * layout.cap.in_steps_of + count - sum(pinned)
+    if layout.structural or layout.keeps_every_item:
+        total = count
+    view = layout.join([piece] * max(count, sum(pinned)), [*pinned, total])
     if layout.firm_tiers:  # The protected items, which are left out here, add these reports.
         for at, level in enumerate(view.levels):
             level.lost[0] = piece[3 * at + 2]
@@ -92,34 +121,46 @@ def _all_that_can_be_withheld(spec: Spec) -> list[str]:
     return names
 
 
-def _largest_item(fields: Mapping[Path, Declared], under: Path, character: str) -> dict[str, Any]:
-    return {
-        path[-1]: _largest_field(fields, path, character)
-        for path, known in fields.items()
-        if path[:-1] == under and not known.limit.hidden
-    }
+@dataclass(frozen=True)
+class _Largest:
+    """Makes the largest item within `limits`, or with `over`, one that passes each limit that it can."""
 
+    fields: Mapping[Path, Declared]
+    limits: Mapping[Path, Limit]
+    character: str
+    meter: Meter
+    over: int = 0
 
-def _largest_field(fields: Mapping[Path, Declared], path: Path, character: str) -> Any:
-    known = fields[path]
-    value = _largest_item(fields, path, character) or max(
-        (option for kind in known.types for option in _options(kind, known, character)),
-        key=lambda option: len(orjson.dumps(option)),
-        default={},
-    )
-    if known.container is dict:
-        key = character * (known.max_key_length or 0)
-        return {f"{key}{number}": value for number in range(known.max_entries or 0)}
-    if known.container is list:
-        over_cap = known.limit.max_items and known.limit.max_items + known.limit.in_steps_of
-        return [value] * min(count for count in (over_cap, known.max_entries) if count is not None)
-    return value
+    def item(self, under: Path = ()) -> dict[str, Any]:
+        return {
+            path[-1]: self._field(path)
+            for path, limit in self.limits.items()
+            if path[:-1] == under and not limit.hidden and (self.over or not limit.dropped)
+        }
 
+    def _field(self, path: Path) -> Any:
+        known, limit = self.fields[path], self.limits[path]
+        options = [option for kind in known.types for option in self._options(kind, path)]
+        value = max(options, key=lambda option: self.meter.count(orjson.dumps(option)))
+        if self.over and str in known.types:
+            value = self._options(str, path)[0]
+        if known.container is dict:
+            key = self.character * (known.max_key_length or 0)
+            return {f"{key}{number}": value for number in range(known.max_entries or 0)}
+        if known.container is list:
+            return [value] * self._most(limit.max_items, known.max_entries)
+        return value
 
-def _options(kind: Any, known: Declared, character: str) -> list[Any]:
-    if kind is str:
-        # Clipped, it ends in an ellipsis, which saves less than the report of the clip costs.
-        return [character * (known.limit.max_chars + 1 if known.limit.max_chars else known.max_length or 0)]
-    if kind in _LARGEST:
-        return [_LARGEST[kind]]
-    return list(kind) if isinstance(kind, type) and issubclass(kind, Enum) else list(get_args(kind))
+    def _options(self, kind: Any, path: Path) -> list[Any]:
+        if kind is str:
+            max_chars = self.limits[path].max_chars
+            text = self.character * self._most(max_chars, self.fields[path].max_length)
+            return [text, text[1:] + ELLIPSIS] if max_chars else [text]
+        if kind in _LARGEST:
+            return [_LARGEST[kind]]
+        if isinstance(kind, type):
+            return list(kind) if issubclass(kind, Enum) else [self.item(path)]
+        return list(get_args(kind))
+
+    def _most(self, shown: int | None, accepted: int | None) -> int:
+        return min(count for count in (shown and shown + self.over, accepted) if count is not None)

@@ -54,6 +54,8 @@ def _show(spec: "Spec", plain: "WorstCase", worst: "WorstCase") -> None:
     sizes = {name: (size, worst.sections[name]) for name, size in plain.sections.items()}
     whole = {"Whole packet": (plain.packet, worst.packet), "Floor": (plain.floor, worst.floor)}
     console.print(table(f"Size in {worst.unit}", sizes | whole))
+    if any(spec.layouts[section.name].pins for section in spec.sections):
+        console.print("Pinned items can pass a section's cap, until a step that names them drops them.")
     if worst.items_to_pass:
         console.print("Protected items are never left out, and come on top of these sizes.")
         counts = {name: (count, worst.items_to_pass[name]) for name, count in plain.items_to_pass.items()}
