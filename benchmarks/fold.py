@@ -55,8 +55,8 @@ def fold_on_kafka(deployment: Deployment, events: int) -> WorkerRun:
 
 def _folded(data: Path) -> int:
     total = 0
-    for path in data.glob("*/rows/*/*/*.sqlite"):
-        with closing(apsw.Connection(str(path), apsw.SQLITE_OPEN_READONLY)) as db:
+    for path in data.glob("*/*/generations/*/worker-*/*.sqlite"):
+        with closing(apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE)) as db:
             try:
                 total += db.execute("SELECT offset FROM folded").get
             except apsw.Error:

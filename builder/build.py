@@ -14,13 +14,19 @@ from daypack.projections.reading import Reading
 from daypack.projections.spec import Spec
 
 
-def build(spec: Spec, stored: Mapping[str, bytes], options: Options, tokenizers: Iterable[str] = ()) -> Packet:
+def build(
+    spec: Spec,
+    stored: Mapping[str, bytes],
+    options: Options,
+    tokenizers: Iterable[str] = (),
+    now: datetime | None = None,
+) -> Packet:
     """Returns a packet that fits, or raises `FloorError`. Wrong options raise `BadRequest`.
 
-    `tokenizers` are allowed beside the spec's own.
+    `tokenizers` are allowed beside the spec's own. `now` is the clock, unless the options set one.
     """
-    budget = budget_of(spec, options)
-    return pack(draft(spec, stored, options, meter_of(spec, options, tokenizers)), spec.rungs, budget, options.reserve)
+    budget, meter = budget_of(spec, options), meter_of(spec, options, tokenizers)
+    return pack(draft(spec, stored, options, meter, now), spec.rungs, budget, options.reserve)
 
 
 def budget_of(spec: Spec, options: Options) -> int:
@@ -33,25 +39,32 @@ def budget_of(spec: Spec, options: Options) -> int:
     return options.budget
 
 
+def tokenizer_of(spec: Spec, options: Options) -> str | None:
+    if (options.unit or spec.unit) != "tokens":
+        return None
+    return spec.tokenizers[0].partition("=")[0] if options.tokenizer is None else options.tokenizer
+
+
 def meter_of(spec: Spec, options: Options, tokenizers: Iterable[str] = ()) -> Meter:
     """The first use of a tokenizer loads it, which blocks."""
     unit = options.unit or spec.unit
-    if unit != "tokens":
+    if (name := tokenizer_of(spec, options)) is None:
         if options.tokenizer is not None:
             raise BadRequest(f"tokenizer: applies only with unit=tokens, and this budget is in {unit}")
         return METERS[unit]
     # An entry is a name, or `name=file`.
     allowed = {entry.partition("=")[0]: entry.split("=", 1)[-1] for entry in (*spec.tokenizers, *tokenizers)}
-    name = next(iter(allowed)) if options.tokenizer is None else options.tokenizer
     _require_known("tokenizer", [name], allowed, "the operator has not allowed")
     return token_meter(allowed[name])
 
 
-def draft(spec: Spec, stored: Mapping[str, bytes], options: Options, meter: Meter) -> Draft:
+def draft(
+    spec: Spec, stored: Mapping[str, bytes], options: Options, meter: Meter, now: datetime | None = None
+) -> Draft:
     """Returns the packet before any step of the ladder."""
     _require_known("name", [options.name], spec.packets, "the spec has no packet")
     _require_known("inputs", options.inputs, spec.inputs, "does not apply to")
-    reading = Reading(spec, stored, options.inputs, options.now or datetime.now(UTC))
+    reading = Reading(spec, stored, options.inputs, options.now or now or datetime.now(UTC))
     parts, withheld = select(reading, spec.packets[options.name])
     if options.limit:
         layouts = [spec.layouts[section.name] for section in spec.sections]

@@ -10,11 +10,11 @@ from urllib.parse import parse_qs
 
 import orjson
 
-from daypack.builder.backend import Backend
-from daypack.builder.build import build
+from daypack.builder.issuing import issue
 from daypack.builder.options import Options, checked_user, options_from
 from daypack.builder.problems import Refusal, Response, problem_response
 from daypack.builder.published import Published
+from daypack.projections.backend import Backend, Snapshot
 from daypack.projections.entry import Gate
 from daypack.projections.errors import BadRequest, DaypackError, Unavailable
 from daypack.projections.event_files import json_records
@@ -69,14 +69,21 @@ class Routes:
 
     async def _packet(self, user: str, options: Options) -> Response:
         key = checked_user(user)
-        if waiting := self._backend.visible(options.after, self._wait_s):
-            await asyncio.wrap_future(waiting)
-        arguments = self._spec, self._backend.views(key), options, self._tokenizers
+        found = self._backend.read(key, options.after, self._wait_s)
+        snapshot = found if isinstance(found, Snapshot) else await asyncio.wrap_future(found)
+        arguments = self._spec, self._backend.log_id, key, snapshot, options, self._tokenizers
         if (options.unit or self._spec.unit) == "tokens":  # Loading a tokenizer, or counting whole, is slow.
-            packet = await asyncio.to_thread(build, *arguments)
+            packet = await asyncio.to_thread(issue, *arguments)
         else:
-            packet = build(*arguments)
-        return 200, [_JSON, ("cache-control", "no-store"), ("daypack-size", str(packet.size))], packet.body
+            packet = issue(*arguments)
+        headers = [
+            _JSON,
+            ("cache-control", "no-store"),
+            ("daypack-size", str(packet.size)),
+            ("daypack-receipt", packet.receipt),
+            ("daypack-staleness", f"{packet.stale_s:.3f}"),
+        ]
+        return 200, headers, packet.body
 
     async def _publish(self, body: bytes) -> Response:
         gate = Gate(self._spec)
@@ -84,8 +91,8 @@ class Routes:
         entries = list(admitted) if len(body) < _INLINE_BYTES else await asyncio.to_thread(list, admitted)
         if not entries and not body.strip():
             raise BadRequest("The body is empty. Send one event, an array of events or JSON Lines.")
-        position = await asyncio.wrap_future(self._backend.append(entries))
-        return 202, [_JSON], orjson.dumps(Published(gate.accepted, position, dict(gate.unhandled)).to_json())
+        appended = await asyncio.wrap_future(self._backend.append(entries))
+        return 202, [_JSON], orjson.dumps(Published.of(gate, appended).to_json())
 
 
 def _method(scope: Any, *allowed: str) -> str:

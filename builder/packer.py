@@ -66,10 +66,15 @@ def pack(draft: Draft, rungs: Sequence[Rung], budget: int, reserve: int = 0) -> 
     room = budget - reserve
     overflowing = [part.layout.name for part in draft.parts if part.layout.firm_tiers and part.lacks_protected_items]
     floor, sizes = math.inf, draft.sizes
-    for _ in draft.states(rungs):
+    fired: list[Step] = []
+    before = None
+    for step in draft.states(rungs):
         size = draft.size()
+        if step and size != before and (not fired or fired[-1] is not step):
+            fired.append(step)
+        before = size
         if size <= room and not overflowing:
-            return Packet(draft.body(), size, draft.meter.unit)
+            return Packet(draft.body(), size, draft.meter.unit, room - size, fired)
         # A cut has to be reported, which can cost more than it saves, so the last state need not be the least.
         if size < floor:
             floor, sizes = size, draft.sizes.copy()

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from daypack.projections.backend import Appended
+from daypack.projections.entry import Gate
+
 
 @dataclass(frozen=True)
 class Published:
@@ -11,7 +14,12 @@ class Published:
     """Pass it as `after` to read a packet that has these events."""
     unhandled: dict[str, int]
     """The number of events of each type that the spec ignores. They are in the log, for later specs."""
+    erased: int = 0
+    """The number of events that were turned away, because they belong to a history that has been erased."""
+
+    @classmethod
+    def of(cls, gate: Gate, appended: Appended) -> "Published":
+        return cls(gate.accepted - appended.erased, appended.position, dict(gate.unhandled), appended.erased)
 
     def to_json(self) -> dict[str, Any]:
-        reply = {"accepted": self.accepted, "position": self.position}
-        return reply | {"unhandled": self.unhandled} if self.unhandled else reply
+        return {name: value for name, value in vars(self).items() if value or name == "accepted"}

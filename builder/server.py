@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import signal
 import socket
 
 from granian.constants import Interfaces
@@ -10,6 +9,8 @@ from granian.server.embed.asyncio import Server
 
 from daypack.builder.http import Routes
 from daypack.projections.errors import BadRequest
+
+_DRAIN_S = 12
 
 logger = logging.getLogger("daypack")
 
@@ -25,9 +26,12 @@ def free_address(host: str, port: int) -> str:
 
 
 async def serve(routes: Routes, address: str, port: int) -> None:
-    """Serves until SIGTERM or SIGINT."""
+    """Serves until it is cancelled, and then finishes the requests that it has."""
     server = Server(routes, address=address, port=port, interface=Interfaces.RSGI, websockets=False, log_enabled=False)
-    for stop_signal in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(stop_signal, server.stop)
     logger.info("Serving on http://%s:%d", address, port)
-    await server.serve()
+    serving = asyncio.create_task(server.serve())
+    try:
+        await asyncio.shield(serving)
+    finally:
+        server.stop()  # type: ignore[no-untyped-call]
+        await asyncio.wait([serving], timeout=_DRAIN_S)

@@ -1,17 +1,18 @@
 """Daypack inside a Python process."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any, Self, Unpack
 
-from daypack.builder.build import build
+from daypack.builder.issuing import issue
 from daypack.builder.options import PacketOptions, checked_user, options_from
 from daypack.builder.packet import Packet
 from daypack.builder.published import Published
 from daypack.importing import Placed, from_file, from_values
 from daypack.loading import load_spec
+from daypack.projections.backend import Progress, Snapshot
 from daypack.projections.entry import Gate
 from daypack.projections.events import Entry
 from daypack.projections.handlers import as_tuple
@@ -19,29 +20,18 @@ from daypack.projections.spec import Spec
 from daypack.projections.spool import Spool
 from daypack.settings import Settings
 
-Progress = Callable[[int, int], None]
-"""Is told how many events have been handed to the log, and of how many."""
-
 _PROGRESS_EVERY = 1000
 
 
 class Daypack:
     """Publishes events and builds packets: embedded, or on Kafka if `kafka` is given. Threads may share it."""
 
-    def __init__(
-        self,
-        spec: Spec | str | Path,
-        *,
-        data: str | PathLike[str] = Settings.data,
-        kafka: str | None = None,
-        namespace: str = Settings.namespace,
-        partitions: int = Settings.partitions,
-        wait_s: float = Settings.wait_s,
-        tokenizers: str | Iterable[str] = (),
-    ) -> None:
+    def __init__(self, spec: Spec | str | Path, *, tokenizers: str | Iterable[str] = (), **settings: Any) -> None:
+        """Takes the CLI's settings by their names, such as `data`, `kafka` and `namespace`."""
         self.spec = spec if isinstance(spec, Spec) else load_spec(spec)
-        self.settings = Settings(Path(data), kafka, namespace, partitions, wait_s, as_tuple(tokenizers))
+        self.settings = Settings(tokenizers=as_tuple(tokenizers), **settings)
         self.backend = self.settings.open(self.spec)
+        self.operations = self.settings.operations(self.spec, lambda: self.backend)
 
     def publish(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Published:
         """Returns once the events are durable. If any is bad, raises `BadEvents` and stores none.
@@ -69,7 +59,7 @@ class Daypack:
         with closing(Spool()) as checked:
             checked.extend(gate.admit(events))
             entries = _reporting(checked, gate.accepted, progress) if progress else checked
-            return Published(gate.accepted, self.backend.append(entries).result(), dict(gate.unhandled))
+            return Published.of(gate, self.backend.append(entries).result())
 
     def packet(self, user: str, **options: Unpack[PacketOptions]) -> Packet:
         """Returns a packet that fits `budget - reserve`, or raises `FloorError`.
@@ -77,9 +67,9 @@ class Daypack:
         Blocks while the views are behind, and raises `Unavailable` after `wait_s`.
         """
         key, checked = checked_user(user), options_from(options)
-        if waiting := self.backend.visible(checked.after, self.settings.wait_s):
-            waiting.result()
-        return build(self.spec, self.backend.views(key), checked, self.settings.tokenizers)
+        found = self.backend.read(key, checked.after, self.settings.wait_s)
+        snapshot = found if isinstance(found, Snapshot) else found.result()
+        return issue(self.spec, self.backend.log_id, key, snapshot, checked, self.settings.tokenizers)
 
     def close(self) -> None:
         self.backend.close()

@@ -1,16 +1,20 @@
 """Opens Daypack's SQLite files, all in the same way."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import apsw
+import apsw.sqlite_extra
 
 from daypack.projections.errors import StoreError
 
 FORMAT = 1
 _BUSY_TIMEOUT_MS = 60_000
+_CHECKSUM_BYTES = 8
 
 
 def private_folder(path: Path) -> Path:
@@ -24,37 +28,62 @@ def private_folder(path: Path) -> Path:
     return path
 
 
-def connect(path: Path, schema: str, *, durable: bool = False) -> apsw.Connection:
-    """Opens or creates a file. A `durable` one is synced at each commit. Any other can only fall behind."""
-    private_folder(path.parent)
+@cache
+def _load_checksums() -> bool:
+    """SQLite itself notices only damage to a file's structure. This extension checks every page that is read."""
+    with suppress(apsw.sqlite_extra.NotAvailable):
+        apsw.sqlite_extra.load(apsw.Connection(":memory:"), "cksumvfs")
+        return True
+    return False
+
+
+def connect(path: Path, schema: str | None = None, *, is_log: bool = False) -> apsw.Connection:
+    """Opens a file, or creates it if there is a `schema`.
+
+    The log is synced at each commit, and stays a file that any SQLite tool can back up. Any other file
+    can be rebuilt: a crash may set it back, and it has checksums.
+    """
+    checksums = not is_log and _load_checksums()
+    if schema and not path.exists():
+        with suppress(FileExistsError):
+            os.close(os.open(private_folder(path.parent) / path.name, os.O_CREAT | os.O_EXCL, 0o600))
+    db = apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE)
     try:
-        db = apsw.Connection(str(path))
         db.set_busy_timeout(_BUSY_TIMEOUT_MS)
-        if db.pragma("user_version") == 0:
-            _create(db, path, schema)
-        version = db.pragma("user_version")
-    except apsw.Error as error:
-        raise StoreError(f"Cannot open {path}: {error}.") from error
-    if version != FORMAT:
-        raise StoreError(f"{path} has format {version}, and this Daypack reads format {FORMAT}. Upgrade Daypack.")
-    db.pragma("synchronous", "FULL" if durable else "NORMAL")
-    db.pragma("fullfsync", durable)
-    db.pragma("cache_size", -8192)
-    db.pragma("journal_size_limit", 64 << 20)
+        if schema and db.pragma("user_version") == 0:
+            _create(db, path, schema, checksums)
+        if (version := db.pragma("user_version")) > FORMAT:
+            raise StoreError(f"{path} has format {version}, and this Daypack reads format {FORMAT}. Upgrade Daypack.")
+        db.pragma("synchronous", "FULL" if is_log else "NORMAL")
+        db.pragma("fullfsync", is_log)
+        db.pragma("secure_delete", is_log)
+        db.pragma("cache_size", -8192)
+        db.pragma("journal_size_limit", 64 << 20)
+    except BaseException:
+        db.close()
+        raise
     return db
 
 
-def _create(db: apsw.Connection, path: Path, schema: str) -> None:
+def _create(db: apsw.Connection, path: Path, schema: str, checksums: bool) -> None:
     from filelock import FileLock
 
     # SQLite does not wait for its busy timeout when two processes turn on WAL at once.
-    with FileLock(path.parent / "create.lock"):
+    with FileLock(path.parent / "create.lock", mode=0o600):
         if db.pragma("user_version") == 0:
+            if checksums:
+                db.reserve_bytes("main", _CHECKSUM_BYTES)
             db.pragma("page_size", 8192)
             db.pragma("journal_mode", "WAL")
             with writing(db):
                 db.execute(schema).fetchall()
                 db.pragma("user_version", FORMAT)
+
+
+def is_damage(error: BaseException) -> bool:
+    """Whether a file is corrupt, as opposed to busy or on a full disk."""
+    failed_checksum = getattr(error, "extendedresult", None) == apsw.SQLITE_IOERR_DATA
+    return failed_checksum or isinstance(error, apsw.CorruptError | apsw.NotADBError)
 
 
 @contextmanager
@@ -72,6 +101,23 @@ def writing(db: apsw.Connection) -> Iterator[None]:
 
 def select(db: apsw.Connection, sql: str, *bindings: Any) -> list[Any]:
     return db.execute(sql, bindings).fetchall()
+
+
+def empty_write_ahead_file(db: apsw.Connection) -> None:
+    """Waits for readers, so that no old version of a page is left beside the file."""
+    while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0]:
+        pass
+
+
+def is_open_elsewhere(path: Path) -> bool:
+    db = apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE)
+    try:
+        db.execute("PRAGMA locking_mode = EXCLUSIVE; BEGIN IMMEDIATE; ROLLBACK").fetchall()
+    except apsw.Error as error:
+        return isinstance(error, apsw.BusyError)
+    finally:
+        db.close()
+    return False
 
 
 def delete_file(path: Path) -> None:

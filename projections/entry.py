@@ -24,6 +24,7 @@ DEFAULT_SOURCE = "daypack"
 _MAX_AHEAD = timedelta(days=1)
 _MAX_CHARS = {"id": 256, "source": 1024, "type": 256, "subject": MAX_USER_CHARS}
 _KNOWN = {*_MAX_CHARS, "specversion", "time", "data", "data_base64"}
+_REVISION = re.compile(r"0|[1-9][0-9]{0,17}")
 _EXTENSION_NAME = re.compile(r"[a-z0-9]+")
 
 
@@ -142,6 +143,8 @@ def _check_attributes(event: dict[str, Any]) -> Iterator[Problem]:
             yield Problem(name, f"must not hold a NUL character, got {quoted(value)}")
     if event["specversion"] != "1.0":
         yield Problem("specversion", f"must be '1.0', got {quoted(event['specversion'])}")
+    if not _REVISION.fullmatch(str(event.get("daypackrevision", 0))):
+        yield Problem("daypackrevision", f"must be up to 18 digits, got {quoted(event['daypackrevision'])}")
     for name in sorted(event.keys() - _KNOWN):
         value = event[name]
         if not _EXTENSION_NAME.fullmatch(name):

@@ -17,6 +17,9 @@ class Envelope(msgspec.Struct, gc=False):
     subject: str
     time: Annotated[datetime, msgspec.Meta(tz=True)]
     data: msgspec.Raw = msgspec.Raw(b"{}")
+    daypackrevision: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] = 0
+    """Decides between events of the same time, before their ids do. An import sets it, as decimal text, to
+    when it ran. So a row that a later export corrects is replaced."""
 
 
 class Refused(msgspec.Struct):
@@ -33,7 +36,7 @@ Entry = tuple[bytes, bytes]
 LogRecord = tuple[int, bytes, bytes]
 """An entry as it is read back: its offset, its user's key and its event."""
 
-decode_envelope = msgspec.json.Decoder(Envelope).decode
+decode_envelope = msgspec.json.Decoder(Envelope, strict=False).decode
 
 
 def user_key(user: str) -> bytes:

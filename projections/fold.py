@@ -2,38 +2,30 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from operator import itemgetter
 from zlib import crc32
 
 import msgspec
 
 from daypack.projections.dead_letters import dead_letter
+from daypack.projections.erasure import identity_of
 from daypack.projections.events import USER_KEY_BYTES, LogRecord, decode_envelope, user_key
 from daypack.projections.ordering import instant
+from daypack.projections.orders import Orders
+from daypack.projections.output import Output
 from daypack.projections.row_store import RowStore, SectionRows, Seen
 from daypack.projections.row_writer import RowWriter
 from daypack.projections.rows import Write
 from daypack.projections.spec import Spec
 from daypack.projections.user_rows import Touched
-from daypack.projections.view_store import ChangedView
 from daypack.projections.views import encode_view
 
 _CHUNK_EVENTS = 1000
 _CHUNK_VIEW_BYTES = 1 << 20
 
 
-@dataclass
-class Output:
-    """A bounded part of what a batch changed."""
-
-    views: list[ChangedView] = field(default_factory=list)
-    dead: list[tuple[bytes, str, bytes]] = field(default_factory=list)
-    """Each letter's user, its origin and its JSON."""
-
-
 class Fold:
-    def __init__(self, spec: Spec, store: RowStore, origin: str) -> None:
+    def __init__(self, spec: Spec, store: RowStore, origin: str, counts: Counter[str] | None = None) -> None:
         """`origin` names the log and partition, for dead letters."""
         self._spec = spec
         self._store = store
@@ -44,7 +36,8 @@ class Fold:
             event_type: [(bytes([number]), handler.read, handler.writes) for number, handler in handlers]
             for event_type, handlers in spec.handlers.items()
         }
-        self.counts: Counter[str] = Counter()
+        self.counts = Counter[str]() if counts is None else counts
+        self._orders = Orders(spec, store)
 
     def fold(self, records: Sequence[LogRecord], end_offset: int, *, views: bool = True) -> Iterator[Output]:
         """Folds the log's next `records`, all those before `end_offset`, inside the caller's transaction.
@@ -52,7 +45,10 @@ class Fold:
         Users are taken in the order of their keys, so the disk is visited once from end to end and each
         user's views are built once. The batch is complete only when the last output has been taken.
         """
-        by_user = sorted(records, key=itemgetter(1))
+        first, last = Output(), Output()
+        by_user = sorted(self._orders.sift(records, first, last.resolved), key=itemgetter(1))
+        self.counts.update(late_events=len(first.late))
+        yield first
         touched: Touched = {}
         for start in range(0, len(by_user), _CHUNK_EVENTS):
             end = start + _CHUNK_EVENTS
@@ -64,7 +60,9 @@ class Fold:
             self._writer.roll_up(touched)
             yield from self._views(touched if views else (), output)
             touched = carried
+        self._store.resolve(last.resolved)
         self._store.advance(end_offset)
+        yield last
 
     def _writes(self, records: Sequence[LogRecord], output: Output) -> dict[bytes, list[Write]]:
         """Returns the writes of the events that are good and new, by row."""
@@ -80,8 +78,8 @@ class Fold:
                     if user_key(event.subject) != user:
                         raise ValueError("its key is not its user's. Other clients must write to the inbox.")
                     checked_user, checked_subject = user, event.subject
-                identity = f"{event.id}\0{event.source}\0".encode()
-                stamp = instant(event.time) + identity
+                identity = identity_of(event)
+                stamp = instant(event.time) + event.daypackrevision.to_bytes(8) + identity
                 for section, read, writes in handlers.get(event.type, ()):
                     for write in writes(read(event), stamp):
                         found.append((offset, user + section + write.key, write))

@@ -12,9 +12,11 @@ from typing import Any
 
 import apsw
 
+from daypack.projections import erasure
 from daypack.projections.database import select
+from daypack.projections.events import USER_KEY_BYTES
 
-SCHEMA = """
+SCHEMA = f"""{erasure.SCHEMA}
 -- Every row that was ever written, deleted ones too, and where it is in `live` and `timeline`.
 CREATE TABLE rows(key BLOB PRIMARY KEY, state BLOB, tier BLOB, place BLOB, moment BLOB) WITHOUT ROWID;
 -- The rendered rows, by tier and then in sort order.
@@ -26,11 +28,21 @@ CREATE TABLE zones(user BLOB PRIMARY KEY, zone TEXT) WITHOUT ROWID;
 -- The first event with each id and source.
 CREATE TABLE seen(key BLOB PRIMARY KEY, offset INTEGER, digest INTEGER) WITHOUT ROWID;
 CREATE TABLE dead(user BLOB, origin TEXT, letter BLOB, UNIQUE(user, origin));
-CREATE TABLE folded(offset INTEGER);
-INSERT INTO folded VALUES(0);
+-- `littered` is set while bytes of an erased user may still lie in free parts of the file.
+CREATE TABLE folded(offset INTEGER, littered INTEGER);
+INSERT INTO folded VALUES(0, 0);
 """
 
 _AFTER_ALL = b"\xff" * 32
+_TABLES_BY_USER = {
+    "rows": "key",
+    "live": "place",
+    "counts": "tier",
+    "timeline": "moment",
+    "zones": "user",
+    "seen": "key",
+    "dead": "user",
+}
 
 Seen = tuple[bytes, int, int]
 """An event's key, its offset and the digest of its content."""
@@ -93,8 +105,23 @@ class RowStore:
     def bury(self, letters: Iterable[tuple[bytes, str, bytes]]) -> None:
         self.db.executemany("REPLACE INTO dead VALUES(?, ?, ?)", letters)
 
-    def dead_letters(self) -> list[bytes]:
-        return [letter for (letter,) in select(self.db, "SELECT letter FROM dead ORDER BY rowid")]
+    def resolve(self, letters: Iterable[tuple[bytes, str]]) -> None:
+        self.db.executemany("DELETE FROM dead WHERE user = ? AND origin = ?", letters)
+
+    def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
+        return iter(self.db.execute("SELECT user, letter FROM dead ORDER BY rowid"))
+
+    def dead_origins(self, user: bytes) -> list[str]:
+        return [origin for (origin,) in select(self.db, "SELECT origin FROM dead WHERE user = ?", user)]
+
+    def identities(self, user: bytes) -> list[bytes]:
+        found = select(self.db, "SELECT key FROM seen WHERE key > ? AND key < ?", user, user + _AFTER_ALL)
+        return [key[USER_KEY_BYTES:] for (key,) in found]
+
+    def forget(self, user: bytes) -> None:
+        for table, key in _TABLES_BY_USER.items():
+            self.db.execute(f"DELETE FROM {table} WHERE {key} >= ? AND {key} < ?", (user, user + _AFTER_ALL))
+        self.db.execute("UPDATE folded SET littered = 1")
 
 
 class SectionRows:

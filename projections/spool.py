@@ -30,5 +30,9 @@ class Spool:
         while length := self._file.read(4):
             yield from _decode(self._file.read(int.from_bytes(length)))
 
+    def clear(self) -> None:
+        self._file.seek(0)
+        self._file.truncate()
+
     def close(self) -> None:
         self._file.close()

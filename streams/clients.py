@@ -10,11 +10,13 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 
-DEADLINE_S = 15.0
+from daypack.streams.security import KafkaSecurity
+
+DEADLINE_S = 10.0
 """For any one exchange with the broker."""
 FAILURES = (KafkaError, OSError, TimeoutError)
 
-_STOP_S = 2.0
+_STOP_S = 1.0
 _BATCH_BYTES = 512 << 10
 _TRANSACTION_TIMEOUT_MS = 600_000  # The next owner ends a stranded transaction long before this.
 
@@ -22,9 +24,11 @@ _TRANSACTION_TIMEOUT_MS = 600_000  # The next owner ends a stranded transaction 
 @dataclass(frozen=True)
 class Broker:
     servers: str
+    security: KafkaSecurity
 
     def _common(self) -> dict[str, Any]:
-        return {"bootstrap_servers": self.servers.split(","), "request_timeout_ms": int(DEADLINE_S * 1000)}
+        servers = {"bootstrap_servers": self.servers.split(","), "request_timeout_ms": int(DEADLINE_S * 1000)}
+        return servers | self.security.client_options()
 
     def admin(self) -> AbstractAsyncContextManager[Any]:
         client = AIOKafkaAdminClient(**self._common())
@@ -42,16 +46,20 @@ class Broker:
         )
         return _running(client, client.stop)
 
-    def reader(self) -> AbstractAsyncContextManager[Any]:
-        """A consumer of committed records, outside any group."""
+    def reader(self, *, group: str | None = None, fetch_bytes: int = 4 << 20) -> AbstractAsyncContextManager[Any]:
+        """A consumer of committed records."""
         client = AIOKafkaConsumer(
             **self._common(),
+            group_id=group,
+            session_timeout_ms=6000,
+            heartbeat_interval_ms=1000,
+            rebalance_timeout_ms=6000,
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             isolation_level="read_committed",
             fetch_max_wait_ms=100,
             fetch_max_bytes=16 << 20,
-            max_partition_fetch_bytes=4 << 20,
+            max_partition_fetch_bytes=fetch_bytes,
         )
         return _running(client, client.stop)
 
@@ -74,11 +82,16 @@ async def _running(client: Any, stop: Any) -> AsyncIterator[Any]:
 class Sender:
     """Sends records to one topic in whole batches, which is many times faster than one by one."""
 
-    def __init__(self, producer: Any, topic: str) -> None:
+    def __init__(self, producer: Any, topic: str, ends: dict[int, int] | None = None) -> None:
+        """`ends` is where the partitions are known to reach, and is kept up to date.
+
+        A record that lands before that has gone to a topic that was made anew, and does not count as sent.
+        """
+        self._ends = {} if ends is None else ends
         self._producer = producer
         self._topic = topic
         self._open: dict[int, Any] = {}
-        self._sent: list[tuple[int, int, Any]] = []
+        self._sent: list[tuple[int, int, int, Any]] = []
 
     async def send(self, records: Iterable[tuple[int, bytes, bytes | None]]) -> None:
         """Takes (partition, key, value). Blocks while the broker is behind."""
@@ -93,19 +106,25 @@ class Sender:
 
     async def _submit(self, partition: int) -> None:
         batch = self._open.pop(partition)
-        count = batch.record_count()
+        count, least = batch.record_count(), self._ends.get(partition, 0)
         async with asyncio.timeout(DEADLINE_S):
             delivery = await self._producer.send_batch(batch, self._topic, partition=partition)
         delivery.add_done_callback(lambda done: done.cancelled() or done.exception())  # `flush` reports it.
-        self._sent.append((partition, count, delivery))
+        self._sent.append((partition, least, count, delivery))
 
     async def flush(self) -> dict[int, int]:
         """Returns, once every record is acknowledged, the offset after the last one in each partition."""
         for partition in list(self._open):
             await self._submit(partition)
         sent, self._sent = self._sent, []
+        ends = {}
         async with asyncio.timeout(DEADLINE_S):
-            return {partition: (await delivery).offset + count for partition, count, delivery in sent}
+            for partition, least, count, delivery in sent:
+                if (offset := (await delivery).offset) < least:
+                    raise ConnectionError(f"topic '{self._topic}' has been made anew, or has lost records")
+                ends[partition] = offset + count
+                self._ends[partition] = max(self._ends.get(partition, 0), offset + count)
+        return ends
 
 
 def describe(error: BaseException) -> str:

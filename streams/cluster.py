@@ -1,157 +1,184 @@
 """The Kafka back end of a builder or a publisher. Its clients run on a thread of their own."""
 
 import asyncio
-import logging
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from concurrent.futures import Future
-from functools import partial
-from pathlib import Path
+from collections.abc import Coroutine, Iterable, Mapping
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import apsw
 
-from daypack.projections.database import connect
-from daypack.projections.errors import Unavailable
+from daypack.projections.backend import Appended, Snapshot
+from daypack.projections.erasure import LateFilter
+from daypack.projections.errors import DaypackError, Unavailable
 from daypack.projections.events import Entry
 from daypack.projections.spec import Spec
-from daypack.projections.view_store import ViewStore
-from daypack.streams.clients import DEADLINE_S, FAILURES, Broker, describe
+from daypack.streams.clients import FAILURES, describe
 from daypack.streams.kafka_log import KafkaLog
+from daypack.streams.kafka_settings import KafkaSettings
+from daypack.streams.names import generation_of
+from daypack.streams.namespace import Namespace
 from daypack.streams.positions import offsets_in, position
-from daypack.streams.tail import Tail, log_ends_of
-from daypack.streams.topics import Topics, open_topics
+from daypack.streams.scanning import log_ends_of
+from daypack.streams.serving import Serving
+from daypack.streams.supervision import cancel, keep_trying, until_one_ends
 
 R = TypeVar("R")
 
-logger = logging.getLogger("daypack")
+_PATIENT_START_S = 5.0
 
 
 class Cluster:
-    def __init__(self, spec: Spec, folder: Path, broker: Broker, namespace: str, partitions: int) -> None:
-        """Connects, or raises `Unavailable`. The views are not tailed until something is read."""
-        self._broker = broker
-        self._folder = folder
-        self._open = partial(open_topics, broker, namespace, spec, partitions)
+    def __init__(self, spec: Spec, settings: KafkaSettings, *, patient: bool = False) -> None:
+        """Connects, or raises `Unavailable`. A `patient` one soon returns either way, and keeps trying.
+
+        The views are not tailed until something is read.
+        """
+        self.spec = spec
+        self.settings = settings
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="daypack-kafka", daemon=True)
         self._thread.start()
-        self._tasks: list[asyncio.Task[None]] = []
-        self._tail: Tail | None = None
-        self._store: ViewStore | None = None
-        self._reading = threading.Lock()
+        self._connected: Future[None] = Future()
+        self._wanted = asyncio.Event()
+        self._is_wanted = False
+        self._tasks: set[Any] = set()
+        self._failure = self.submit(self._run(patient))
         try:
-            self.topics: Topics = self._submit(self._connect(), "Cannot use Kafka").result()
+            wait([self._connected, self._failure], _PATIENT_START_S if patient else None, "FIRST_COMPLETED")
+            if self._failure.done():
+                self._failure.result()
         except BaseException:
             self.close()
             raise
-        self.generation = self.topics.generation
 
-    def _submit(self, work: Coroutine[Any, Any, R], failure: str) -> Future[R]:
+    def submit(self, work: Coroutine[Any, Any, R], failure: str = "Cannot use Kafka") -> Future[R]:
+        """Runs `work` on the clients' thread. A failure of the broker or the disk becomes `Unavailable`."""
+
         async def guarded() -> R:
+            self._tasks.add(task := asyncio.current_task())
             try:
                 return await work
-            except FAILURES as error:
-                raise Unavailable(f"{failure} at {self._broker.servers}: {describe(error)}.") from error
+            except (*FAILURES, apsw.Error) as error:
+                raise Unavailable(f"{failure} at {self.settings.broker.servers}: {describe(error)}.") from error
+            finally:
+                self._tasks.discard(task)
 
         return asyncio.run_coroutine_threadsafe(guarded(), self._loop)
 
-    async def _connect(self) -> Topics:
-        topics = await self._open(views=False)
-        self._log = KafkaLog(self._broker, topics)
-        self._tasks.append(asyncio.create_task(self._log.run()))
-        return topics
+    async def _run(self, patient: bool) -> None:
+        def connect() -> Coroutine[Any, Any, Namespace]:
+            return Namespace.open(self.settings)
 
-    def append(self, entries: Iterable[Entry]) -> Future[str]:
-        async def send() -> str:
-            return position(self.topics.log_id, await self._log.append(entries))
+        self._namespace = namespace = await (keep_trying("connection to Kafka", connect) if patient else connect())
+        try:
+            self.base = generation_of(self.spec, namespace.topics.log_id)
+            self._log = KafkaLog(namespace.topics, namespace.log_ends)
+            self._serving = Serving(namespace.topics, namespace.control, self.base, namespace.log_ends)
+            self._connected.set_result(None)
+            await until_one_ends(namespace.run(), self._log.run(), self._serve_when_wanted())
+        finally:
+            namespace.control.close()
 
-        return self._submit(send(), "The events were not acknowledged by Kafka")
+    async def _serve_when_wanted(self) -> None:
+        await self._wanted.wait()
+        await self._serving.run()
 
-    def _started_tail(self) -> Tail:
-        with self._reading:
-            if self._tail is None:
-                path = self._folder / "views" / f"{self.generation}.sqlite"
-                self._tail = tail = Tail(self._broker, self.topics, path)
-                self._store = ViewStore(connect(path, ""))
-                self._loop.call_soon_threadsafe(self._keep_running, tail.run)
-            return self._tail
+    def _check(self) -> None:
+        if self._failure.done():
+            self._failure.result()
+        if not self._connected.done():
+            raise Unavailable(f"Kafka at {self.settings.broker.servers} has not answered yet.")
 
-    def _keep_running(self, run: Callable[[], Awaitable[None]]) -> None:
-        async def forever() -> None:
-            while True:
-                try:
-                    await self._open(views=True)
-                    await run()
-                except (*FAILURES, apsw.Error) as error:
-                    logger.warning("Cannot follow the views: %s. Trying again.", describe(error))
-                    await asyncio.sleep(1)
+    @property
+    def namespace(self) -> Namespace:
+        self._check()
+        return self._namespace
 
-        self._tailing = asyncio.create_task(forever())
-        self._tasks.append(self._tailing)
+    def _served(self) -> Serving:
+        if not self._is_wanted:
+            self._is_wanted = True
+            self._loop.call_soon_threadsafe(self._wanted.set)
+        self._check()
+        return self._serving
 
-    def visible(self, after: str | None, timeout_s: float) -> Future[None] | None:
-        tail = self._tail or self._started_tail()
-        wanted = {} if after is None else offsets_in(after, self.topics.log_id, self.topics.partitions)
+    @property
+    def log_id(self) -> str:
+        return self.namespace.topics.log_id
 
-        def reached() -> bool:
-            return tail.ready and all(tail.checkpoints[at].log_offset >= end for at, end in wanted.items())
+    @property
+    def generation(self) -> str:
+        self._check()
+        return self._serving.tail.generation
 
-        async def moved_far_enough() -> None:
-            async with tail.moved:
-                await tail.moved.wait_for(reached)
+    def append(self, entries: Iterable[Entry]) -> Future[Appended]:
+        namespace = self.namespace
 
-        async def wait() -> None:
-            waiting = asyncio.create_task(moved_far_enough())
-            await asyncio.wait([waiting, self._tailing], timeout=timeout_s, return_when="FIRST_COMPLETED")
-            waiting.cancel()
-            if self._tailing.done():
-                self._tailing.result()
-            if not reached():
-                raise Unavailable(
-                    f"The views have not {'reached the position' if tail.ready else 'caught up with the log'} "
-                    f"after {timeout_s:g} s. Is a worker running with this spec (generation {self.generation})?"
-                )
+        async def send() -> Appended:
+            admitted = LateFilter(namespace.control.registry.erased, entries)
+            return Appended(position(namespace.topics.log_id, await self._log.append(admitted)), admitted.dropped)
 
-        return None if reached() else self._submit(wait(), "Cannot read the views from Kafka")
+        return self.submit(send(), "The events were not acknowledged by Kafka")
 
-    def views(self, user: bytes) -> dict[str, bytes]:
-        assert self._store, "visible() comes first"
-        with self._reading:
-            return self._store.views(user)
+    def _offsets(self, after: str | None) -> Mapping[int, int]:
+        topics = self._namespace.topics
+        return {} if after is None else offsets_in(after, topics.log_id, topics.partitions)
 
-    def _log_ends(self) -> dict[int, int]:
-        async def ask() -> dict[int, int]:
-            async with self._broker.reader() as reader, asyncio.timeout(DEADLINE_S):
-                return await log_ends_of(reader, self.topics)
+    def read(self, user: bytes, after: str | None, timeout_s: float) -> Snapshot | Future[Snapshot]:
+        serving, wanted = self._served(), self._offsets(after)
 
-        return self._submit(ask(), "Cannot use Kafka").result()
+        def snapshot() -> Snapshot | None:
+            stale_s, tail = serving.stale_s(), serving.tail
+            found = tail.read(user) if tail.has(wanted) else None
+            return Snapshot(*found, stale_s) if found else None
+
+        return snapshot() or self.submit(serving.wait_for(snapshot, timeout_s))
+
+    def visible(self, after: str | None, timeout_s: float) -> Future[Any] | None:
+        serving, wanted = self._served(), self._offsets(after)
+        if serving.tail.has(wanted):
+            return None
+        return self.submit(serving.wait_for(lambda: serving.tail.has(wanted), timeout_s))
 
     def end(self) -> str:
-        return position(self.topics.log_id, self._log_ends())
+        namespace = self.namespace
+
+        async def ask() -> str:
+            async with namespace.broker.reader() as reader:
+                return position(namespace.topics.log_id, await log_ends_of(reader, namespace.topics))
+
+        return self.submit(ask()).result()
 
     def lag(self) -> int:
-        checkpoints = self._started_tail().checkpoints
-        return sum(max(end - checkpoints[at].log_offset, 0) for at, end in self._log_ends().items())
+        with suppress(DaypackError):
+            return self._served().lag()
+        return 0
+
+    def stale_s(self) -> float:
+        with suppress(DaypackError):
+            return self._served().stale_s()
+        return float("inf")
 
     def ready(self) -> bool:
-        return (self._tail or self._started_tail()).ready
+        with suppress(DaypackError):
+            return self._served().tail.ready
+        return False
+
+    def counts(self) -> Mapping[str, int]:
+        return {}
+
+    def failure(self) -> Future[None]:
+        return self._failure
 
     def close(self) -> None:
         async def stop() -> None:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
-            left = asyncio.all_tasks() - {asyncio.current_task()}
-            for task in left:
-                task.cancel()
-            if left:
-                await asyncio.wait(left, timeout=1)
+            await cancel(self._tasks)
+            await cancel(asyncio.all_tasks() - {asyncio.current_task()})
+            await self._loop.shutdown_default_executor()
 
-        asyncio.run_coroutine_threadsafe(stop(), self._loop).result()
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
-        if self._tail and self._store:
-            self._store.db.close()
-            self._tail.store.db.close()
+        if self._thread.is_alive():
+            asyncio.run_coroutine_threadsafe(stop(), self._loop).result()
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()

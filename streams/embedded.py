@@ -1,29 +1,33 @@
 """The embedded back end. Any number of processes may share its folder."""
 
 import logging
+import os
 import threading
 import time
-from collections import deque
+from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain
+from contextlib import closing, suppress
 from pathlib import Path
 
 import apsw
 
-from daypack.projections import row_store, view_store
-from daypack.projections.database import connect, delete_file, writing
-from daypack.projections.errors import Unavailable
+from daypack.projections.backend import Appended, Snapshot
+from daypack.projections.database import delete_file, is_damage, writing
+from daypack.projections.errors import StoreError, Unavailable
 from daypack.projections.events import Entry
-from daypack.projections.fold import Fold
-from daypack.projections.row_store import RowStore
+from daypack.projections.scratch import Scratch
 from daypack.projections.spec import Spec
-from daypack.projections.view_store import ViewStore
-from daypack.streams.names import generation_of
+from daypack.streams.embedded_views import EmbeddedViews, path_of
+from daypack.streams.embedded_writer import EmbeddedWriter
+from daypack.streams.names import generation_of, successor_of
 from daypack.streams.positions import offsets_in, position
+from daypack.streams.registry import Succession
 from daypack.streams.sqlite_log import SqliteLog
 
-BATCH_BYTES = 16 << 20
+_SHORT_BACKLOG = 5000
+"""A read waits for this many events. Behind more, its user's own events are folded apart, for it alone."""
+_SHORT_HISTORY_BYTES = 8 << 20
 
 logger = logging.getLogger("daypack")
 
@@ -32,104 +36,180 @@ class Embedded:
     """Appends on one thread and folds on another, so a long fold never delays an acknowledgement."""
 
     def __init__(self, spec: Spec, folder: Path) -> None:
-        self._log, self._append_log, self._fold_log = (SqliteLog(folder / "log.sqlite") for _ in range(3))
-        self.generation = generation_of(spec, self._log.id)
-        path = folder / "generations" / f"{self.generation}.sqlite"
-        self._rows = self._open_rows(path)
-        self._views = ViewStore(connect(path, ""))
-        self._fold = Fold(spec, self._rows, "log/0")
-        self._folded = max(self._rows.offset, 1)
-        self._reading = threading.Lock()
-        self._waiting: deque[tuple[Iterable[Entry], Future[str]]] = deque()
-        self._appender = ThreadPoolExecutor(1, "daypack-append")
+        self.spec = spec
+        self.folder = folder
+        self.log_path = folder / "log.sqlite"
+        self._log, self._fold_log = SqliteLog(self.log_path), SqliteLog(self.log_path)
+        self._log_file = self.log_path.stat()
+        self.log_id = self._log.id
+        self.base = generation_of(spec, self.log_id)
+        self._writer = EmbeddedWriter(SqliteLog(self.log_path), self._check_log_file, self._fold_soon)
         self._folder = ThreadPoolExecutor(1, "daypack-fold")
-        self._closed = False
+        self._apart = ThreadPoolExecutor(2, "daypack-apart")
+        self._reading = threading.Lock()
+        self._counts: Counter[str] = Counter()
+        self._failure: Future[None] = Future()
+        self._closed = self._fold_queued = False
         self._end_at_start = self._log.end()
+        self._views = self._open_views()
 
-    def _open_rows(self, path: Path) -> RowStore:
-        rows = RowStore(connect(path, row_store.SCHEMA + view_store.SCHEMA))
-        if rows.offset <= self._log.end():
-            return rows
-        logger.warning("The views are ahead of the log, as after restoring a backup. Rebuilding them.")
-        rows.db.close()
-        delete_file(path)
-        return self._open_rows(path)
+    @property
+    def generation(self) -> str:
+        return self._views.generation
 
-    def append(self, entries: Iterable[Entry]) -> Future[str]:
-        done: Future[str] = Future()
-        done.set_running_or_notify_cancel()
-        self._waiting.append((entries, done))
-        self._appender.submit(self._append_waiting)
-        return done
-
-    def _append_waiting(self) -> None:
-        """All requests that are waiting share one commit, and so one sync."""
-        requests = [self._waiting.popleft() for _ in range(len(self._waiting))]
-        if not requests:
-            return
+    def _open_views(self, abandon: str | None = None) -> EmbeddedViews:
+        """Opens the current generation. One that is damaged, or ahead of the log, gives way to a new one."""
+        registry = self._fold_log.registry
+        if abandon:
+            logger.warning("The views of %s are damaged, or ahead of the log. Rebuilding them.", abandon)
+            with writing(registry.db):
+                if registry.succession(self.base).current == abandon:
+                    registry.note(Succession(self.base, successor_of(self.base)))
+            delete_file(path_of(self.folder, abandon))
+        current = registry.succession(self.base).current
         try:
-            end = self._append_log.append(chain.from_iterable(entries for entries, _ in requests))
-        except Exception as error:
-            for _, done in requests:
-                done.set_exception(Unavailable(f"The log could not be written, so nothing was stored: {error}."))
-        else:
-            for _, done in requests:
-                done.set_result(position(self._log.id, {0: end}))
-            if not self._closed:
-                self._folder.submit(self._catch_up, end)
+            views = EmbeddedViews(self.spec, self.folder, current, self._counts)
+        except (apsw.Error, OSError) as error:
+            if abandon or not is_damage(error):
+                raise Unavailable(f"Cannot open the views {path_of(self.folder, current)}: {error}.") from error
+            return self._open_views(abandon=current)
+        if views.offset <= self._fold_log.end():
+            return views
+        views.close()
+        return self._open_views(abandon=current)
+
+    def _check_log_file(self) -> None:
+        """SQLite would go on writing to a file that has been deleted."""
+        with suppress(OSError):
+            if os.path.samestat(self.log_path.stat(), self._log_file):
+                return
+        error = StoreError(f"The log {self.log_path} has been deleted or replaced. Start Daypack again.")
+        if not self._failure.done():
+            self._failure.set_exception(error)
+        raise error
+
+    def append(self, entries: Iterable[Entry]) -> Future[Appended]:
+        return self._writer.append(entries)
+
+    def read(self, user: bytes, after: str | None, timeout_s: float) -> Snapshot | Future[Snapshot]:
+        """Every read sees all of its user's events, so `after` only has to be checked."""
+        self._check_log_file()
+        with self._reading:
+            end, last, current = self._log.heads(user, self.base)
+            self._check_position(after, end)
+            if snapshot := self._snapshot(user, last, current):
+                return snapshot
+        deadline = time.monotonic() + timeout_s
+        if end - self._views.offset <= _SHORT_BACKLOG and current == self.generation:
+            return self._folder.submit(self._read_folded, user, last, deadline)
+        self._fold_soon()
+        return self._apart.submit(self._read_apart, user, last, deadline)
+
+    def _check_position(self, after: str | None, end: int) -> None:
+        if after is not None and offsets_in(after, self.log_id, 1).get(0, 0) > end:
+            raise Unavailable(f"The log does not reach the position {after}.")
+
+    def _snapshot(self, user: bytes, last: int, generation: str) -> Snapshot | None:
+        with suppress(apsw.Error):  # The folding thread deals with it.
+            if generation == self._views.generation:
+                views, offset = self._views.store.read(user, 0)
+                return Snapshot(views, offset) if last < max(offset, 1) else None
+        return None
+
+    def _read_folded(self, user: bytes, last: int, deadline: float) -> Snapshot:
+        while True:
+            self._catch_up(last + 1, deadline)
+            try:
+                with self._reading:
+                    return Snapshot(*self._views.store.read(user, 0))
+            except apsw.Error as error:
+                self._recover(error)
+
+    def _read_apart(self, user: bytes, last: int, deadline: float) -> Snapshot:
+        with closing(Scratch(self.spec)) as scratch:
+            with self._reading:
+                records, reached = self._log.read(0, last + 1, _SHORT_HISTORY_BYTES, user)
+            if reached > last:
+                scratch.fold(records)
+                return Snapshot(scratch.views(user), reached)
+        while time.monotonic() < deadline and not self._closed:
+            with self._reading:
+                if snapshot := self._snapshot(user, last, self._log.heads(user, self.base)[2]):
+                    return snapshot
+            time.sleep(0.02)
+        raise Unavailable(f"The views are still {self.lag():,} events behind the log.")
 
     def visible(self, after: str | None, timeout_s: float) -> Future[None] | None:
-        """Every read sees all that is in the log, so `after` only has to be checked."""
         with self._reading:
-            end = self._log.end()
-        if after is not None and offsets_in(after, self._log.id, 1).get(0, 0) > end:
-            raise Unavailable(f"The log does not reach the position {after}.")
-        if self._folded >= end:
+            end, _, current = self._log.heads(b"", self.base)
+        self._check_position(after, end)
+        if self._views.offset >= end and current == self.generation:
             return None
         return self._folder.submit(self._catch_up, end, time.monotonic() + timeout_s)
 
-    def _catch_up(self, end: int, deadline: float = float("inf")) -> None:
-        while self._folded < end and not self._closed:
-            if time.monotonic() > deadline:
-                self._folder.submit(self._catch_up, end)
-                raise Unavailable(f"The views are still {end - self._folded:,} events behind the log.")
+    def _fold_soon(self) -> None:
+        def fold() -> None:
+            self._fold_queued = False
+            with suppress(Unavailable):  # The next read reports it.
+                self._catch_up(self._fold_log.end(), deadline=0)
+
+        if not self._closed and not self._fold_queued:
+            self._fold_queued = True
+            with suppress(RuntimeError):  # The interpreter is shutting down.
+                self._folder.submit(fold)
+
+    def _catch_up(self, end: int, deadline: float) -> None:
+        """Past the deadline, the rest is folded a batch at a time, so that readers get their turn."""
+        if self._fold_log.registry.succession(self.base).current != self.generation:
+            self._switch()
+        while self._views.offset < end and not self._closed:
             try:
-                self._folded = self._fold_batch()
+                self._views.fold_batch(self._fold_log)
             except apsw.Error as error:
-                raise Unavailable(f"The views could not be brought up to date: {error}.") from error
+                self._recover(error)
+            if self._views.offset < end and time.monotonic() > deadline:
+                self._fold_soon()
+                raise Unavailable(f"The views are still {end - self._views.offset:,} events behind the log.")
 
-    def _fold_batch(self) -> int:
-        with writing(self._rows.db):  # Under this lock, no other process folds.
-            end = self._fold_log.end()
-            if records := self._fold_log.read(self._rows.offset, BATCH_BYTES):
-                end = records[-1][0] + 1
-            views = ViewStore(self._rows.db)
-            for output in self._fold.fold(records, end):
-                views.put(output.views)
-                for _, origin, _ in output.dead:
-                    logger.warning("The record at %s is a dead letter.", origin)
-        return end
+    def _recover(self, error: apsw.Error) -> None:
+        if not is_damage(error) or self._fold_log.db.execute("PRAGMA quick_check(1)").get != "ok":
+            raise Unavailable(f"The views could not be brought up to date: {error}.") from error
+        self._switch(abandon=self.generation)
 
-    def views(self, user: bytes) -> dict[str, bytes]:
+    def _switch(self, abandon: str | None = None) -> None:
+        views = self._open_views(abandon)
         with self._reading:
-            return self._views.views(user)
+            views, self._views = self._views, views
+        views.close()
 
     def end(self) -> str:
         with self._reading:
-            return position(self._log.id, {0: self._log.end()})
+            return position(self.log_id, {0: self._log.end()})
 
     def lag(self) -> int:
-        with self._reading:
-            return max(self._log.end() - self._folded, 0)
+        with self._reading, suppress(apsw.Error):
+            return max(self._log.end() - max(self._views.store.checkpoint(0).log_offset, 1), 0)
+        return self._end_at_start
+
+    def stale_s(self) -> float:
+        return 0.0
 
     def ready(self) -> bool:
-        if self._folded < self._end_at_start:
-            self._folder.submit(self._catch_up, self._end_at_start)
-        return self._folded >= self._end_at_start
+        if self._views.offset < self._end_at_start:
+            self._fold_soon()
+        return self._views.offset >= self._end_at_start and not self._failure.done()
+
+    def counts(self) -> Counter[str]:
+        return self._counts
+
+    def failure(self) -> Future[None]:
+        return self._failure
 
     def close(self) -> None:
         self._closed = True
-        self._appender.shutdown()
+        self._writer.close()
+        self._apart.shutdown()
         self._folder.shutdown()
-        for store in (self._views, self._rows, self._log, self._fold_log, self._append_log):
-            store.db.close()
+        self._views.close()
+        self._fold_log.db.close()
+        self._log.db.close()

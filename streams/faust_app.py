@@ -15,17 +15,25 @@ import faust
 import mode
 from faust.transport.drivers import aiokafka as driver
 
-from daypack.streams.clients import Broker
 from daypack.streams.feed import Feed, Fetch
-
-SESSION_TIMEOUT_S = 6.0
-"""How long the group waits for a silent worker. It is the least that a broker allows by default."""
+from daypack.streams.kafka_settings import KafkaSettings
+from daypack.streams.security import KafkaSecurity
+from daypack.streams.supervision import cancel
 
 _FETCH_BYTES = 2 << 20
-_STOP_S = 5.0
+_STOP_S = 3.0
 
 Owner = Callable[[int, Feed], Coroutine[Any, Any, None]]
 """Works on one partition until it is cancelled."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Member:
+    settings: KafkaSettings
+    group: str
+    instance: str | None
+    """With this id, a member that comes back within the session's time-out gets its partitions back."""
+    folder: Path
 
 
 class _FeedingThread(driver.AIOKafkaConsumerThread):
@@ -57,7 +65,7 @@ class _FeedingThread(driver.AIOKafkaConsumerThread):
 
     def _as_one(self, records: list[Any]) -> Any:
         last = records[-1]
-        plain = [(record.offset, record.key, record.value, record.timestamp) for record in records]
+        plain = [(record.offset, record.key, record.value, record.timestamp, record.headers) for record in records]
         # No offset is ever committed, so the only jumps that the feed did not ask for go to the topic's start.
         fetch = Fetch(last.partition, min(self._starts.get(last.partition, 0), plain[0][0]), plain)
         self._starts[last.partition] = last.offset + 1
@@ -92,17 +100,17 @@ class _Raw(faust.Schema[Any, Any]):
         return message.value
 
 
-async def consume(broker: Broker, topic: str, group: str, name: str, folder: Path, owner: Owner) -> None:
-    """Stays in `group` until it is cancelled, or raises when the app or one of the owners fails.
+async def consume(member: Member, topic: str, owner: Owner) -> None:
+    """Stays in the group until it is cancelled, or raises when the app or one of the owners fails.
 
     After a failure the group must be joined afresh, or a former owner could fence the rightful one.
     """
-    app = _new_app(broker, group, folder)
+    app = _new_app(member)
     app.feed = feed = Feed()
     owners: dict[int, asyncio.Task[None]] = {}
     failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
-    @app.agent(app.topic(topic, schema=_Raw(), acks=False), name=name)
+    @app.agent(app.topic(topic, schema=_Raw(), acks=False), name="collect")
     async def collect(stream: Any) -> None:
         async for fetch in stream:
             feed.collect(fetch)
@@ -112,13 +120,13 @@ async def consume(broker: Broker, topic: str, group: str, name: str, folder: Pat
             failed.set_exception(error)
 
     async def release(*_: Any, **__: Any) -> None:
-        while owners:
-            partition, task = owners.popitem()
+        for partition, task in owners.items():
             task.cancel()
-            ending.add(task)
             feed.close(partition)
-        await asyncio.gather(*ending, return_exceptions=True)
-        ending.clear()
+        if owners:
+            await asyncio.wait(owners.values(), timeout=_STOP_S)
+        await cancel(task for task in owners.values() if not task.done())
+        owners.clear()
 
     async def take_over(_: Any, /, *assigned: Any, **__: Any) -> None:
         await release()
@@ -131,7 +139,6 @@ async def consume(broker: Broker, topic: str, group: str, name: str, folder: Pat
         await app._crashed.wait()
         raise app.crash_reason or ConnectionError("the Faust app stopped")
 
-    ending: set[asyncio.Task[None]] = set()
     app.on_partitions_revoked.connect(release)
     app.on_partitions_assigned.connect(take_over)
     running = asyncio.create_task(run())
@@ -145,11 +152,28 @@ async def consume(broker: Broker, topic: str, group: str, name: str, folder: Pat
         await asyncio.wait([asyncio.create_task(app.stop())], timeout=_STOP_S)
 
 
-def _new_app(broker: Broker, group: str, folder: Path) -> _App:
+def _credentials(security: KafkaSecurity) -> Any:
+    if security.username is None:
+        return security.context and faust.SSLCredentials(security.context)
+    # The context has to be inside the credentials. Beside them, Faust would send the password in the clear.
+    return faust.SASLCredentials(
+        username=security.username,
+        password=security.password,
+        ssl_context=security.context,
+        mechanism=security.mechanism,
+    )
+
+
+def _new_app(member: Member) -> _App:
+    broker, session_timeout_s = member.settings.broker, member.settings.session_timeout_s
     return _App(
-        group,
+        member.group,
+        broker_credentials=_credentials(broker.security),
+        consumer_group_instance_id=member.instance,
+        broker_request_timeout=session_timeout_s + 20,
+        broker_rebalance_timeout=session_timeout_s + 10,
         broker=[f"kafka://{server}" for server in broker.servers.split(",")],
-        broker_session_timeout=SESSION_TIMEOUT_S,
+        broker_session_timeout=session_timeout_s,
         broker_heartbeat_interval=0.5,
         broker_max_poll_records=50_000,
         consumer_max_fetch_size=_FETCH_BYTES,
@@ -162,5 +186,5 @@ def _new_app(broker: Broker, group: str, folder: Path) -> _App:
         topic_disable_leader=True,
         table_standby_replicas=0,
         web_enabled=False,
-        datadir=folder,
+        datadir=member.folder,
     )

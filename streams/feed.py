@@ -5,6 +5,7 @@ it started, and one that does not join on to the last is thrown away and fetched
 """
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,8 +15,8 @@ MAX_BATCH_BYTES = 25 << 20
 
 _RECORD_OVERHEAD_BYTES = 230
 
-Record = tuple[int, bytes | None, bytes | None, int]
-"""An offset, a key, a value, and a timestamp in milliseconds."""
+Record = tuple[int, bytes | None, bytes | None, int, Sequence[tuple[str, bytes | None]]]
+"""An offset, a key, a value, a timestamp in milliseconds, and headers."""
 
 
 class Fetch(NamedTuple):
@@ -70,6 +71,9 @@ class Feed:
 
     async def wait(self, partition: int) -> None:
         await self._lanes[partition].filled.wait()
+
+    def waiting(self, partition: int) -> int:
+        return len(self._lanes[partition].records)
 
     def take(self, partition: int) -> list[Record]:
         """Returns all that is waiting."""

@@ -5,75 +5,113 @@ checkpoint is the inbox's own start: records are deleted once they are in the lo
 """
 
 import asyncio
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
+from daypack.projections.binary_mode import structured
 from daypack.projections.entry import complete
+from daypack.projections.erasure import LateFilter
 from daypack.projections.errors import BadEvents
 from daypack.projections.events import Entry, Refused, user_key
 from daypack.projections.ordering import EPOCH, MICROSECOND
-from daypack.streams.clients import DEADLINE_S, Broker
+from daypack.streams.clients import DEADLINE_S
 from daypack.streams.feed import Feed, Record
+from daypack.streams.janitor import Janitor
 from daypack.streams.kafka_log import append
-from daypack.streams.topics import Topics
+from daypack.streams.namespace import Namespace
+from daypack.streams.supervision import keep_trying, until_one_ends
+from daypack.streams.topics import TICK_KEY
 
 _DELETE_EVERY_S = 1.0
-_MAX_REFUSED_BYTES = 800_000
+_MAX_REFUSED_BYTES = 450_000
 _MAX_TIMESTAMP_MS = 2**47
 
 
 class Intake:
-    def __init__(self, broker: Broker, topics: Topics) -> None:
-        self._broker = broker
-        self._topics = topics
+    def __init__(self, namespace: Namespace) -> None:
+        self._namespace = namespace
+        self._janitor = Janitor(namespace)
         self._passed: dict[TopicPartition, RecordsToDelete] = {}
 
     async def own(self, partition: int, feed: Feed) -> None:
-        inbox = TopicPartition(self._topics.inbox, partition)
-        feed.open(partition, 0)
-        await feed.wait(partition)
-        async with self._broker.producer() as producer:
+        chores = [keep_trying("janitor", self._janitor.run)] if partition == 0 else []
+        await until_one_ends(self._move(TopicPartition(self._namespace.topics.inbox, partition), feed), *chores)
+
+    async def _move(self, inbox: TopicPartition, feed: Feed) -> None:
+        feed.open(inbox.partition, 0)
+        await feed.wait(inbox.partition)
+        async with self._namespace.broker.producer() as producer:
             while True:
-                records = feed.take(partition)
-                await append(producer, self._topics, (entry_of(inbox, record) for record in records))
+                records = feed.take(inbox.partition)
+                entries = ((record[3], _entry_in(inbox, record)) for record in records if record[1] != TICK_KEY)
+                await forward(producer, self._namespace, entries)
                 self._passed[inbox] = RecordsToDelete(records[-1][0] + 1)
                 del records
-                await feed.wait(partition)
+                await feed.wait(inbox.partition)
 
     async def delete_passed(self) -> None:
-        async with self._broker.admin() as admin:
+        async with self._namespace.broker.admin() as admin:
             while True:
                 await asyncio.sleep(_DELETE_EVERY_S)
-                if self._passed:
-                    passed, self._passed = self._passed, {}
+                if passed := self._passed.copy():
                     async with asyncio.timeout(DEADLINE_S):
                         await admin.delete_records(passed)
+                    self._passed = {
+                        inbox: upto for inbox, upto in self._passed.items() if upto is not passed.get(inbox)
+                    }
 
 
-def entry_of(inbox: TopicPartition, record: Record) -> Entry:
+async def forward(producer: Any, namespace: Namespace, entries: Iterable[tuple[int, Entry]]) -> None:
+    """Appends entries, each given after the millisecond at which it was sent, unless an erasure covers it."""
+    erased = namespace.control.registry.erased
+
+    def sent_since_any_erasure() -> Iterator[Entry]:
+        anyone = not erased.is_empty()
+        for sent_ms, entry in entries:
+            if not anyone or (sent_ms + 1) * 1000 > (erased.time_us(entry[0]) or 0):
+                yield entry
+
+    await append(producer, namespace.topics, LateFilter(erased, sent_since_any_erasure()), namespace.log_ends)
+
+
+def _entry_in(inbox: TopicPartition, record: Record) -> Entry:
+    offset, _, value, timestamp_ms, headers = record
+    named = {name.lower(): text.decode(errors="replace") for name, text in headers if text is not None}
+    attributes = {name.removeprefix("ce_"): text for name, text in named.items() if name.startswith("ce_")}
+    try:
+        event = structured(attributes, named.get("content-type"), value or b"") if attributes else value or b""
+    except BadEvents as error:
+        return refused(inbox, offset, str(error), value or b"", attributes.get("subject"))
+    return entry_of(inbox, offset, timestamp_ms, event)
+
+
+def entry_of(origin: TopicPartition, offset: int, timestamp_ms: int, event: bytes, number: int = 0) -> Entry:
     """A record that is not an event is logged as refused, and the fold makes a dead letter of it."""
-    offset, _, value, timestamp_ms = record
-    # The timestamp keeps ids apart if the inbox is made anew, and its offsets start again.
-    record_id = f"{inbox.topic}-{inbox.partition}-{offset:019}-{timestamp_ms}"
+    # The timestamp keeps ids apart if the topic is made anew, and its offsets start again.
+    record_id = f"{origin.topic[:200]}-{origin.partition}-{offset:019}-{number:04}-{timestamp_ms}"
     sent = EPOCH + min(max(timestamp_ms or 0, 0), _MAX_TIMESTAMP_MS) * 1000 * MICROSECOND
     try:
-        return complete(value or b"", (record_id, sent))
+        return complete(event, (record_id, sent))
     except BadEvents as error:
-        return _refused(f"{inbox.topic}/{inbox.partition}/{offset}", str(error), value or b"")
+        return refused(origin, offset, str(error), event)
 
 
 class _Addressed(msgspec.Struct):
-    subject: str = ""
+    subject: str | int = ""
 
 
-def _refused(origin: str, cause: str, value: bytes) -> Entry:
+def refused(origin: TopicPartition, offset: int, cause: str, value: bytes, user: str | None = None) -> Entry:
+    """It is filed under its user where it names one, so that erasing the user removes it too."""
     try:
-        user = msgspec.json.decode(value, type=_Addressed).subject
+        user = user or str(msgspec.json.decode(value, type=_Addressed).subject)
     except (ValueError, RecursionError):
         user = ""
-    refused = Refused(origin, cause[:2000], value[:_MAX_REFUSED_BYTES].decode(errors="backslashreplace"))
-    while len(encoded := msgspec.json.encode(refused)) > _MAX_REFUSED_BYTES:
-        refused.record = refused.record[: len(refused.record) * 3 // 4]
+    text = value[:_MAX_REFUSED_BYTES].decode(errors="backslashreplace")
+    record = Refused(f"{origin.topic}/{origin.partition}/{offset}", cause[:2000], text)
+    while len(encoded := msgspec.json.encode(record)) > _MAX_REFUSED_BYTES:
+        record.record = record.record[: len(record.record) * 3 // 4]
     return user_key(user), encoded

@@ -24,3 +24,12 @@ def new_id() -> str:
 def generation_of(spec: Spec, log_id: str) -> str:
     """Views are only ever opened under this name, so those of another spec or log cannot be served."""
     return f"{spec.name}-{sha256(f'{spec.fingerprint} {log_id}'.encode()).hexdigest()[:12]}"
+
+
+def base_of(generation: str) -> str:
+    return generation.partition(".")[0]
+
+
+def successor_of(generation: str) -> str:
+    """Names another generation of the same spec. A name is never used twice, so no stale copy can pass for it."""
+    return f"{base_of(generation)}.{secrets.token_hex(3)}"

@@ -2,110 +2,153 @@
 
 import asyncio
 import logging
+import time
 from bisect import bisect_left
-from contextlib import closing
+from collections import Counter
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import apsw
 from aiokafka import TopicPartition
 
 from daypack.projections import row_store
-from daypack.projections.database import connect, delete_file
+from daypack.projections.database import connect, delete_file, is_damage
 from daypack.projections.events import USER_KEY_BYTES, LogRecord
 from daypack.projections.fold import Fold
 from daypack.projections.row_store import RowStore
 from daypack.projections.spec import Spec
-from daypack.streams.clients import DEADLINE_S, Broker
+from daypack.streams.clients import Sender
 from daypack.streams.feed import Feed, Record
-from daypack.streams.topics import IDENTITY_KEY, Topics
-from daypack.streams.transaction import Transaction
+from daypack.streams.scanning import ends_of
+from daypack.streams.topics import HOUSEKEEPING_KEY, Topics
+from daypack.streams.transaction import Transactions
 from daypack.streams.view_records import Mark, last_mark
+
+_SMALL_BATCH_RECORDS = 2000
 
 logger = logging.getLogger("daypack")
 
 
+@dataclass
+class Tally:
+    """What a worker has done, for its metrics."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    reached: dict[tuple[str, int], int] = field(default_factory=dict)
+    """For each generation and partition that it owns, the offset that its rows are at."""
+    freshness_s: float = 0.0
+    """How long the oldest event of the last batch had been in the log when the batch was committed."""
+
+
 class Projector:
-    def __init__(self, spec: Spec, broker: Broker, topics: Topics, folder: Path) -> None:
+    def __init__(self, spec: Spec, topics: Topics, generation: str, folder: Path, tally: Tally) -> None:
         self._spec = spec
-        self._broker = broker
         self._topics = topics
+        self._generation = generation
         self._folder = folder
-        # One batch is folded at a time, while the others grow and earlier ones commit.
+        self._tally = tally
+        # One large batch is folded at a time, while the others grow and earlier ones commit.
         self._turn = asyncio.Lock()
 
     async def own(self, partition: int, feed: Feed) -> None:
         """Safe to cancel or kill at any point: the checkpoint in Kafka says what has counted."""
-        topics = self._topics
-        async with self._broker.producer(f"{topics.group}.{partition}") as producer:
-            mark, log_end = await self._read_marks(partition)
-            rows = self._open_rows(partition, mark.log_offset)
-            logger.info("Took over partition %d at offset %d.", partition, mark.log_offset)
+        path = self._folder / f"{partition}.sqlite"
+        try:
+            await self._own(partition, feed, path)
+        except apsw.Error as error:
+            if is_damage(error):
+                logger.warning("Partition %d: the local rows are damaged. Rebuilding them.", partition)
+                delete_file(path)
+            raise
+        finally:
+            self._tally.reached.pop((self._generation, partition), None)
+
+    async def _own(self, partition: int, feed: Feed, path: Path) -> None:
+        topics, generation = self._topics, self._generation
+        async with topics.settings.broker.producer(topics.transactional_id(generation, partition)) as producer:
+            mark, views_end, log_end = await self._read_marks(partition)
+            transactions = Transactions(producer, topics, generation, partition, mark, views_end)
+            rows = self._open_rows(path, mark.log_offset)
             with closing(rows.db):
-                fold = Fold(self._spec, rows, f"{topics.log}/{partition}")
+                logger.info(
+                    "Took over partition %d at offset %d, with rows up to %d.", partition, mark.log_offset, rows.offset
+                )
+                fold = Fold(self._spec, rows, f"{topics.log}/{partition}", self._tally.counts)
                 feed.open(partition, rows.offset)
                 if not mark.built and mark.log_offset >= log_end:
-                    mark = Mark(mark.log_offset, built=True)
-                    transaction = Transaction(producer, topics, partition)
-                    await transaction.begin()
-                    await transaction.commit(mark)
+                    mark.time_s = time.time()
+                    await transactions.begin()
+                    await transactions.commit(mark.log_offset, built=True)
                 while True:
+                    self._tally.reached[generation, partition] = rows.offset
                     await feed.wait(partition)
-                    rows.db.execute("BEGIN IMMEDIATE")
-                    mark = await self._batch(producer, partition, feed, fold, mark, log_end)
-                    await _commit_aside(rows.db)  # After Kafka has, so the rows are never ahead.
+                    await _aside(rows.db, "BEGIN IMMEDIATE")
+                    await self._batch(partition, feed, fold, transactions, log_end)
+                    await _aside(rows.db, "COMMIT")  # After Kafka has, so the rows are never ahead.
 
-    async def _read_marks(self, partition: int) -> tuple[Mark, int]:
-        log = TopicPartition(self._topics.log, partition)
-        async with self._broker.reader() as reader:
-            async with asyncio.timeout(DEADLINE_S):
-                log_end = (await reader.end_offsets([log]))[log]
-            return await last_mark(reader, TopicPartition(self._topics.views, partition)) or Mark(), log_end
+    async def _read_marks(self, partition: int) -> tuple[Mark, int, int]:
+        """Call it after fencing the former owner."""
+        async with self._topics.settings.broker.reader() as reader:
+            log_ends = await ends_of(reader, [TopicPartition(self._topics.log, partition)])
+            views = TopicPartition(self._topics.views(self._generation), partition)
+            return *await last_mark(reader, views), log_ends[partition]
 
-    def _open_rows(self, partition: int, checkpoint: int) -> RowStore:
-        path = self._folder / f"{partition}.sqlite"
+    def _open_rows(self, path: Path, checkpoint: int) -> RowStore:
         rows = RowStore(connect(path, row_store.SCHEMA))
         if rows.offset > checkpoint:
-            logger.warning("Partition %d: the local rows are ahead of the checkpoint. Rebuilding them.", partition)
+            logger.warning("The local rows in %s are ahead of the checkpoint. Rebuilding them.", path)
             rows.db.close()
             delete_file(path)
             rows = RowStore(connect(path, row_store.SCHEMA))
         return rows
 
-    async def _batch(self, producer: Any, partition: int, feed: Feed, fold: Fold, mark: Mark, log_end: int) -> Mark:
-        transaction = Transaction(producer, self._topics, partition)
-        async with self._turn:
+    async def _batch(self, partition: int, feed: Feed, fold: Fold, transactions: Transactions, log_end: int) -> None:
+        checkpoint, late = transactions.mark.log_offset, set[int]()
+        async with self._turn if feed.waiting(partition) > _SMALL_BATCH_RECORDS else nullcontext():
             taken = feed.take(partition)
             end, records = taken[-1][0] + 1, _log_records(taken)
-            del taken
             # Below the checkpoint the views are in Kafka already, and only the local rows are behind.
-            known = bisect_left(records, (mark.log_offset,))
-            for _ in fold.fold(records[:known], min(end, mark.log_offset), views=False):
-                await asyncio.sleep(0)
-            if end <= mark.log_offset:
-                return mark
-            await transaction.begin()
+            known = bisect_left(records, (checkpoint,))
+            if taken[0][0] < checkpoint:
+                for _ in fold.fold(records[:known], min(end, checkpoint), views=False):
+                    await asyncio.sleep(0)
+            if end <= checkpoint:
+                return
+            await transactions.begin()
             for output in fold.fold(records[known:], end):
-                await transaction.send(output)
+                late.update(output.late)
+                await transactions.send(output)
                 await asyncio.sleep(0)
-            del records
-        mark = Mark(end, mark.built or end >= log_end)
-        await transaction.commit(mark)
-        return mark
+            late_keys = [key for offset, key, *_ in taken if offset in late and key] if late else []
+            oldest_ms, transactions.mark.time_s = taken[0][3], taken[-1][3] / 1000
+            del taken, records
+        if late_keys:
+            await self._tombstone(partition, late_keys)
+        await transactions.commit(end, built=transactions.mark.built or end >= log_end)
+        self._tally.freshness_s = max(time.time() - oldest_ms / 1000, 0)
+
+    async def _tombstone(self, partition: int, keys: list[bytes]) -> None:
+        """Outside the transaction, so that the log never ends in a transaction's marker."""
+        async with self._topics.settings.broker.producer() as producer:
+            sender = Sender(producer, self._topics.log)
+            await sender.send((partition, key, None) for key in keys)
+            await sender.flush()
 
 
-async def _commit_aside(db: apsw.Connection) -> None:
-    """Commits on another thread, so that the next partition's fold does not wait for the disk."""
-    committing = asyncio.get_running_loop().run_in_executor(None, db.execute, "COMMIT")
+async def _aside(db: apsw.Connection, sql: str) -> None:
+    """Runs on another thread, so that other partitions do not wait for this one's disk or lock."""
+    running = asyncio.get_running_loop().run_in_executor(None, db.execute, sql)
     try:
-        await asyncio.shield(committing)
-    finally:
-        await asyncio.wait([committing])  # Even if cancelled: the connection must not be closed under it.
+        await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.wait([running])  # The connection must not be closed under it.
+        raise
 
 
 def _log_records(records: list[Record]) -> list[LogRecord]:
     return [
         (offset, user, value)
-        for offset, key, value, _ in records
-        if value is not None and (user := (key or b"")[:USER_KEY_BYTES]) != IDENTITY_KEY
+        for offset, key, value, _, _ in records
+        if value is not None and (user := (key or b"")[:USER_KEY_BYTES].ljust(USER_KEY_BYTES)) != HOUSEKEEPING_KEY
     ]

@@ -1,42 +1,77 @@
 """The embedded log: one SQLite table, synced before each acknowledgement."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 
+import apsw
+
 from daypack.projections.database import connect, writing
+from daypack.projections.errors import StoreError
 from daypack.projections.events import Entry, LogRecord
+from daypack.streams import registry
 from daypack.streams.names import new_id
+from daypack.streams.registry import Registry
+
+_PAGE_BYTES = 1 << 20
 
 
 class SqliteLog:
     """One connection to the log, for one thread at a time."""
 
     def __init__(self, path: Path) -> None:
+        # An erased record keeps its row, with no event. Deleting rows would move others, and leave copies.
         schema = f"""
             CREATE TABLE log(offset INTEGER PRIMARY KEY, user BLOB, event BLOB);
+            CREATE INDEX log_by_user ON log(user);
             CREATE TABLE identity(id TEXT);
             INSERT INTO identity VALUES('{new_id()}');
+            {registry.SCHEMA}
         """
-        self.db = connect(path, schema, durable=True)
-        self.id: str = self.db.execute("SELECT id FROM identity").get
+        try:
+            self.db = connect(path, schema, is_log=True)
+            self.id: str = self.db.execute("SELECT id FROM identity").get
+        except (apsw.Error, OSError) as error:
+            raise StoreError(f"Cannot open the log {path}: {error}.") from error
+        self.registry = Registry(self.db)
 
     def end(self) -> int:
         """Returns the offset that the next event will get."""
         return (self.db.execute("SELECT max(offset) FROM log").get or 0) + 1
 
+    def heads(self, user: bytes, base: str) -> tuple[int, int, str]:
+        """Returns the end of the log, the offset of the user's last record, and the current generation."""
+        sql = """SELECT (SELECT coalesce(max(offset), 0) + 1 FROM log),
+                        (SELECT coalesce(max(offset), 0) FROM log WHERE user = ?1),
+                        coalesce((SELECT current FROM succession WHERE base = ?2), ?2)"""
+        found: tuple[int, int, str] = self.db.execute(sql, (user, base)).get
+        return found
+
     def append(self, entries: Iterable[Entry]) -> int:
         """Stores all of the entries or none, and returns the new end once they are on disk."""
         with writing(self.db):
-            self.db.executemany("INSERT INTO log(user, event) VALUES(?, ?)", entries)
-            return self.end()
+            return self.insert(entries)
 
-    def read(self, start: int, max_bytes: int) -> list[LogRecord]:
+    def insert(self, entries: Iterable[Entry]) -> int:
+        """The same, inside the caller's transaction."""
+        self.db.executemany("INSERT INTO log(user, event) VALUES(?, ?)", entries)
+        return self.end()
+
+    def read(self, start: int, end: int, max_bytes: int, user: bytes | None = None) -> tuple[list[LogRecord], int]:
+        """Returns the next records before `end`, and the offset to go on from."""
         records = []
-        cursor = self.db.execute("SELECT offset, user, event FROM log WHERE offset >= ?", (start,))
-        for record in cursor:
-            records.append(record)
-            max_bytes -= len(record[2])
-            if max_bytes <= 0:
-                break
-        cursor.close()
-        return records
+        sql = "SELECT offset, user, event FROM log WHERE offset >= ? AND offset < ? AND event NOT NULL"
+        query = (sql, (start, end)) if user is None else (sql + " AND user = ? ORDER BY offset", (start, end, user))
+        with closing(self.db.execute(*query)) as cursor:
+            for record in cursor:
+                records.append(record)
+                if (max_bytes := max_bytes - len(record[2])) <= 0:
+                    return records, record[0] + 1
+        return records, end
+
+    def records(self, end: int, user: bytes | None = None) -> Iterator[LogRecord]:
+        """Reads a page at a time, since one long read would keep the write-ahead file from being emptied."""
+        start = 0
+        while start < end:
+            records, start = self.read(start, end, _PAGE_BYTES, user)
+            yield from records

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from daypack.projections.fold import Output
+from daypack.projections.output import Output
 from daypack.streams.clients import DEADLINE_S, Sender
 from daypack.streams.topics import Topics
 from daypack.streams.view_records import CHECKPOINT_KEY, Mark, records_of
@@ -14,29 +14,33 @@ from daypack.streams.view_records import CHECKPOINT_KEY, Mark, records_of
 logger = logging.getLogger("daypack")
 
 
-class Transaction:
-    """One batch's views and dead letters, and last its checkpoint."""
+class Transactions:
+    """Each writes one batch's views and dead letters, and last its checkpoint. A failure spends the producer."""
 
-    def __init__(self, producer: Any, topics: Topics, partition: int) -> None:
+    def __init__(self, producer: Any, topics: Topics, generation: str, partition: int, mark: Mark, end: int) -> None:
+        """`mark` is the partition's last checkpoint, and `end` the end of its views."""
+        self.mark = mark
         self._producer = producer
         self._partition = partition
-        self._views = Sender(producer, topics.views)
-        self._dead = Sender(producer, topics.dead)
+        self.views = Sender(producer, topics.views(generation), {partition: end})
+        self.dead = Sender(producer, topics.dead(generation))
 
     async def begin(self) -> None:
         async with asyncio.timeout(DEADLINE_S):
             await self._producer.begin_transaction()
 
     async def send(self, output: Output) -> None:
-        await self._views.send((self._partition, key, value) for key, value in records_of(output.views))
-        for user, origin, letter in output.dead:
+        await self.views.send((self._partition, key, value) for key, value in records_of(output.views, self.mark))
+        for _, origin, _ in output.dead:
             logger.warning("The record at %s is a dead letter.", origin)
-            await self._dead.send([(self._partition, user + origin.encode(), letter)])
+        letters = [*output.dead, *((user, origin, None) for user, origin in output.resolved)]
+        await self.dead.send((self._partition, user + origin.encode(), letter) for user, origin, letter in letters)
 
-    async def commit(self, mark: Mark) -> None:
-        await self._views.send([(self._partition, CHECKPOINT_KEY, msgspec.json.encode(mark))])
+    async def commit(self, log_offset: int, built: bool) -> None:
+        self.mark.log_offset, self.mark.built = log_offset, built
+        await self.views.send([(self._partition, CHECKPOINT_KEY, msgspec.json.encode(self.mark))])
         # aiokafka commits even if sends have failed, so every delivery is awaited first.
-        await self._dead.flush()
-        await self._views.flush()
+        await self.dead.flush()
+        await self.views.flush()
         async with asyncio.timeout(DEADLINE_S):
             await self._producer.commit_transaction()

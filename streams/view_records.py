@@ -1,6 +1,9 @@
-"""The records of the views topic: one for each user and section, and a checkpoint after each batch."""
+"""The records of the views topic: one for each user and section, and a checkpoint after each batch.
 
-import asyncio
+An erased user's views are overwritten with empty ones. There are no tombstones, which a builder that was
+away for long would miss.
+"""
+
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,9 +12,12 @@ from aiokafka import TopicPartition
 
 from daypack.projections.events import USER_KEY_BYTES
 from daypack.projections.view_store import ChangedView
-from daypack.streams.clients import DEADLINE_S
+from daypack.streams.names import new_id
+from daypack.streams.scanning import ends_of, scan
+from daypack.streams.topics import HOUSEKEEPING_KEY
 
-CHECKPOINT_KEY = b"checkpoint"
+CHECKPOINT_KEY = HOUSEKEEPING_KEY + b"checkpoint"
+EMPTY_PART = b"\0\0"
 
 _PART_BYTES = 500_000
 """Views are split to stay below the broker's default limit on a record."""
@@ -22,22 +28,29 @@ class Mark(msgspec.Struct):
 
     log_offset: int = 0
     built: bool = False
+    series: str = msgspec.field(default_factory=new_id)
+    time_s: float = 0.0
+    """When the last record before `log_offset` was appended."""
+    most_parts: int = 1
+    """The most parts that a view in this partition has ever had."""
 
 
-def records_of(views: Iterable[ChangedView]) -> Iterator[tuple[bytes, bytes]]:
+def records_of(views: Iterable[ChangedView], mark: Mark) -> Iterator[tuple[bytes, bytes]]:
     """A key ends with the number of its part. Part 0 comes last, and starts with the number of parts."""
     for user, section, view in views:
         key = user + section.encode()
         parts = -(-len(view) // _PART_BYTES)
-        for part in range(1, parts):
-            yield key + part.to_bytes(2), view[part * _PART_BYTES : (part + 1) * _PART_BYTES]
+        if parts != 1:
+            mark.most_parts = max(mark.most_parts, parts)
+            for part in range(1, parts or mark.most_parts):
+                yield key + part.to_bytes(2), view[part * _PART_BYTES : (part + 1) * _PART_BYTES] or EMPTY_PART
         yield key + b"\0\0", parts.to_bytes(2) + view[:_PART_BYTES]
 
 
 def views_in(records: Iterable[tuple[bytes, bytes]]) -> Iterator[ChangedView]:
     rest: dict[bytes, bytes] = {}
     for key, value in records:
-        if key == CHECKPOINT_KEY:
+        if key.startswith(HOUSEKEEPING_KEY):
             continue
         if not key.endswith(b"\0\0"):
             rest[key] = value
@@ -50,22 +63,19 @@ def views_in(records: Iterable[tuple[bytes, bytes]]) -> Iterator[ChangedView]:
         rest.clear()
 
 
-async def last_mark(reader: Any, views: TopicPartition) -> Mark | None:
-    """Returns the partition's last committed checkpoint. Call it after fencing the former owner."""
+async def last_mark(reader: Any, views: TopicPartition) -> tuple[Mark, int]:
+    """Returns the partition's last committed checkpoint, or a first one, and the partition's end."""
     reader.assign([views])
-    async with asyncio.timeout(DEADLINE_S):
-        end = (await reader.end_offsets([views]))[views]
+    end = (await ends_of(reader, [views]))[views.partition]
     span = 2  # The checkpoint and the marker of its commit, unless aborted transactions follow.
     while True:
-        start, found = max(end - span, 0), None
-        reader.seek(views, start)
-        async with asyncio.timeout(DEADLINE_S) as deadline:
-            while (offset := await reader.position(views)) < end:
-                for record in (await reader.getmany(timeout_ms=20)).get(views, ()):
-                    found = record.value if record.key == CHECKPOINT_KEY else found
-                if offset > start:
-                    start = offset
-                    deadline.reschedule(asyncio.get_running_loop().time() + DEADLINE_S)
+        found = None
+        async for records in scan(reader, views, max(end - span, 0), end):
+            found = next((record.value for record in reversed(records) if record.key == CHECKPOINT_KEY), found)
         if found or span >= end:
-            return found and msgspec.json.decode(found, type=Mark)
+            return msgspec.json.decode(found, type=Mark) if found else Mark(), end
         span *= 16
+
+
+async def last_marks(reader: Any, views: list[TopicPartition]) -> dict[int, Mark]:
+    return {partition.partition: (await last_mark(reader, partition))[0] for partition in views}

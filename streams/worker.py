@@ -1,78 +1,131 @@
-"""A worker: the intake agent, which all generations share, and the project agent of one generation."""
+"""A worker: the intake agent, which all generations share, and the project agent of its spec's generation."""
 
 import asyncio
 import logging
-import signal
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from daypack.projections.database import private_folder
-from daypack.projections.errors import DaypackError, Unavailable
 from daypack.projections.spec import Spec
-from daypack.streams.clients import FAILURES, Broker, describe
-from daypack.streams.faust_app import consume
+from daypack.streams.admin import open_generation
+from daypack.streams.faust_app import Member, consume
 from daypack.streams.intake import Intake
-from daypack.streams.project import Projector
-from daypack.streams.topics import open_topics
+from daypack.streams.kafka_settings import KafkaSettings
+from daypack.streams.names import generation_of, new_id
+from daypack.streams.namespace import Namespace
+from daypack.streams.project import Projector, Tally
+from daypack.streams.scanning import ends_of
+from daypack.streams.source_topics import Convert, SourceTopic
+from daypack.streams.supervision import cancel, keep_trying, until_one_ends
+from daypack.streams.topics import Topics
 
 logger = logging.getLogger("daypack")
 
 
-async def work(spec: Spec, folder: Path, broker: Broker, namespace: str, partitions: int) -> None:
-    """Works until SIGTERM or SIGINT. Once it has started, it outlasts any failure of the broker."""
-    try:
-        topics = await open_topics(broker, namespace, spec, partitions, views=True)
-    except FAILURES as error:
-        raise Unavailable(f"Cannot use Kafka at {broker.servers}: {describe(error)}.") from error
+class Worker:
+    def __init__(self, spec: Spec, settings: KafkaSettings, sources: Mapping[str, Convert]) -> None:
+        """`sources` has a function for each existing topic that is to be read."""
+        self._spec = spec
+        self._settings = settings
+        self._sources = sources
+        self._log_ends: dict[int, int] = {}
+        self.tally = Tally()
+        self.is_connected = False
 
-    with _free_folder(folder / "rows" / topics.generation) as own:
-        intake = Intake(broker, topics)
-        projector = Projector(spec, broker, topics, own)
-        jobs = {
-            "project": lambda: consume(broker, topics.log, topics.group, "project", own, projector.own),
-            "intake": lambda: consume(broker, topics.inbox, f"{namespace}.intake", "intake", own, intake.own),
-            "inbox clean-up": intake.delete_passed,
-        }
-        logger.info("Working on generation %s, with rows in %s.", topics.generation, own)
-        tasks: list[asyncio.Task[object]] = [
-            asyncio.create_task(_keep_running(name, job)) for name, job in jobs.items()
-        ]
-        stop = asyncio.Event()
-        for stop_signal in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(stop_signal, stop.set)
-        tasks.append(asyncio.create_task(stop.wait()))
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-        done.pop().result()
+    def lag(self) -> int:
+        """The records that this worker has yet to fold, in the partitions that it owns."""
+        return sum(max(self._log_ends.get(at, 0) - offset, 0) for (_, at), offset in self.tally.reached.copy().items())
 
-
-async def _keep_running(name: str, job: Callable[[], Awaitable[None]]) -> None:
-    while True:
+    async def run(self) -> None:
+        """Outlasts any failure of the broker. Raises `StoreError` if the log is not to be trusted."""
+        namespace = await keep_trying("connection to Kafka", partial(Namespace.open, self._settings))
+        topics, self.is_connected = namespace.topics, True
         try:
-            await job()
-        except DaypackError:
-            raise
-        except Exception as error:
-            expected = isinstance(error, FAILURES)
-            logger.warning("The %s failed: %s. Starting it again.", name, describe(error), exc_info=not expected)
-        await asyncio.sleep(1)
+            with _free_folder(topics.folder / "intake") as (folder, instance):
+                intake = Intake(namespace)
+                readers = {topics.inbox: ("intake", intake.own)} | {
+                    topic: (f"source.{topic}", SourceTopic(namespace, topic, convert).own)
+                    for topic, convert in self._sources.items()
+                }
+                await until_one_ends(
+                    namespace.run(),
+                    self._follow_succession(namespace),
+                    keep_trying("clean-up of the inbox", intake.delete_passed),
+                    keep_trying("probe of the log's end", partial(self._probe, topics)),
+                    *(
+                        keep_trying(
+                            f"agent for '{topic}'",
+                            partial(
+                                consume,
+                                Member(topics.settings, f"{topics.settings.namespace}.{name}", instance, folder),
+                                topic,
+                                own,
+                            ),
+                        )
+                        for topic, (name, own) in readers.items()
+                    ),
+                )
+        finally:
+            namespace.control.close()
+
+    async def _follow_succession(self, namespace: Namespace) -> None:
+        """Works on the current generation, and beside it on the one that a replay is building."""
+        base = generation_of(self._spec, namespace.topics.log_id)
+        tasks: dict[str, asyncio.Task[None]] = {}
+        try:
+            while True:
+                succession = namespace.control.registry.succession(base)
+                wanted = {succession.current, succession.next or succession.current}
+                for name in wanted - tasks.keys():
+                    tasks[name] = asyncio.create_task(project(self._spec, namespace.topics, name, self.tally))
+                await cancel([tasks.pop(name) for name in tasks.keys() - wanted])
+                done, _ = await asyncio.wait(tasks.values(), timeout=0.2, return_when=asyncio.FIRST_COMPLETED)
+                for task in done:
+                    task.result()
+        finally:
+            await cancel(tasks.values())
+
+    async def _probe(self, topics: Topics) -> None:
+        async with topics.settings.broker.reader() as reader:
+            while True:
+                self._log_ends = await ends_of(reader, topics.all_of(topics.log))
+                await asyncio.sleep(1)
+
+
+async def project(spec: Spec, topics: Topics, generation: str, tally: Tally, *, is_standing: bool = True) -> None:
+    """Works on one generation until it is cancelled. A standing worker's partitions wait for it to restart."""
+    with _free_folder(topics.stores / generation) as (folder, instance):
+        logger.info("Working on generation %s, with rows in %s.", generation, folder)
+        member = Member(topics.settings, topics.workers(generation), instance if is_standing else None, folder)
+        projector = Projector(spec, topics, generation, folder, tally)
+
+        async def join() -> None:
+            await open_generation(topics, generation)
+            await consume(member, topics.log, projector.own)
+
+        await keep_trying("project agent", join)
 
 
 @contextmanager
-def _free_folder(parent: Path) -> Iterator[Path]:
-    """Workers that share a data folder each hold a numbered folder in it, and get it back on a restart."""
+def _free_folder(parent: Path) -> Iterator[tuple[Path, str]]:
+    """Workers that share a data folder each hold a numbered folder in it, and get it back on a restart.
+
+    With the folder goes an id, by which the group knows a worker that comes back.
+    """
     for number in count():
-        folder = private_folder(parent / str(number))
+        folder = private_folder(parent / f"worker-{number}")
         try:
-            held = FileLock(folder / "worker.lock").acquire(blocking=False)
+            held = FileLock(folder / "worker.lock", mode=0o600).acquire(blocking=False)
         except Timeout:
             continue
         with held:
-            yield folder
+            # The id is a file's name, which neither a full disk nor a crash can leave half written.
+            named = min(folder.glob("*.id"), default=folder / f"{new_id()}.id")
+            named.touch(mode=0o600)
+            yield folder, named.stem
         return

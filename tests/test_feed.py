@@ -8,7 +8,7 @@ from daypack.streams.feed import MAX_BATCH_BYTES, Feed, Fetch
 
 
 def fetch(start, *offsets, value=b"event"):
-    return Fetch(0, start, [(offset, b"key", value, 0) for offset in offsets])
+    return Fetch(0, start, [(offset, b"key", value, 0, ()) for offset in offsets])
 
 
 def taken(feed):

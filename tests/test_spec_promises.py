@@ -127,7 +127,7 @@ def test_down_to_the_floor_the_coach_keeps_its_structure_every_id_and_every_safe
 
 
 @pytest.mark.parametrize("name", SPECS)
-def test_http_the_cli_and_python_give_the_references_bytes_on_either_back_end(kafka, tmp_path, name):
+def test_http_the_cli_and_python_give_the_references_bytes_on_either_back_end(kafka, tmp_path, name, vocabularies):
     spec, histories, states = SPECS[name]
     events = histories(Random(name), long=0.1).history("ada", 300)
     bodies = states(events)

@@ -6,6 +6,7 @@ import apsw
 
 from daypack.projections.events import user_key
 from tests.support.events import answer, event, gaps
+from tests.support.waiting import wait_until
 
 
 def read(api, user, events, **options):
@@ -45,7 +46,8 @@ def test_ten_thousand_gaps_make_the_packet_larger_only_by_its_digits(api, user):
 
 def test_ten_thousand_gaps_take_no_more_work_to_change_and_read_than_eight(pack, embedded):
     histories = {"few": gaps("few", 10_000)[-8:], "many": gaps("many", 10_000)}
-    pack.packet("few", after=pack.publish(histories["few"] + histories["many"]).position)
+    pack.publish(histories["few"] + histories["many"])
+    wait_until(lambda: pack.backend.visible(None, 60) is None, "the fold")
     steps = []
     for db in apsw.connections():
         if db and db.filename.startswith(str(embedded.folder)):
@@ -55,7 +57,7 @@ def test_ten_thousand_gaps_take_no_more_work_to_change_and_read_than_eight(pack,
         steps.clear()
         pack.publish(event(user, "gap.closed", 20_000, gap_id="g10000"))
         assert gap_ids(pack.packet(user).data)[-1] == "g9994"
-        return len(steps), sum(map(len, pack.backend.views(user_key(user)).values()))
+        return len(steps), sum(map(len, pack.backend.read(user_key(user), None, 60).views.values()))
 
     (few_steps, few_bytes), (many_steps, many_bytes) = work("few"), work("many")
     assert 0 < many_steps < 1.5 * few_steps

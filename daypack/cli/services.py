@@ -4,11 +4,12 @@ import gc
 import logging
 import sys
 from collections.abc import Coroutine
+from concurrent.futures import Future
 from typing import Any
 
 import click
 
-from daypack.cli.shared import opened, prepare, setting, with_settings
+from daypack.cli.shared import prepare, setting, with_settings
 from daypack.settings import Settings
 
 
@@ -16,19 +17,23 @@ from daypack.settings import Settings
 @setting("--port", type=click.IntRange(1, 65535), default=8000)
 @setting("--host", default="127.0.0.1")
 @with_settings()
-def serve(host: str, port: int, **settings: Any) -> None:
+def serve(spec: str, host: str, port: int, **given: Any) -> None:
     """Run the HTTP service."""
+    from contextlib import closing
+
     from daypack.builder import server
     from daypack.builder.build import meter_of
     from daypack.builder.http import Routes
     from daypack.builder.options import Options
+    from daypack.loading import load_spec
 
-    address = server.free_address(host, port)
-    with opened(settings, logging.INFO) as pack:
-        pack.backend.ready()  # Starts catching up.
-        meter_of(pack.spec, Options(), pack.settings.tokenizers)  # Fail now if the spec's tokenizer cannot be loaded.
-        routes = Routes(pack.spec, pack.backend, pack.settings.wait_s, pack.settings.tokenizers)
-        _run(server.serve(routes, address, port))
+    prepare(logging.INFO)
+    settings, loaded, address = Settings(**given), load_spec(spec), server.free_address(host, port)
+    meter_of(loaded, Options(), settings.tokenizers)  # Fail now if the spec's tokenizer cannot be loaded.
+    with closing(settings.open(loaded, patient=True)) as backend:
+        backend.ready()  # Starts catching up.
+        routes = Routes(loaded, backend, settings.wait_s, settings.tokenizers)
+        _run(server.serve(routes, address, port), backend.failure())
 
 
 @click.command()
@@ -39,16 +44,37 @@ def worker(spec: str, **given: Any) -> None:
     if not settings.kafka:
         raise click.UsageError("A worker needs --kafka HOST:PORT. Embedded, Daypack folds events by itself.")
     from daypack.loading import load_spec
-    from daypack.streams.worker import work
+    from daypack.streams.worker import Worker
 
     prepare(logging.INFO)
-    _run(work(load_spec(spec), settings.folder, settings.broker, settings.namespace, settings.partitions))
+    _run(Worker(load_spec(spec), settings.for_kafka(), {}).run())
 
 
-def _run(service: Coroutine[Any, Any, None]) -> None:
+def _run(service: Coroutine[Any, Any, None], failure: Future[None] | None = None) -> None:
+    """Runs until SIGTERM or SIGINT, which cancel the service, or until `failure`, which is then raised."""
+    import asyncio
+    import signal
+
+    async def main() -> None:
+        loop, running = asyncio.get_running_loop(), asyncio.create_task(service)
+
+        def stop() -> None:
+            if not running.cancelling() and not loop.is_closed():
+                running.cancel()
+
+        for stop_signal in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(stop_signal, stop)
+        if failure:
+            failure.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(stop))
+        await asyncio.wait([running])
+        if failure and failure.done():
+            failure.result()
+        if not running.cancelled():
+            running.result()
+
     gc.freeze()
     if sys.platform == "win32":
         from asyncio import run
     else:
         from uvloop import run
-    run(service)
+    run(main())

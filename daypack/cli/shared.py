@@ -58,6 +58,25 @@ def with_settings(default_spec: str | None = None) -> Callable[[Command], Comman
             callback=lambda _, __, names: tuple(name.strip() for name in (names or "").split(",") if name.strip()),
             help="More tokenizers that requests may pick, between commas: a name, or name=tokenizer.json.",
         ),
+        setting(
+            "--erase-within-s",
+            type=click.IntRange(2, 10**9),
+            default=Settings.erase_within_s,
+            help="For new Kafka topics: how soon the broker must remove erased records from its disk.",
+        ),
+        setting(
+            "--session-timeout-s",
+            type=click.FloatRange(1, 1800),
+            default=Settings.session_timeout_s,
+            help="How long a stopped worker's partitions wait for it to come back.",
+        ),
+        setting("--kafka-tls", type=bool, help="Use TLS. On by default if a certificate or a username is given."),
+        setting("--kafka-ca-file", metavar="FILE", help="The authority that signed the brokers' certificates."),
+        setting("--kafka-cert-file", metavar="FILE", help="This client's certificate, for mutual TLS."),
+        setting("--kafka-key-file", metavar="FILE", help="That certificate's key."),
+        setting("--kafka-username", help="For SASL."),
+        setting("--kafka-password", help="For SASL. Prefer the variable: other users can see flags."),
+        setting("--kafka-mechanism", default=Settings.kafka_mechanism, help="Or SCRAM-SHA-256, or PLAIN."),
     ]
 
     def decorate(command: Command) -> Command:

@@ -84,6 +84,7 @@ class Deployment:
             "namespace": self.namespace,
             "partitions": partitions,
             "wait_s": 60,
+            "session_timeout_s": 6,
         }
         self.processes = []
         self.api = None

@@ -1,4 +1,4 @@
-"""Events for the `study` spec: by hand, and at random."""
+"""Events for the `study` spec: one by one, and at random."""
 
 import json
 from datetime import UTC, datetime, timedelta, timezone

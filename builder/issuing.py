@@ -1,0 +1,39 @@
+"""Builds the packet for a request from a snapshot, and gives it its receipt."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from zlib import crc32
+
+from daypack.builder.build import budget_of, build, tokenizer_of
+from daypack.builder.options import Options
+from daypack.builder.packet import Packet
+from daypack.builder.receipts import FORMAT, Receipt, inputs_hash
+from daypack.projections.backend import Snapshot
+from daypack.projections.spec import Spec
+
+USER_BYTES_IN_A_RECEIPT = 6
+
+
+def issue(
+    spec: Spec, log_id: str, user: bytes, snapshot: Snapshot, options: Options, tokenizers: Sequence[str]
+) -> Packet:
+    now = options.now or datetime.now(UTC)
+    packet = build(spec, snapshot.views, options, tokenizers, now)
+    receipt = Receipt(
+        FORMAT,
+        log_id,
+        spec.fingerprint,
+        user[:USER_BYTES_IN_A_RECEIPT],
+        snapshot.offset,
+        now,
+        budget_of(spec, options),
+        packet.unit,
+        tokenizer_of(spec, options),
+        options.reserve,
+        options.name,
+        options.limit,
+        inputs_hash(options.inputs),
+        crc32(packet.body),
+    )
+    packet.receipt, packet.stale_s = str(receipt), snapshot.stale_s
+    return packet

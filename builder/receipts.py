@@ -1,0 +1,62 @@
+"""A receipt holds what is needed to build a packet again from the log, and none of the user's data."""
+
+import base64
+from collections.abc import Mapping
+from datetime import datetime
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+import orjson
+from pydantic_core import to_jsonable_python
+
+from daypack.projections.errors import BadRequest, quoted
+
+FORMAT = 1
+
+
+class Receipt(msgspec.Struct, array_like=True, gc=False):
+    format: int
+    log_id: str
+    fingerprint: str
+    user: bytes
+    """The start of the user's key."""
+    offset: int
+    """The packet held the user's events before this offset."""
+    now: datetime
+    budget: int
+    unit: str
+    tokenizer: str | None
+    reserve: int
+    name: str
+    limit: dict[str, int]
+    inputs: bytes
+    """A hash of the inputs, or nothing if there were none."""
+    body_crc: int
+
+    def __str__(self) -> str:
+        return base64.urlsafe_b64encode(_encode(self)).rstrip(b"=").decode()
+
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def receipt_in(text: str) -> Receipt:
+    try:
+        raw = base64.urlsafe_b64decode(text.strip() + "==")
+        if (found := msgspec.msgpack.decode(raw, type=tuple[Any, ...])[0]) == FORMAT:
+            return msgspec.msgpack.decode(raw, type=Receipt)
+    except (ValueError, IndexError, RecursionError):
+        raise BadRequest(f"receipt: must be the whole of a Daypack-Receipt header, got {quoted(text)}") from None
+    raise BadRequest(f"receipt: has format {quoted(found)}, and this Daypack reads format {FORMAT}.")
+
+
+def inputs_hash(inputs: Mapping[str, Any]) -> bytes:
+    given = {name: items for name, items in inputs.items() if items}
+    if not given:
+        return b""
+    try:
+        encoded = orjson.dumps(given, default=to_jsonable_python, option=orjson.OPT_SORT_KEYS)
+    except TypeError:  # Fields that the spec ignores can hold anything.
+        encoded = ascii(given).encode()
+    return blake2b(encoded, digest_size=8).digest()

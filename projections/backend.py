@@ -1,0 +1,116 @@
+"""What a back end is, and what it hands back. `streams` has the two, and `builder` uses either."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple, Protocol
+
+from daypack.projections.events import Entry, LogRecord
+
+
+class Appended(NamedTuple):
+    position: str
+    erased: int
+    """How many entries were turned away, because an erasure covers them."""
+
+
+class Snapshot(NamedTuple):
+    """One user's views at one moment."""
+
+    views: dict[str, bytes]
+    offset: int
+    """They hold the user's events before this offset of the user's partition, and no others."""
+    stale_s: float = 0.0
+    """Events that were acknowledged longer ago than this are certain to be in them."""
+
+
+@dataclass(frozen=True)
+class Erased:
+    records: int
+    deadline: datetime
+    """By when the user's data has left the disks."""
+
+
+@dataclass(frozen=True)
+class Generation:
+    name: str
+    lag: int
+    """The records of the log that it has not folded."""
+    in_use: bool
+    current: bool
+    """Whether this spec is served from it."""
+
+
+@dataclass(frozen=True)
+class Status:
+    log_id: str
+    partitions: int
+    records: int
+    generations: list[Generation]
+    unfinished_erasures: int = 0
+
+
+Progress = Callable[[int, int], None]
+"""Is told how much is done, and of how much."""
+
+
+class Backend(Protocol):
+    @property
+    def log_id(self) -> str: ...
+
+    @property
+    def generation(self) -> str: ...
+
+    def append(self, entries: Iterable[Entry]) -> Future[Appended]:
+        """Is done once the entries are durable, or fails with `Unavailable`."""
+
+    def read(self, user: bytes, after: str | None, timeout_s: float) -> Snapshot | Future[Snapshot]:
+        """Returns a future where the views are behind. That fails with `Unavailable` after `timeout_s`."""
+
+    def visible(self, after: str | None, timeout_s: float) -> Future[Any] | None:
+        """The same wait, for the views of all users. Returns None if there is nothing to wait for."""
+
+    def end(self) -> str:
+        """Returns the position after all that is in the log. It may block."""
+
+    def lag(self) -> int:
+        """Returns how many records of the log the views are known to lack."""
+
+    def stale_s(self) -> float: ...
+
+    def ready(self) -> bool:
+        """Whether the views have caught up with the log as it was at the start."""
+
+    def counts(self) -> Mapping[str, int]:
+        """What this process has folded: events, repeats, differing_repeats, dead_letters and late_events."""
+
+    def failure(self) -> Future[None]:
+        """Fails with a `StoreError` if the log turns out to be replaced or unsafe. Nothing is served after that."""
+
+    def close(self) -> None: ...
+
+
+class Operations(Protocol):
+    """What operators do. All of these block, and can be interrupted and run again."""
+
+    def records(self, user: bytes | None = None, progress: Progress | None = None) -> Iterator[LogRecord]:
+        """Yields one user's records or all, each user's in the log's order, without any that are erased."""
+
+    def erased_at(self, user: bytes) -> int:
+        """Returns the offset of the user's last erasure, or -1."""
+
+    def erase(self, user: bytes) -> Erased: ...
+
+    def lift(self, user: bytes) -> None: ...
+
+    def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
+        """Yields the user and the JSON of each of the current generation's dead letters."""
+
+    def status(self) -> Status: ...
+
+    def replay(self, progress: Progress | None = None) -> str:
+        """Builds the spec's views from the log, beside any that are being served. Returns their generation."""
+
+    def retire(self, generation: str) -> None:
+        """Deletes a generation, or raises `BadRequest` if it is in use."""

@@ -1,0 +1,139 @@
+"""Who has been erased, and so which later events must be dropped.
+
+The log holds three kinds of record about erasure, none with anything but hashes and a time. The fold
+keeps their effect beside its rows, and publishers keep a copy to turn late retries away at the door.
+"""
+
+from collections.abc import Iterable, Iterator
+from hashlib import blake2b
+
+import apsw
+import msgspec
+
+from daypack.projections.events import Entry, Envelope, decode_envelope
+from daypack.projections.ordering import EPOCH, MICROSECOND
+
+SCHEMA = """
+CREATE TABLE erased(user BLOB PRIMARY KEY, time_us INTEGER) WITHOUT ROWID;
+CREATE TABLE erased_ids(user BLOB, id BLOB, PRIMARY KEY(user, id)) WITHOUT ROWID;
+"""
+
+ORDER_PREFIX = b"!"
+"""Starts each record of the log that is an order to the fold. No event starts with it."""
+
+_IDS_IN_AN_ORDER = 10_000
+
+
+class Erase(msgspec.Struct, tag="erase"):
+    """Drops all that came before. Later events are dropped if they are dated before `time_us`."""
+
+    time_us: int
+
+
+class EraseIds(msgspec.Struct, tag="erase-ids"):
+    """The erased events' ids, hashed. They outlive the events, so a retry is dropped after a replay too."""
+
+    ids: list[bytes]
+
+
+class Lift(msgspec.Struct, tag="lift"):
+    """Lets an erased user's history be published again."""
+
+
+class Resolve(msgspec.Struct, tag="resolve"):
+    """Removes a dead letter, whose corrected event has been sent."""
+
+    origin: str
+
+
+Order = Erase | EraseIds | Lift | Resolve
+
+_decode_order = msgspec.json.Decoder(Order).decode
+
+
+def record_of(order: Order) -> bytes:
+    return ORDER_PREFIX + msgspec.json.encode(order)
+
+
+def order_in(raw: bytes) -> Order | None:
+    try:
+        order: Order | None = _decode_order(raw[1:]) if raw.startswith(ORDER_PREFIX) else None
+    except ValueError:
+        return None
+    return order
+
+
+def envelope_in(raw: bytes) -> Envelope | None:
+    try:
+        return decode_envelope(raw)
+    except (ValueError, RecursionError):
+        return None
+
+
+def identity_of(event: Envelope) -> bytes:
+    return f"{event.id}\0{event.source}\0".encode()
+
+
+def hashed_id(identity: bytes) -> bytes:
+    return blake2b(identity, digest_size=12).digest()
+
+
+def id_orders(ids: Iterable[bytes]) -> Iterator[EraseIds]:
+    listed = sorted(ids)
+    return (EraseIds(listed[at : at + _IDS_IN_AN_ORDER]) for at in range(0, len(listed), _IDS_IN_AN_ORDER))
+
+
+class ErasedUsers:
+    def __init__(self, db: apsw.Connection) -> None:
+        self._db = db
+
+    def is_empty(self) -> bool:
+        return self._db.execute("SELECT 1 FROM erased LIMIT 1").get is None
+
+    def time_us(self, user: bytes) -> int | None:
+        """Returns when the user was erased, if they were and it has not been lifted."""
+        found: int | None = self._db.execute("SELECT time_us FROM erased WHERE user = ?", (user,)).get
+        return found
+
+    def obey(self, user: bytes, order: Order) -> None:
+        match order:
+            case Erase():
+                sql = (
+                    "INSERT INTO erased VALUES(?, ?) ON CONFLICT DO UPDATE SET time_us = max(time_us, excluded.time_us)"
+                )
+                self._db.execute(sql, (user, order.time_us))
+            case EraseIds() if self.time_us(user) is not None:
+                self._db.executemany(
+                    "INSERT OR IGNORE INTO erased_ids VALUES(?, ?)", [(user, id_) for id_ in order.ids]
+                )
+            case Lift():
+                self._db.execute(
+                    "DELETE FROM erased WHERE user = ?; DELETE FROM erased_ids WHERE user = ?", (user, user)
+                )
+
+    def covers(self, user: bytes, raw: bytes) -> bool:
+        """Whether this is an event from before its user's erasure: dated before it, or with an erased id."""
+        time_us = self.time_us(user)
+        if time_us is None or (event := envelope_in(raw)) is None:
+            return False
+        sql = "SELECT 1 FROM erased_ids WHERE user = ? AND id = ?"
+        return event.time < EPOCH + time_us * MICROSECOND or bool(
+            self._db.execute(sql, (user, hashed_id(identity_of(event)))).get
+        )
+
+
+class LateFilter:
+    """Passes on the entries that no erasure covers, and counts the others."""
+
+    def __init__(self, erased: ErasedUsers, entries: Iterable[Entry]) -> None:
+        self._erased = erased
+        self._entries = entries
+        self.dropped = 0
+
+    def __iter__(self) -> Iterator[Entry]:
+        anyone = not self._erased.is_empty()
+        for entry in self._entries:
+            if anyone and self._erased.covers(*entry):
+                self.dropped += 1
+            else:
+                yield entry

@@ -1,0 +1,48 @@
+"""Folds part of a log into a temporary store, apart from any generation."""
+
+from collections.abc import Iterable, Iterator
+
+import apsw
+
+from daypack.projections import row_store, view_store
+from daypack.projections.events import LogRecord
+from daypack.projections.fold import Fold
+from daypack.projections.row_store import RowStore
+from daypack.projections.spec import Spec
+from daypack.projections.view_store import ViewStore
+
+BATCH_BYTES = 16 << 20
+
+
+class Scratch:
+    """It is held in memory while it is small, and then in a file that has no name."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._db = apsw.Connection("")
+        self._db.execute(f"PRAGMA cache_size = -32768; {row_store.SCHEMA} {view_store.SCHEMA} BEGIN")
+        self.rows = RowStore(self._db)
+        self._views = ViewStore(self._db)
+        self._fold = Fold(spec, self.rows, "log")
+
+    def fold(self, records: Iterable[LogRecord]) -> None:
+        """Each user's records must be in the log's order, and all from one partition."""
+        for batch in batches(records):
+            for output in self._fold.fold(batch, 0):
+                self._views.put(output.views)
+
+    def views(self, user: bytes) -> dict[str, bytes]:
+        return self._views.read(user, 0)[0]
+
+    def close(self) -> None:
+        self._db.close()
+
+
+def batches(records: Iterable[LogRecord], max_bytes: int = BATCH_BYTES) -> Iterator[list[LogRecord]]:
+    batch, size = [], 0
+    for record in records:
+        batch.append(record)
+        if (size := size + len(record[2])) >= max_bytes:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,164 @@
+"""What operators do to the Kafka back end."""
+
+import asyncio
+import shutil
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from aiokafka import TopicPartition
+
+from daypack.projections.backend import Erased, Generation, Progress, Status
+from daypack.projections.erasure import ORDER_PREFIX
+from daypack.projections.errors import BadRequest
+from daypack.projections.events import USER_KEY_BYTES, LogRecord
+from daypack.streams import sweeping
+from daypack.streams.admin import generations_in, members_of, open_generation
+from daypack.streams.clients import DEADLINE_S
+from daypack.streams.cluster import Cluster
+from daypack.streams.names import base_of, successor_of
+from daypack.streams.registry import Succession
+from daypack.streams.scanning import ends_of, lag_of, log_ends_of, scan
+from daypack.streams.topics import HOUSEKEEPING_KEY
+from daypack.streams.view_records import last_marks
+
+R = TypeVar("R")
+
+
+class ClusterOperations:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def _wait(self, work: Any) -> Any:
+        running = self._cluster.submit(work)
+        try:
+            return running.result()
+        finally:
+            running.cancel()  # On an interrupt.
+
+    def _iterate(self, chunks: AsyncGenerator[list[R], None]) -> Iterator[R]:
+        async def step() -> list[R] | None:
+            return await anext(chunks, None)
+
+        try:
+            while (chunk := self._wait(step())) is not None:
+                yield from chunk
+        finally:
+            with suppress(RuntimeError):  # It was interrupted in mid-step, or the cluster is closed.
+                self._wait(chunks.aclose())
+
+    def records(self, user: bytes | None = None, progress: Progress | None = None) -> Iterator[LogRecord]:
+        return self._iterate(self._records(user, progress))
+
+    async def _records(self, user: bytes | None, progress: Progress | None) -> AsyncGenerator[list[LogRecord], None]:
+        namespace = self._cluster.namespace
+        topics, registry = namespace.topics, namespace.control.registry
+        await namespace.control.catch_up()
+        erased_at = {erasure.user: erasure.offset for erasure in registry.erasures().values()}
+        partitions = (
+            topics.all_of(topics.log) if user is None else [TopicPartition(topics.log, topics.partition_of(user))]
+        )
+
+        def counts(offset: int, owner: bytes, raw: bytes) -> bool:
+            """Until the broker compacts the log, erased records are still in it."""
+            if owner not in erased_at or raw.startswith(ORDER_PREFIX):
+                return True
+            return offset > erased_at[owner] and not registry.erased.covers(owner, raw)
+
+        async with namespace.broker.reader() as reader:
+            ends, done = await ends_of(reader, partitions), 0
+            for partition in partitions:
+                async for records in scan(reader, partition, 0, ends[partition.partition]):
+                    found = (
+                        (record.offset, record.key[:USER_KEY_BYTES], record.value)
+                        for record in records
+                        if record.key and record.value is not None and record.key.startswith(user or b"")
+                    )
+                    yield [record for record in found if record[1] != HOUSEKEEPING_KEY and counts(*record)]
+                    if progress and records:
+                        progress(done + records[-1].offset, sum(ends.values()))
+                done += ends[partition.partition]
+
+    def erased_at(self, user: bytes) -> int:
+        async def ask() -> int:
+            await self._cluster.namespace.control.catch_up()
+            return self._cluster.namespace.control.registry.erased_at(user)
+
+        return int(self._wait(ask()))
+
+    def erase(self, user: bytes) -> Erased:
+        erased: Erased = self._wait(sweeping.erase(self._cluster.namespace, user))
+        return erased
+
+    def lift(self, user: bytes) -> None:
+        self._wait(sweeping.lift(self._cluster.namespace, user))
+
+    def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
+        return self._iterate(self._dead_letters())
+
+    async def _dead_letters(self) -> AsyncGenerator[list[tuple[bytes, bytes]], None]:
+        namespace = self._cluster.namespace
+        topics, generation = namespace.topics, namespace.control.registry.succession(self._cluster.base).current
+        await open_generation(topics, generation)
+        async with namespace.broker.reader() as reader:
+            for partition in topics.all_of(topics.dead(generation)):
+                # Read twice, so that only the keys are held: first to learn which record of each key counts.
+                last: dict[bytes, int] = {}
+                async for records in scan(reader, partition):
+                    last |= {record.key: record.offset for record in records}
+                async for records in scan(reader, partition):
+                    yield [
+                        (record.key[:USER_KEY_BYTES], record.value)
+                        for record in records
+                        if record.value and last.get(record.key) == record.offset
+                    ]
+
+    def status(self) -> Status:
+        status: Status = self._wait(self._status())
+        return status
+
+    async def _status(self) -> Status:
+        namespace = self._cluster.namespace
+        topics, registry = namespace.topics, namespace.control.registry
+        await namespace.control.catch_up()
+        current, generations = registry.succession(self._cluster.base).current, []
+        async with namespace.broker.admin() as admin, namespace.broker.reader() as reader:
+            ends = await log_ends_of(reader, topics)
+            async with asyncio.timeout(DEADLINE_S):
+                names = await generations_in(admin, topics)
+            for name in names:
+                marks = await last_marks(reader, topics.all_of(topics.views(name)))
+                lag = lag_of(ends, {partition: mark.log_offset for partition, mark in marks.items()})
+                users = await members_of(admin, topics.workers(name)) + await members_of(admin, topics.builders(name))
+                generations.append(Generation(name, lag, users > 0, name == current))
+        records = sum(ends.values()) - (0 in ends)
+        return Status(topics.log_id, topics.partitions, records, generations, len(registry.erasures("NOT done")))
+
+    def replay(self, progress: Progress | None = None) -> str:
+        from daypack.streams.replay import replay  # It loads Faust.
+
+        return str(self._wait(replay(self._cluster.spec, self._cluster.namespace, progress)))
+
+    def retire(self, generation: str) -> None:
+        known = {found.name: found for found in self.status().generations}
+        if generation not in known:
+            raise BadRequest(f"There is no generation '{generation}'. Choose from: {', '.join(known) or 'none'}.")
+        if known[generation].in_use:
+            raise BadRequest(
+                f"Generation {generation} is in use. Stop its workers and builders first. "
+                f"They count for {self._cluster.settings.session_timeout_s:g} s after that."
+            )
+        self._wait(self._retire(generation))
+
+    async def _retire(self, generation: str) -> None:
+        namespace = self._cluster.namespace
+        topics, succession = namespace.topics, namespace.control.registry.succession(base_of(generation))
+        if generation in (succession.current, succession.next):
+            current = successor_of(generation) if generation == succession.current else succession.current
+            upcoming = None if succession.next in (generation, succession.current) else succession.next
+            await namespace.control.announce([Succession(succession.base, current, upcoming)])
+        async with namespace.broker.admin() as admin, asyncio.timeout(DEADLINE_S):
+            await admin.delete_topics([topics.views(generation), topics.dead(generation)])
+            while generation in await generations_in(admin, topics):
+                await asyncio.sleep(0.05)
+        shutil.rmtree(topics.stores / generation, ignore_errors=True)

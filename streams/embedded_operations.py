@@ -1,0 +1,144 @@
+"""What operators do to the embedded back end."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import apsw
+
+from daypack.projections.backend import Erased, Generation, Progress, Status
+from daypack.projections.database import (
+    connect,
+    delete_file,
+    empty_write_ahead_file,
+    is_open_elsewhere,
+    writing,
+)
+from daypack.projections.erasure import Erase, Lift, envelope_in, hashed_id, id_orders, identity_of, record_of
+from daypack.projections.errors import BadRequest, Unavailable
+from daypack.projections.events import LogRecord
+from daypack.projections.ordering import EPOCH, MICROSECOND
+from daypack.projections.row_store import RowStore
+from daypack.projections.spec import Spec
+from daypack.streams.embedded_views import EmbeddedViews, path_of
+from daypack.streams.names import base_of, generation_of, successor_of
+from daypack.streams.registry import Erasure, Relayed, Succession
+from daypack.streams.scrubbing import scrub
+from daypack.streams.sqlite_log import SqliteLog
+
+_PROGRESS_EVERY = 5000
+
+
+class EmbeddedOperations:
+    """Each call opens connections of its own, so none of them counts as using a generation."""
+
+    def __init__(self, spec: Spec, folder: Path) -> None:
+        self._spec = spec
+        self._folder = folder
+
+    @contextmanager
+    def _log(self) -> Iterator[SqliteLog]:
+        log = SqliteLog(self._folder / "log.sqlite")
+        try:
+            yield log
+        except apsw.Error as error:
+            raise Unavailable(f"The data folder {self._folder} could not be read or written: {error}.") from error
+        finally:
+            log.db.close()
+
+    def _succession(self, log: SqliteLog) -> Succession:
+        return log.registry.succession(generation_of(self._spec, log.id))
+
+    def records(self, user: bytes | None = None, progress: Progress | None = None) -> Iterator[LogRecord]:
+        with self._log() as log:
+            end = log.end()
+            for number, record in enumerate(log.records(end, user)):
+                if progress and number % _PROGRESS_EVERY == 0:
+                    progress(record[0], end)
+                yield record
+
+    def erased_at(self, user: bytes) -> int:
+        with self._log() as log:
+            return log.registry.erased_at(user)
+
+    def erase(self, user: bytes) -> Erased:
+        with self._log() as log:
+            with writing(log.db):
+                time_us, ids, count = (datetime.now(UTC) - EPOCH) // MICROSECOND, set(), 0
+                for event in filter(None, (envelope_in(raw) for _, _, raw in log.records(log.end(), user))):
+                    ids.add(hashed_id(identity_of(event)))
+                    count += 1
+                # Orders hold no data, and an earlier erasure's ids still count.
+                log.db.execute("UPDATE log SET event = NULL WHERE user = ? AND substr(event, 1, 1) != x'21'", (user,))
+                erasure = Erasure(user, 0, log.insert([(user, record_of(Erase(time_us)))]) - 1, time_us)
+                log.registry.note(erasure)
+                for order in id_orders(ids):
+                    log.insert([(user, record_of(order))])
+                    log.registry.note(Relayed(user, order))
+            empty_write_ahead_file(log.db)
+            scrub(self._folder / "generations", log.registry)
+            log.registry.note(Erasure(user, 0, erasure.offset, time_us, done=True))
+        return Erased(count, datetime.now(UTC))
+
+    def lift(self, user: bytes) -> None:
+        with self._log() as log, writing(log.db):
+            log.insert([(user, record_of(Lift()))])
+            log.registry.note(Relayed(user, Lift()))
+
+    def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
+        with (
+            self._log() as log,
+            closing(EmbeddedViews(self._spec, self._folder, self._succession(log).current)) as views,
+        ):
+            self._fill(views, log, None)
+            yield from views.rows.dead_letters()
+
+    def status(self) -> Status:
+        with self._log() as log:
+            end, current = log.end(), self._succession(log).current
+            generations = [
+                Generation(path.stem, end - max(_offset_in(path), 1), is_open_elsewhere(path), path.stem == current)
+                for path in sorted(path_of(self._folder, "").parent.glob("*.sqlite"))
+            ]
+            return Status(log.id, 1, end - 1, generations, len(log.registry.erasures("NOT done")))
+
+    def replay(self, progress: Progress | None = None) -> str:
+        with self._log() as log:
+            with writing(log.db):
+                succession = self._succession(log)
+                if not succession.next:  # Otherwise an interrupted replay goes on.
+                    is_first = not path_of(self._folder, succession.current).exists()
+                    succession.next = succession.current if is_first else successor_of(succession.base)
+                    log.registry.note(succession)
+            with closing(EmbeddedViews(self._spec, self._folder, succession.next)) as views:
+                self._fill(views, log, progress)
+            log.registry.note(Succession(succession.base, succession.next))
+            return succession.next
+
+    def _fill(self, views: EmbeddedViews, log: SqliteLog, progress: Progress | None) -> None:
+        """Goes on until it has reached the end twice, so that readers find little left to fold."""
+        for _ in range(2):
+            end = log.end()
+            while views.offset < end:
+                if progress:
+                    progress(views.offset, end)
+                views.fold_batch(log)
+
+    def retire(self, generation: str) -> None:
+        known = {found.name: found for found in self.status().generations}
+        if generation not in known:
+            raise BadRequest(f"There is no generation '{generation}'. Choose from: {', '.join(known) or 'none'}.")
+        if known[generation].in_use:
+            raise BadRequest(f"Generation {generation} is in use. Stop the processes that have it open first.")
+        with self._log() as log, writing(log.db):
+            succession = log.registry.succession(base_of(generation))
+            if succession.next == generation:
+                log.registry.note(Succession(succession.base, succession.current))
+        delete_file(path_of(self._folder, generation))
+
+
+def _offset_in(path: Path) -> int:
+    with suppress(apsw.Error), closing(connect(path)) as db:
+        return RowStore(db).offset
+    return 0

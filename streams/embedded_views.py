@@ -1,0 +1,47 @@
+"""One generation of the embedded back end: its rows and views, in one file, and the fold that fills it."""
+
+import logging
+from collections import Counter
+from pathlib import Path
+
+from daypack.projections import row_store, view_store
+from daypack.projections.database import connect, writing
+from daypack.projections.fold import Fold
+from daypack.projections.row_store import RowStore
+from daypack.projections.scratch import BATCH_BYTES
+from daypack.projections.spec import Spec
+from daypack.projections.view_store import Checkpoint, ViewStore
+from daypack.streams.sqlite_log import SqliteLog
+
+logger = logging.getLogger("daypack")
+
+
+def path_of(folder: Path, generation: str) -> Path:
+    return folder / "generations" / f"{generation}.sqlite"
+
+
+class EmbeddedViews:
+    """One thread folds, and one at a time reads `store`."""
+
+    def __init__(self, spec: Spec, folder: Path, generation: str, counts: Counter[str] | None = None) -> None:
+        self.generation = generation
+        self.rows = RowStore(connect(path_of(folder, generation), row_store.SCHEMA + view_store.SCHEMA))
+        self.store = ViewStore(connect(path_of(folder, generation)))
+        self._fold = Fold(spec, self.rows, "log/0", counts)
+        self.offset = max(self.rows.offset, 1)
+        """Other processes may have folded further."""
+
+    def fold_batch(self, log: SqliteLog) -> None:
+        with writing(self.rows.db):  # Under this lock, no other process folds.
+            records, end = log.read(self.rows.offset, log.end(), BATCH_BYTES)
+            views = ViewStore(self.rows.db)
+            for output in self._fold.fold(records, end):
+                views.put(output.views)
+                for _, origin, _ in output.dead:
+                    logger.warning("The record at %s is a dead letter.", origin)
+            views.advance(0, Checkpoint(end))
+        self.offset = end
+
+    def close(self) -> None:
+        self.store.db.close()
+        self.rows.db.close()

@@ -1,0 +1,50 @@
+"""Appends to the embedded log on a thread of its own. Requests that are waiting share one commit and one sync."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from daypack.projections.backend import Appended
+from daypack.projections.database import writing
+from daypack.projections.erasure import LateFilter
+from daypack.projections.errors import Unavailable
+from daypack.projections.events import Entry
+from daypack.streams.positions import position
+from daypack.streams.sqlite_log import SqliteLog
+
+
+class EmbeddedWriter:
+    def __init__(self, log: SqliteLog, before: Callable[[], None], after: Callable[[], None]) -> None:
+        """`before` runs once the entries are on disk, and may still refuse them. `after` runs last."""
+        self._log = log
+        self._before = before
+        self._after = after
+        self._waiting: deque[tuple[LateFilter, Future[Appended]]] = deque()
+        self._thread = ThreadPoolExecutor(1, "daypack-append")
+
+    def append(self, entries: Iterable[Entry]) -> Future[Appended]:
+        done: Future[Appended] = Future()
+        done.set_running_or_notify_cancel()
+        self._waiting.append((LateFilter(self._log.registry.erased, entries), done))
+        self._thread.submit(self._append_waiting)
+        return done
+
+    def _append_waiting(self) -> None:
+        requests = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        if not requests:
+            return
+        try:
+            with writing(self._log.db):
+                end = self._log.insert(entry for entries, _ in requests for entry in entries)
+            self._before()
+        except Exception as error:
+            for _, done in requests:
+                done.set_exception(Unavailable(f"The log could not be written, so nothing was stored: {error}"))
+        else:
+            for entries, done in requests:
+                done.set_result(Appended(position(self._log.id, {0: end}), entries.dropped))
+            self._after()
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self._log.db.close()

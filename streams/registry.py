@@ -1,0 +1,81 @@
+"""What all generations share, beside the log: who has been erased, and which generation is current.
+
+Embedded, these tables are in the log's file. On Kafka they are each process's copy of the control topic.
+"""
+
+import apsw
+import msgspec
+
+from daypack.projections import erasure
+from daypack.projections.database import select
+from daypack.projections.erasure import Erase, ErasedUsers, EraseIds, Lift
+
+SCHEMA = f"""{erasure.SCHEMA}
+CREATE TABLE erasures(number INTEGER PRIMARY KEY, user BLOB, partition, offset, time_us, done, UNIQUE(user, offset));
+CREATE TABLE succession(base TEXT PRIMARY KEY, current TEXT, next TEXT);
+"""
+
+
+class Erasure(msgspec.Struct, tag="erasure"):
+    """An order to erase stands at this offset of the log. It is `done` once all before it is tombstoned."""
+
+    user: bytes
+    partition: int
+    offset: int
+    time_us: int
+    done: bool = False
+
+
+class Relayed(msgspec.Struct, tag="order"):
+    """Another order about erasure, for publishers, who do not read the log."""
+
+    user: bytes
+    order: EraseIds | Lift
+
+
+class Succession(msgspec.Struct, tag="succession"):
+    """A spec's views are served from `current`, while a replay builds `next`. The first is named `base`."""
+
+    base: str
+    current: str
+    next: str | None = None
+
+
+Notice = Erasure | Relayed | Succession
+
+
+class Registry:
+    def __init__(self, db: apsw.Connection) -> None:
+        self.db = db
+        self.erased = ErasedUsers(db)
+
+    def note(self, notice: Notice) -> None:
+        match notice:
+            case Erasure():
+                self.db.execute(
+                    """INSERT INTO erasures VALUES(NULL, ?, ?, ?, ?, ?)
+                       ON CONFLICT DO UPDATE SET done = done OR excluded.done""",
+                    msgspec.structs.astuple(notice),
+                )
+                if not notice.done:
+                    self.erased.obey(notice.user, Erase(notice.time_us))
+            case Relayed():
+                self.erased.obey(notice.user, notice.order)
+            case Succession():
+                self.db.execute("REPLACE INTO succession VALUES(?, ?, ?)", msgspec.structs.astuple(notice))
+
+    def succession(self, base: str) -> Succession:
+        found = select(self.db, "SELECT * FROM succession WHERE base = ?", base)
+        return Succession(*found[0]) if found else Succession(base, base)
+
+    def erasures(self, where: str = "1", *bindings: object) -> dict[int, Erasure]:
+        """Returns erasures by their numbers, which only grow."""
+        found = select(self.db, f"SELECT * FROM erasures WHERE {where} ORDER BY number", *bindings)
+        return {number: Erasure(*rest) for number, *rest in found}
+
+    def erased_at(self, user: bytes) -> int:
+        """Returns the offset of the user's last erasure, lifted or not, or -1."""
+        return int(self.db.execute("SELECT coalesce(max(offset), -1) FROM erasures WHERE user = ?", (user,)).get)
+
+    def last_number(self) -> int:
+        return self.db.execute("SELECT max(number) FROM erasures").get or 0

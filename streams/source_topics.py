@@ -1,0 +1,53 @@
+"""Reads an existing topic through one of the spec's sources."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+
+from aiokafka import TopicPartition
+
+from daypack.projections.errors import BadEvents
+from daypack.projections.events import Entry
+from daypack.streams.clients import DEADLINE_S
+from daypack.streams.feed import Feed, Record
+from daypack.streams.intake import entry_of, forward, refused
+from daypack.streams.namespace import Namespace
+
+Convert = Callable[[bytes], Iterable[bytes]]
+"""Takes a foreign record's value and gives the JSON of its events, or raises `BadEvents`."""
+
+
+class SourceTopic:
+    """The topic is not Daypack's to delete from, so progress is kept as the offsets of a group."""
+
+    def __init__(self, namespace: Namespace, topic: str, convert: Convert) -> None:
+        self._namespace = namespace
+        self._topic = topic
+        self._convert = convert
+
+    async def own(self, partition: int, feed: Feed) -> None:
+        topics, broker = self._namespace.topics, self._namespace.broker
+        source = TopicPartition(self._topic, partition)
+        # Not the agent's group, whose offsets must stay unset. A new log reads the topic from its start.
+        group = f"{topics.settings.namespace}.offsets.{topics.log_id}"
+        async with broker.reader(group=group) as keeper, broker.producer() as producer:
+            keeper.assign([source])
+            keeper.pause(source)
+            async with asyncio.timeout(DEADLINE_S):
+                feed.open(partition, await keeper.committed(source) or 0)
+            while True:
+                await feed.wait(partition)
+                records = feed.take(partition)
+                entries = ((record[3], entry) for record in records for entry in self._entries(source, record))
+                await forward(producer, self._namespace, entries)
+                async with asyncio.timeout(DEADLINE_S):
+                    await keeper.commit({source: records[-1][0] + 1})
+
+    def _entries(self, source: TopicPartition, record: Record) -> Iterator[Entry]:
+        offset, _, value, timestamp_ms, _ = record
+        try:
+            events = [] if value is None else list(self._convert(value))  # A tombstone says nothing new.
+        except BadEvents as error:
+            yield refused(source, offset, str(error), value or b"")
+            return
+        for number, event in enumerate(events):
+            yield entry_of(source, offset, timestamp_ms, event, number)
