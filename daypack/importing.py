@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
 import msgspec
@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 from daypack.csv_files import csv_records
 from daypack.projections.errors import BadEvents, BadRequest, Problem, problems_in
 from daypack.projections.event_files import json_records
-from daypack.projections.sources import Source
+from daypack.projections.sources import Import, Source
 from daypack.projections.spec import Spec
 
 Placed = Iterator[tuple[str, bytes | BadEvents]]
@@ -29,14 +29,37 @@ def from_values(events: Iterable[Any]) -> Placed:
         yield f"event {number}", _json_of(event)
 
 
-def from_file(spec: Spec, file: IO[bytes], source: str | None, user: str | None) -> Placed:
+def converter(
+    spec: Spec, source_name: str, user: str | None = None, timezone: str | None = None
+) -> Callable[[bytes], Iterable[bytes]]:
+    """Returns a function from one foreign record's bytes to its events' JSON, which raises `BadEvents`."""
+    from_file(spec, io.BytesIO(), source_name, user, timezone=timezone)
+
+    def convert(record: bytes) -> Iterator[bytes]:
+        for _, event in from_file(spec, io.BytesIO(record), source_name, user, timezone=timezone):
+            if isinstance(event, BadEvents):
+                raise event
+            yield event
+
+    return convert
+
+
+def from_file(
+    spec: Spec,
+    file: IO[bytes],
+    source: str | None,
+    user: str | None = None,
+    *,
+    timezone: str | None = None,
+    date_order: str | None = None,
+) -> Placed:
     if source is None:
         if user is not None:
             raise BadRequest("user: applies only with a source. An event names its user as 'subject'.")
         return json_records(file)
     if source not in spec.sources:
         raise BadRequest(f"source: the spec has no '{source}'. Choose from: {', '.join(spec.sources) or 'none'}.")
-    return _from_source(spec.sources[source], file, user)
+    return _from_source(spec.sources[source], file, user, Import(user, timezone))
 
 
 class _Borrowed(io.RawIOBase):
@@ -54,15 +77,15 @@ class _Borrowed(io.RawIOBase):
         return len(data)
 
 
-def _from_source(source: Source, file: IO[bytes], user: str | None) -> Placed:
+def _from_source(source: Source, file: IO[bytes], user: str | None, run: Import) -> Placed:
     file = io.BufferedReader(_Borrowed(file))
     is_json = file.peek().lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"["))
-    for where, record in json_records(file) if is_json else csv_records(file, source.record):
+    for where, record in json_records(file) if is_json else csv_records(file, source.records[0]):
         try:
             if isinstance(record, BadEvents):
                 raise record
             data = msgspec.json.decode(record) if isinstance(record, bytes) else record
-            events = list(map(dict, source.events(source.record.model_validate(data))))
+            events = list(map(dict, source.events([source.records[0].model_validate(data)], run)))
         except BadEvents as error:
             yield where, error
         except ValidationError as error:
