@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from daypack.cli.administration import erase, replay, retire, status
 from daypack.cli.check import check
 from daypack.cli.demo import demo
 from daypack.cli.packet import packet
@@ -25,7 +26,7 @@ class _Commands(click.Group):
             raise
 
 
-@click.group(cls=_Commands, commands=[demo, serve, worker, publish, packet, check])
+@click.group(cls=_Commands, commands=[demo, serve, worker, publish, packet, check, status, replay, retire, erase])
 @click.version_option(package_name="daypack")
 def main() -> None:
     """Per-user context for LLM products that is certain to fit, and says what is missing."""

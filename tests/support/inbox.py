@@ -67,3 +67,13 @@ def dead_letters(deployment, generation):
 def _consumer(deployment):
     settings = {"enable.partition.eof": True, "enable.auto.commit": False, "fetch.wait.max.ms": 10}
     return Consumer({"bootstrap.servers": deployment.kafka, "group.id": secrets.token_hex(4), **settings})
+
+
+def last_values(deployment, topic, partition):
+    """Returns what compaction would leave: the last value of each key."""
+    values = {}
+    with closing(_consumer(deployment)) as consumer:
+        consumer.assign([TopicPartition(f"{deployment.namespace}.{topic}", partition, OFFSET_BEGINNING)])
+        while not (record := consumer.poll(TIMEOUT_S)).error():
+            values[record.key()] = record.value()
+    return values

@@ -1,0 +1,112 @@
+"""`daypack status`, `replay`, `retire` and `erase`."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from daypack.cli.shared import prepare, progress_bars, with_settings
+from daypack.settings import Settings
+
+if TYPE_CHECKING:
+    from daypack.projections.backend import Operations, Status
+
+as_json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+@contextmanager
+def _operations(spec: str, **given: Any) -> Iterator["Operations"]:
+    from daypack.loading import load_spec
+
+    prepare(logging.WARNING)
+    settings, loaded = Settings(**given), load_spec(spec)
+    # A mistyped folder must not be taken for an empty one, least of all by an erasure.
+    if not settings.kafka and not (settings.folder / "log.sqlite").exists():
+        raise click.ClickException(f"There is no log in {settings.folder}. Check --data, --namespace and --kafka.")
+    with ExitStack() as stack:
+        yield settings.operations(loaded, lambda: stack.enter_context(closing(settings.open(loaded))))
+
+
+@click.command()
+@as_json_option
+@with_settings()
+def status(as_json: bool, **settings: Any) -> None:
+    """Show the log, and each generation of views with its lag."""
+    with _operations(**settings) as operations:
+        found = operations.status()
+    click.echo(json.dumps(asdict(found))) if as_json else _show_status(found)
+
+
+def _show_status(found: "Status") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    console = Console(markup=False, highlight=False)
+    partitions = f" in {found.partitions} partitions" if found.partitions > 1 else ""
+    console.print(f"Log {found.log_id} has {found.records:,} records{partitions}.", style="bold")
+    columns = Column("Generation", no_wrap=True), Column("Lag", justify="right"), "In use", "Serves this spec"
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+    for generation in found.generations:
+        marks = ("yes" if flag else "no" for flag in (generation.in_use, generation.current))
+        table.add_row(generation.name, f"{generation.lag:,}", *marks)
+    console.print(table if found.generations else "It has no generation of views yet.")
+    if found.unfinished_erasures:
+        console.print(f"Erasures that are not finished: {found.unfinished_erasures}.", style="yellow")
+
+
+@click.command()
+@as_json_option
+@with_settings()
+def replay(as_json: bool, **settings: Any) -> None:
+    """Build this spec's views from the log, beside those that are being served, and exit when they have caught up.
+
+    If the spec has views already, this repairs them: running processes move over by themselves.
+    """
+    with _operations(**settings) as operations, progress_bars() as bars:
+        bar = bars.add_task("Replaying", total=None)
+        generation = operations.replay(lambda done, total: bars.update(bar, completed=done, total=total))
+    click.echo(json.dumps({"generation": generation}) if as_json else f"Generation {generation} has caught up.")
+
+
+@click.command()
+@click.argument("generation")
+@as_json_option
+@with_settings()
+def retire(generation: str, as_json: bool, **settings: Any) -> None:
+    """Delete a generation of views that is not in use. `daypack status` lists them."""
+    with _operations(**settings) as operations:
+        operations.retire(generation)
+    click.echo(json.dumps({"retired": generation}) if as_json else f"Generation {generation} is deleted.")
+
+
+@click.command()
+@click.argument("user")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+@click.option("--lift", is_flag=True, help="Erase nothing, but let this erased user's history be published again.")
+@as_json_option
+@with_settings()
+def erase(user: str, yes: bool, lift: bool, as_json: bool, **settings: Any) -> None:
+    """Remove a user from the log, the dead letters and every generation. It cannot be undone."""
+    from daypack.builder.options import checked_user
+
+    key = checked_user(user)
+    if not yes and not lift:
+        if not click.get_text_stream("stdin").isatty():
+            raise click.UsageError("Erasing cannot be undone. Add --yes.")
+        click.confirm(f"Erase all that is known of {user!r}, for good?", abort=True, err=True)
+    with _operations(**settings) as operations, progress_bars() as bars:
+        if lift:
+            operations.lift(key)
+            result: dict[str, Any] = {"lifted": True}
+            text = f"The history of {user!r} may be published again."
+        else:
+            bars.add_task("Erasing", total=None)
+            erased = operations.erase(key)
+            result = erased.to_json()
+            text = f"Erased {user!r}: {erased.records:,} records. Deadline for the disks: {result['deadline']}."
+    click.echo(json.dumps(result) if as_json else text)
