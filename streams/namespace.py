@@ -4,9 +4,12 @@ import asyncio
 import time
 from contextlib import closing
 
+from aiokafka.errors import KafkaConnectionError
+
 from daypack.projections.database import connect
 from daypack.streams.admin import open_topics, verify
 from daypack.streams.control import Control
+from daypack.streams.diagnosis import why_unreachable
 from daypack.streams.kafka_settings import KafkaSettings
 from daypack.streams.registry import Registry
 from daypack.streams.scanning import log_ends_of
@@ -29,7 +32,10 @@ class Namespace:
 
     @classmethod
     async def open(cls, settings: KafkaSettings) -> "Namespace":
-        topics = await open_topics(settings)
+        try:
+            topics = await open_topics(settings)
+        except KafkaConnectionError:
+            raise ConnectionError(await why_unreachable(settings.broker)) from None
         control = Control(topics)
         try:
             await control.catch_up()

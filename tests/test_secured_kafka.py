@@ -16,7 +16,7 @@ from tests.support.waiting import free_port, wait_until
 PASSWORD = "correct-horse-battery"
 LOGIN = "org.apache.kafka.common.security.{}LoginModule required {};"
 
-# As docs/security.md lists them: the kind of resource, its name or prefix after the namespace, and the operations.
+# As docs/kafka.md lists them: the kind of resource, its name or prefix after the namespace, and the operations.
 BUILDER_ACLS = [
     ("TOPIC", ".", "CREATE DESCRIBE_CONFIGS READ"),
     ("TOPIC", ".log", "WRITE"),
