@@ -85,7 +85,7 @@ def _from_source(source: Source, file: IO[bytes], user: str | None, run: Import)
             if isinstance(record, BadEvents):
                 raise record
             data = msgspec.json.decode(record) if isinstance(record, bytes) else record
-            events = list(map(dict, source.events([source.records[0].model_validate(data)], run)))
+            events = list(map(dict, source.events_of([source.records[0].model_validate(data)], run)))
         except BadEvents as error:
             yield where, error
         except ValidationError as error:

@@ -48,16 +48,16 @@ class Import:
 class Source:
     name: str
     records: tuple[type[BaseModel], ...]
-    function: SourceFunction
+    events: SourceFunction
     takes_import: bool
     takes_groups: bool
     key: Callable[[Any], object] | None
     date_order: DateOrder | None
 
-    def events(self, rows: list[BaseModel], given: Import) -> Iterable[Mapping[str, Any]]:
+    def events_of(self, rows: list[BaseModel], given: Import) -> Iterable[Mapping[str, Any]]:
         """Takes the rows that share a key, in the file's order."""
         taken = rows if self.takes_groups else rows[-1]
-        return self.function(taken, given) if self.takes_import else self.function(taken)
+        return self.events(taken, given) if self.takes_import else self.events(taken)
 
 
 def source(
