@@ -15,6 +15,7 @@ from daypack.loading import load_spec
 from daypack.projections.backend import Progress, Snapshot
 from daypack.projections.entry import Gate
 from daypack.projections.events import Entry
+from daypack.projections.export import Exported, export
 from daypack.projections.handlers import as_tuple
 from daypack.projections.spec import Spec
 from daypack.projections.spool import Spool
@@ -70,6 +71,12 @@ class Daypack:
         found = self.backend.read(key, checked.after, self.settings.wait_s)
         snapshot = found if isinstance(found, Snapshot) else found.result()
         return issue(self.spec, self.backend.log_id, key, snapshot, checked, self.settings.tokenizers)
+
+    def export(
+        self, file: str | PathLike[str] | IO[bytes], user: str | None = None, *, progress: Progress | None = None
+    ) -> Exported:
+        """Writes one user's events, or all, as JSON Lines that `publish_file` reads back to the same packets."""
+        return export(self.spec, self.operations.records(None if user is None else checked_user(user), progress), file)
 
     def close(self) -> None:
         self.backend.close()

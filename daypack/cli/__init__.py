@@ -7,6 +7,7 @@ import click
 from daypack.cli.administration import erase, replay, retire, status
 from daypack.cli.check import check
 from daypack.cli.demo import demo
+from daypack.cli.export import export
 from daypack.cli.packet import packet
 from daypack.cli.publish import publish
 from daypack.cli.services import serve, worker
@@ -26,7 +27,9 @@ class _Commands(click.Group):
             raise
 
 
-@click.group(cls=_Commands, commands=[demo, serve, worker, publish, packet, check, status, replay, retire, erase])
+@click.group(
+    cls=_Commands, commands=[demo, serve, worker, publish, packet, check, status, replay, retire, erase, export]
+)
 @click.version_option(package_name="daypack")
 def main() -> None:
     """Per-user context for LLM products that is certain to fit, and says what is missing."""

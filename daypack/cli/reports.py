@@ -1,0 +1,65 @@
+"""What the operators' reports share. Nothing that a user wrote may reach the terminal as anything but text."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from daypack.cli.shared import progress_bars
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
+
+    from daypack.projections.backend import Progress
+
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spells out the characters that a terminal would obey, as JSON does."""
+    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def echo_json(value: Any) -> None:
+    click.echo(printable(json.dumps(value, ensure_ascii=False)).encode())
+
+
+def terminal() -> "Console":
+    from rich.console import Console
+
+    return Console(markup=False, highlight=False, emoji=False)
+
+
+def table(label: str, *figures: str) -> "Table":
+    """Returns a table with one column of text, and then figures."""
+    from rich import box
+    from rich.table import Column, Table
+
+    columns = (Column(name, justify="right", no_wrap=True) for name in figures)
+    return Table(Column(label, overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+
+
+def figure(number: int | None) -> str:
+    return "-" if number is None else f"{number:,}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def stages(*names: str) -> Iterator[list["Progress"]]:
+    """Yields a callback for each stage of some work. A stage's bar appears when it starts."""
+    with progress_bars() as bars:
+
+        def stage(name: str) -> "Progress":
+            bar = bars.add_task(name, total=None, visible=name == names[0])
+            return lambda done, total: bars.update(bar, completed=done, total=total, visible=True)
+
+        yield list(map(stage, names))
