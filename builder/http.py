@@ -1,138 +1,143 @@
-"""The HTTP routes, directly on Granian's RSGI: a framework in between would cost more than packing does."""
+"""A builder's routes. To add one, write its handler, list it in `routes` and describe it in `openapi.py`."""
 
 import asyncio
 import logging
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache
 from io import BytesIO
-from typing import Any
-from urllib.parse import parse_qs
 
 import orjson
 
+from daypack.builder.access import Guard, Tokens
+from daypack.builder.bodies import Placed, events_in, options_in
 from daypack.builder.issuing import issue
+from daypack.builder.limits import MAX_BODY_BYTES, MAX_OPTIONS_BYTES, SMALL_BYTES, Bodies, Waiting, counted
+from daypack.builder.metrics import BuilderMetrics
+from daypack.builder.openapi import openapi
 from daypack.builder.options import Options, checked_user, options_from
-from daypack.builder.problems import Refusal, Response, problem_response
+from daypack.builder.probes import probe_routes
+from daypack.builder.problems import JSON, Refusal, Response
 from daypack.builder.published import Published
-from daypack.projections.backend import Backend, Snapshot
+from daypack.builder.request import Request, query_values
+from daypack.builder.routing import Route, Router
+from daypack.projections.backend import Backend, Erased, Snapshot
 from daypack.projections.entry import Gate
-from daypack.projections.errors import BadRequest, DaypackError, Unavailable
-from daypack.projections.event_files import json_records
+from daypack.projections.errors import BadRequest, FloorError, quoted
 from daypack.projections.spec import Spec
 
-MAX_BODY_BYTES = 32 << 20
-
-_JSON = ("content-type", "application/json")
-_USERS = "/v1/users/"
-_PACKET = "/packet"
-_INLINE_BYTES = 32 << 10
-"""A larger body is checked on another thread, so that reads go on."""
+_NO_STORE = (b"cache-control", b"no-store")
+_OPTIONS_WEIGHT = 8
+"""Options are held parsed while the request waits, and take several times the room of their JSON."""
 
 logger = logging.getLogger("daypack")
 
 
-class Routes:
-    def __init__(self, spec: Spec, backend: Backend, wait_s: float, tokenizers: Sequence[str] = ()) -> None:
+class Service:
+    def __init__(
+        self,
+        spec: Spec,
+        backend: Backend,
+        guard: Guard,
+        *,
+        wait_s: float,
+        tokenizers: Sequence[str],
+        erase: Callable[[bytes], Erased],
+        read_source: Callable[..., Placed],
+    ) -> None:
+        """`read_source` takes a file and a source's name, with the query's options as keywords."""
         self._spec = spec
         self._backend = backend
         self._wait_s = wait_s
         self._tokenizers = tokenizers
+        self._erase = erase
+        self._read_source = read_source
+        self._eraser = ThreadPoolExecutor(1, "daypack-erase")
+        self._bodies = Bodies()
+        self.waiting = Waiting()
+        self._metrics = BuilderMetrics(spec, backend, lambda: len(self.waiting), lambda: self._bodies.held_bytes)
+        routes = [
+            Route("GET", "/v1/users/{user}/packet", "read", self.get_packet),
+            Route("POST", "/v1/users/{user}/packet", "read", self.build_packet),
+            Route("POST", "/v1/events", "publish", self.publish_events),
+            Route("POST", "/v1/sources/{name}", "publish", self.publish_source),
+            Route("DELETE", "/v1/users/{user}", "admin", self.erase_user),
+            Route("GET", "/openapi.json", "nothing", self.get_openapi),
+            *probe_routes(self._metrics.registry, backend.ready, "The views have not caught up with the log yet."),
+        ]
+        self.router = Router(routes, guard, self._metrics.registry)
+        self._openapi = cache(lambda: orjson.dumps(openapi(spec, routes, isinstance(guard, Tokens))))
 
-    async def __rsgi__(self, scope: Any, protocol: Any) -> None:
+    async def get_packet(self, request: Request, user: str) -> Response:
+        return await self._packet(checked_user(user), _query_options(request.query))
+
+    async def build_packet(self, request: Request, user: str) -> Response:
+        key, query = checked_user(user), query_values(request.query)
+        async with self._bodies.read(request, MAX_OPTIONS_BYTES, _OPTIONS_WEIGHT) as body:
+            options = await self._bodies.work(len(body), lambda: options_from(query | options_in(body)))
+            return await self._packet(key, options, len(body))
+
+    async def _packet(self, user: bytes, options: Options, size: int = 0) -> Response:
+        found = self._backend.read(user, options.after, self._wait_s)
+        snapshot = found if isinstance(found, Snapshot) else await self.waiting.result(found)
+        arguments = self._spec, self._backend.log_id, user, snapshot, options, self._tokenizers
+        # Loading a tokenizer, or counting whole, is slow.
+        is_slow = size > SMALL_BYTES or (options.unit or self._spec.unit) == "tokens"
         try:
-            response = await self._route(scope, protocol)
-        except DaypackError as error:
-            response = problem_response(error)
-        except Exception:
-            logger.exception("A request failed.")
-            response = problem_response(Refusal(500, "The request failed. The server's log has the cause."))
-        protocol.write_bytes(*response)
-
-    async def _route(self, scope: Any, protocol: Any) -> Response:
-        path: str = scope.path
-        # The path comes decoded, and a user's id may hold slashes, so it is read from both ends.
-        if path.startswith(_USERS) and path.endswith(_PACKET):
-            if _method(scope, "GET", "HEAD", "POST") == "POST":
-                options = options_from(_query(scope.query_string) | _json_object(await _body(scope, protocol)))
-            else:
-                options = _query_options(scope.query_string)
-            return await self._packet(path[len(_USERS) : -len(_PACKET)], options)
-        if path == "/v1/events":
-            _method(scope, "POST")
-            return await self._publish(await _body(scope, protocol))
-        if path in ("/healthz", "/readyz"):
-            _method(scope, "GET", "HEAD")
-            if path == "/readyz" and not self._backend.ready():
-                raise Unavailable("The views have not caught up with the log yet.")
-            return 200, [_JSON], b'{"status":"ok"}'
-        raise Refusal(404, "There is no such route. Packets are at /v1/users/{user}/packet.")
-
-    async def _packet(self, user: str, options: Options) -> Response:
-        key = checked_user(user)
-        found = self._backend.read(key, options.after, self._wait_s)
-        snapshot = found if isinstance(found, Snapshot) else await asyncio.wrap_future(found)
-        arguments = self._spec, self._backend.log_id, key, snapshot, options, self._tokenizers
-        if (options.unit or self._spec.unit) == "tokens":  # Loading a tokenizer, or counting whole, is slow.
-            packet = await asyncio.to_thread(issue, *arguments)
-        else:
-            packet = issue(*arguments)
+            packet = await self._bodies.work(size, issue, *arguments, slow=True) if is_slow else issue(*arguments)
+        except FloorError:
+            self._metrics.floor_errors.inc()
+            raise
+        self._metrics.count_packet(packet)
         headers = [
-            _JSON,
-            ("cache-control", "no-store"),
-            ("daypack-size", str(packet.size)),
-            ("daypack-receipt", packet.receipt),
-            ("daypack-staleness", f"{packet.stale_s:.3f}"),
+            JSON,
+            _NO_STORE,
+            (b"daypack-size", b"%d" % packet.size),
+            (b"daypack-receipt", packet.receipt.encode()),
+            (b"daypack-staleness", b"%.3f" % packet.stale_s),
         ]
         return 200, headers, packet.body
 
-    async def _publish(self, body: bytes) -> Response:
+    async def publish_events(self, request: Request) -> Response:
+        return await self._publish(request, lambda body: events_in(request, body, self._spec))
+
+    async def publish_source(self, request: Request, name: str) -> Response:
+        if name not in self._spec.sources:
+            known = ", ".join(self._spec.sources) or "none"
+            raise Refusal(404, f"The spec has no source {quoted(name)}. Choose from: {known}.")
+        options = _only(query_values(request.query), "user", "timezone", "date_order")
+
+        def events(body: bytes) -> Placed:
+            if not body or body.isspace():
+                raise BadRequest("The body is empty. Send the file, or its records as JSON.")
+            return self._read_source(BytesIO(body), name, **{"user": None} | options)
+
+        return await self._publish(request, events, slow=True)
+
+    async def _publish(self, request: Request, events: Callable[[bytes], Placed], *, slow: bool = False) -> Response:
         gate = Gate(self._spec)
-        admitted = gate.admit(json_records(BytesIO(body)))
-        entries = list(admitted) if len(body) < _INLINE_BYTES else await asyncio.to_thread(list, admitted)
-        if not entries and not body.strip():
-            raise BadRequest("The body is empty. Send one event, an array of events or JSON Lines.")
-        appended = await asyncio.wrap_future(self._backend.append(entries))
-        return 202, [_JSON], orjson.dumps(Published.of(gate, appended).to_json())
+        async with self._bodies.read(request, MAX_BODY_BYTES) as body:
+            entries = await self._bodies.work(len(body), lambda: list(gate.admit(counted(events(body)))), slow=slow)
+            published = Published.of(gate, await asyncio.wrap_future(self._backend.append(entries)))
+        self._metrics.count_published(published)
+        return 202, [JSON], orjson.dumps(published.to_json())
 
+    async def erase_user(self, request: Request, user: str) -> Response:
+        _only(query_values(request.query))  # An option such as dry_run must not be ignored.
+        erased = await self.waiting.result(self._eraser.submit(self._erase, checked_user(user)))
+        logger.info("Erased a user, with %d records.", erased.records)
+        return 200, [JSON], orjson.dumps(erased, option=orjson.OPT_UTC_Z | orjson.OPT_NAIVE_UTC)
 
-def _method(scope: Any, *allowed: str) -> str:
-    method: str = scope.method
-    if method not in allowed:
-        raise Refusal(405, f"This route takes {' or '.join(allowed)}.", ("allow", ", ".join(allowed)))
-    return method
-
-
-async def _body(scope: Any, protocol: Any) -> bytes:
-    too_large = Refusal(413, f"The body is over the limit of {MAX_BODY_BYTES >> 20} MiB. Send it in parts.")
-    if (length := scope.headers.get("content-length")) is not None:
-        if int(length) > MAX_BODY_BYTES:
-            raise too_large
-        return bytes(await protocol.read())
-    body = bytearray()
-    async for chunk in protocol.reader():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise too_large
-    return bytes(body)
-
-
-def _query(query: str) -> dict[str, Any]:
-    given = parse_qs(query, keep_blank_values=True)
-    if repeated := [name for name, values in given.items() if len(values) > 1 and name != "limit"]:
-        raise BadRequest(f"{repeated[0][:60]}: is given more than once")
-    return {name: ",".join(values) for name, values in given.items()}
+    async def get_openapi(self, _: Request) -> Response:
+        return 200, [JSON], await asyncio.to_thread(self._openapi)
 
 
 @lru_cache(256)
-def _query_options(query: str) -> Options:
-    return options_from(_query(query))
+def _query_options(query: bytes) -> Options:
+    return options_from(query_values(query))
 
 
-def _json_object(body: bytes) -> dict[str, Any]:
-    try:
-        given = orjson.loads(body.strip() or b"{}")
-    except ValueError as error:
-        raise BadRequest(f"The body is not valid UTF-8 JSON ({error}).") from None
-    if not isinstance(given, dict):
-        raise BadRequest('The body must be a JSON object of options, such as {"budget": 8000}.')
+def _only(given: dict[str, str], *known: str) -> dict[str, str]:
+    if unknown := [name for name in given if name not in known]:
+        raise BadRequest(f"{unknown[0][:60]}: is not an option. Choose from: {', '.join(known) or 'none'}.")
     return given

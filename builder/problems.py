@@ -8,21 +8,23 @@ import orjson
 
 from daypack.projections.errors import BadEvents, BadRequest, DaypackError, FloorError, Unavailable
 
-Headers = list[tuple[str, str]]
+Headers = list[tuple[bytes, bytes]]
 Response = tuple[int, Headers, bytes]
+
+JSON = (b"content-type", b"application/json")
 
 
 class Refusal(DaypackError):
     """An error that only HTTP has."""
 
-    def __init__(self, status: int, detail: str, *headers: tuple[str, str]) -> None:
+    def __init__(self, status: int, detail: str, *headers: tuple[bytes, bytes]) -> None:
         super().__init__(detail)
         self.status = status
         self.headers = headers
 
 
 def problem_response(error: DaypackError) -> Response:
-    headers: Headers = [("content-type", "application/problem+json")]
+    headers: Headers = [(b"content-type", b"application/problem+json")]
     members: dict[str, Any] = {}
     match error:
         case FloorError():
@@ -33,7 +35,7 @@ def problem_response(error: DaypackError) -> Response:
             status = 422
         case Unavailable():
             status = 503
-            headers.append(("retry-after", "1"))
+            headers.append((b"retry-after", b"1"))
         case Refusal():
             status = error.status
             headers += error.headers

@@ -3,14 +3,17 @@
 import asyncio
 import logging
 import socket
+from collections.abc import Callable
 
 from granian.constants import Interfaces
 from granian.server.embed.asyncio import Server
 
-from daypack.builder.http import Routes
+from daypack.builder.routing import Router
 from daypack.projections.errors import BadRequest
 
-_DRAIN_S = 12
+_GRACE_S = 2
+_DRAIN_S = 25
+"""Longer than Kafka takes to acknowledge or fail, and shorter than the 30 s that orchestrators allow."""
 
 logger = logging.getLogger("daypack")
 
@@ -25,13 +28,28 @@ def free_address(host: str, port: int) -> str:
     return str(address[0])
 
 
-async def serve(routes: Routes, address: str, port: int) -> None:
-    """Serves until it is cancelled, and then finishes the requests that it has."""
-    server = Server(routes, address=address, port=port, interface=Interfaces.RSGI, websockets=False, log_enabled=False)
+async def serve(router: Router, address: str, port: int, end_waits: Callable[[], None] = lambda: None) -> None:
+    """Serves until it is cancelled, and then answers the requests that it has.
+
+    Those that only wait could take long, so `end_waits` is called if they do not finish soon.
+    """
+    # Granian's own interface, RSGI, decodes paths with loss, so that two users' ids could become one.
+    server = Server(
+        router,
+        address=address,
+        port=port,
+        interface=Interfaces.ASGINL,
+        backlog=2048,
+        websockets=False,
+        log_enabled=False,
+    )
     logger.info("Serving on http://%s:%d", address, port)
     serving = asyncio.create_task(server.serve())
     try:
         await asyncio.shield(serving)
     finally:
+        logger.info("Stopping, once the requests in hand are answered.")
         server.stop()  # type: ignore[no-untyped-call]
-        await asyncio.wait([serving], timeout=_DRAIN_S)
+        await asyncio.wait([serving], timeout=_GRACE_S)
+        end_waits()
+        await asyncio.wait([serving], timeout=_DRAIN_S - _GRACE_S)

@@ -19,11 +19,15 @@ from daypack.projections.spec import Spec
 
 MAX_USER_CHARS = 256
 MAX_PROBLEMS = 100
+MAX_DEPTH = 64
 DEFAULT_SOURCE = "daypack"
 
+_MARGIN_BYTES = 1024
+"""How far an event may pass the limit by what is filled in."""
+_TOO_DEEP = f"has objects and arrays nested over {MAX_DEPTH} deep"
 _MAX_AHEAD = timedelta(days=1)
-_MAX_CHARS = {"id": 256, "source": 1024, "type": 256, "subject": MAX_USER_CHARS}
-_KNOWN = {*_MAX_CHARS, "specversion", "time", "data", "data_base64"}
+MAX_CHARS = {"id": 256, "source": 1024, "type": 256, "subject": MAX_USER_CHARS}
+_KNOWN = {*MAX_CHARS, "specversion", "time", "data", "data_base64"}
 _REVISION = re.compile(r"0|[1-9][0-9]{0,17}")
 _EXTENSION_NAME = re.compile(r"[a-z0-9]+")
 
@@ -96,8 +100,15 @@ def complete(raw: bytes, fallback: tuple[str, datetime] | None = None, clock: Cl
     event.setdefault("source", DEFAULT_SOURCE)
     if problems := [*_check_attributes(event), *_settle_time(event, clock.now()), *_settle_data(event)]:
         raise BadEvents(problems)
-    encoded = msgspec.json.encode(event)
-    _check_size(encoded, slack=MAX_EVENT_BYTES)  # Numbers such as 1e15 grow when they are written out.
+    try:
+        encoded = msgspec.json.encode(event)
+    except RecursionError:
+        encoded = b""
+    if not encoded or is_too_deep(event, encoded):
+        raise BadEvents([Problem("", f"the event {_TOO_DEEP}")])
+    if encoded != raw:  # An event that is just as the log holds it may use the margin, so an export loads again.
+        _check_size(raw)
+        _check_size(encoded, _MARGIN_BYTES, " once its numbers and attributes are written out")
     return user_key(event["subject"]), encoded
 
 
@@ -115,17 +126,34 @@ def parse_time(text: Any) -> datetime:
     return in_utc
 
 
-def _check_size(raw: bytes, slack: int = 0) -> None:
-    if len(raw) > MAX_EVENT_BYTES + slack:
-        cause = f"the event has {len(raw):,} bytes, over the limit of {MAX_EVENT_BYTES:,} (256 KiB)"
+def is_too_deep(value: Any, encoded: bytes) -> bool:
+    """`encoded` is the value's JSON. It seldom has enough brackets for the value to need a walk."""
+    if encoded.count(b"{") + encoded.count(b"[") <= MAX_DEPTH:
+        return False
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+            if isinstance(inner, dict | list)
+        ]
+    return bool(level)
+
+
+def _check_size(raw: bytes, margin: int = 0, when: str = "") -> None:
+    if len(raw) > MAX_EVENT_BYTES + margin:
+        cause = f"the event has {len(raw):,} bytes{when}, over the limit of {MAX_EVENT_BYTES:,} (256 KiB)"
         raise BadEvents([Problem("", cause)])
 
 
 def _parse(raw: bytes) -> dict[str, Any]:
-    _check_size(raw)
+    _check_size(raw, _MARGIN_BYTES)
     try:
         event = msgspec.json.decode(raw)
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise BadEvents([Problem("", f"the event {_TOO_DEEP}")]) from None
+    except ValueError as error:
         raise BadEvents([Problem("", f"not valid UTF-8 JSON ({error})")]) from None
     if not isinstance(event, dict):
         raise BadEvents([Problem("", f"an event must be a JSON object, got {quoted(event)}")])
@@ -133,7 +161,7 @@ def _parse(raw: bytes) -> dict[str, Any]:
 
 
 def _check_attributes(event: dict[str, Any]) -> Iterator[Problem]:
-    for name, max_chars in _MAX_CHARS.items():
+    for name, max_chars in MAX_CHARS.items():
         value = event.get(name)
         if value is None:
             yield Problem(name, "is required: it names the user" if name == "subject" else "is required")
@@ -173,6 +201,8 @@ def _settle_data(event: dict[str, Any]) -> Iterator[Problem]:
         yield Problem("data_base64", "cannot stand beside 'data'")
     elif "json" in str(event.get("datacontenttype", "json")):
         try:
-            event["data"] = msgspec.json.decode(base64.b64decode(event.pop("data_base64"), validate=True))
+            data = msgspec.json.decode(base64.b64decode(event.pop("data_base64"), validate=True))
         except (TypeError, ValueError, RecursionError) as error:
             yield Problem("data_base64", f"is not JSON in base64 ({error})")
+        else:
+            event.update({} if data is None else {"data": data})

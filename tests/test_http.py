@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from daypack.builder.http import MAX_BODY_BYTES
+from daypack.builder.limits import MAX_BODY_BYTES
 from tests.support.events import answer, event, gaps, json_lines
 
 

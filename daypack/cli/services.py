@@ -2,52 +2,113 @@
 
 import gc
 import logging
+import re
 import sys
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from daypack.cli.shared import prepare, setting, with_settings
+from daypack.cli.shared import Command, prepare, setting, with_settings
 from daypack.settings import Settings
+
+if TYPE_CHECKING:
+    from daypack.streams.worker import Worker
+
+
+def _token(scope: str, allows: str) -> Callable[[Command], Command]:
+    advice = "Repeatable. Prefer the variable, with several between spaces: other users can see flags."
+    return setting(f"--{scope}-token", multiple=True, metavar="TOKEN", help=f"Allows {allows}. {advice}")
 
 
 @click.command()
 @setting("--port", type=click.IntRange(1, 65535), default=8000)
-@setting("--host", default="127.0.0.1")
+@setting("--host", default="127.0.0.1", help="Any address but loopback needs a token.")
+@_token("publish", "publishing")
+@_token("read", "reading packets")
+@_token("admin", "everything, erasing included")
 @with_settings()
 def serve(spec: str, host: str, port: int, **given: Any) -> None:
     """Run the HTTP service."""
     from contextlib import closing
+    from functools import partial
 
     from daypack.builder import server
+    from daypack.builder.access import SCOPES, guard_for
     from daypack.builder.build import meter_of
-    from daypack.builder.http import Routes
+    from daypack.builder.http import Service
     from daypack.builder.options import Options
+    from daypack.importing import from_file
     from daypack.loading import load_spec
 
-    prepare(logging.INFO)
+    prepare(logging.INFO, is_service=True)
+    tokens = {scope: given.pop(f"{scope}_token") for scope in SCOPES}
     settings, loaded, address = Settings(**given), load_spec(spec), server.free_address(host, port)
+    guard = guard_for(tokens, host, address)
     meter_of(loaded, Options(), settings.tokenizers)  # Fail now if the spec's tokenizer cannot be loaded.
     with closing(settings.open(loaded, patient=True)) as backend:
         backend.ready()  # Starts catching up.
-        routes = Routes(loaded, backend, settings.wait_s, settings.tokenizers)
-        _run(server.serve(routes, address, port), backend.failure())
+        service = Service(
+            loaded,
+            backend,
+            guard,
+            wait_s=settings.wait_s,
+            tokenizers=settings.tokenizers,
+            erase=lambda user: settings.operations(loaded, lambda: backend).erase(user),
+            read_source=partial(from_file, loaded),
+        )
+        _run(server.serve(service.router, address, port, service.waiting.close), backend.failure())
 
 
 @click.command()
+@setting("--source-topic", multiple=True, metavar="TOPIC=SOURCE", help="Read a topic through a source. Repeatable.")
+@setting("--metrics-port", type=click.IntRange(1, 65535), help="Serve /metrics, /healthz and /readyz.")
+@setting("--host", default="127.0.0.1", help="For --metrics-port.")
 @with_settings()
-def worker(spec: str, **given: Any) -> None:
+def worker(spec: str, source_topic: Sequence[str], metrics_port: int | None, host: str, **given: Any) -> None:
     """Run a worker, which folds the Kafka log into views. Start more to scale."""
     settings = Settings(**given)
     if not settings.kafka:
         raise click.UsageError("A worker needs --kafka HOST:PORT. Embedded, Daypack folds events by itself.")
+    named = _source_topics(source_topic, settings.namespace)
+    from daypack.importing import converter
     from daypack.loading import load_spec
+    from daypack.streams.supervision import until_one_ends
     from daypack.streams.worker import Worker
 
-    prepare(logging.INFO)
-    _run(Worker(load_spec(spec), settings.for_kafka(), {}).run())
+    prepare(logging.INFO, is_service=True)
+    loaded = load_spec(spec)
+    working = Worker(loaded, settings.for_kafka(), {topic: converter(loaded, named[topic]) for topic in named})
+    probes = [_probes(working, host, metrics_port)] if metrics_port else []
+    _run(until_one_ends(working.run(), *probes))
+
+
+def _source_topics(given: Sequence[str], namespace: str) -> dict[str, str]:
+    sources: dict[str, str] = {}
+    for pair in given:
+        topic, _, source = pair.partition("=")
+        if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic) or not source:
+            raise click.UsageError(f"--source-topic must be a topic and a source, as clicks=segment, got {pair!r}.")
+        if topic in (f"{namespace}.log", f"{namespace}.inbox"):
+            raise click.UsageError(f"--source-topic cannot read Daypack's own topic '{topic}'.")
+        if sources.setdefault(topic, source) != source:
+            raise click.UsageError(f"--source-topic gives the topic '{topic}' two sources. Choose one.")
+    return sources
+
+
+def _probes(working: "Worker", host: str, port: int) -> Coroutine[Any, Any, None]:
+    from daypack.builder import server
+    from daypack.builder.access import Local, is_loopback
+    from daypack.builder.metrics import worker_registry
+    from daypack.builder.probes import probe_routes
+    from daypack.builder.routing import Router
+
+    address, tally = server.free_address(host, port), working.tally
+    registry = worker_registry(tally.counts, working.lag, lambda: tally.freshness_s)
+    routes = probe_routes(registry, lambda: working.is_connected, "Kafka has not answered yet.")
+    guard = Local(host) if is_loopback(address) else lambda *_: None
+    return server.serve(Router(routes, guard, registry), address, port)
 
 
 def _run(service: Coroutine[Any, Any, None], failure: Future[None] | None = None) -> None:

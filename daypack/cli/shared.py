@@ -94,9 +94,14 @@ def opened(settings: dict[str, Any], log_level: int = logging.WARNING) -> "Daypa
     return Daypack(**settings)
 
 
-def prepare(log_level: int) -> None:
+def prepare(log_level: int, *, is_service: bool = False) -> None:
     """Sets up what belongs to the process, and so is not the library's to touch."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    if is_service:
+        from daypack.cli.service_logs import start_service_logs
+
+        start_service_logs()
+    else:
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("daypack").setLevel(log_level)
     # Daypack reports their failures itself, once. Faust's services log under the module of their class.
     for library in ("aiokafka", "faust", "mode", "daypack.streams.faust_app"):

@@ -1,0 +1,57 @@
+"""What the bodies of requests hold: events, or a packet's options."""
+
+import re
+from collections.abc import Iterable
+from io import BytesIO
+from typing import Any
+
+import orjson
+
+from daypack.builder.problems import Refusal
+from daypack.builder.request import Request, decoded
+from daypack.projections.binary_mode import structured
+from daypack.projections.entry import MAX_DEPTH, is_too_deep
+from daypack.projections.errors import BadEvents, BadRequest
+from daypack.projections.event_files import json_records
+from daypack.projections.spec import Spec
+
+Placed = Iterable[tuple[str, bytes | BadEvents]]
+
+
+def events_in(request: Request, body: bytes, spec: Spec) -> Placed:
+    """With `ce-` headers the request is one event in CloudEvents' binary mode, and the body is its data."""
+    content_type = request.headers.get(b"content-type", b"").decode("latin-1") or None
+    media_type = (content_type or "application/json").partition(";")[0].strip().lower()
+    if media_type.startswith("application/cloudevents") or not (attributes := _attributes(request)):
+        if not body or body.isspace():
+            raise BadRequest("The body is empty. Send one event, an array of events or JSON Lines.")
+        return json_records(BytesIO(body))
+    # Handlers read only JSON, so a patch in any other type would be accepted and change nothing.
+    if body and attributes.get("type") in spec.handlers and not media_type.endswith(("/json", "+json")):
+        raise Refusal(415, "The spec reads this event's data as JSON. Send it with 'Content-Type: application/json'.")
+    return [("event 1", structured(attributes, content_type, body))]
+
+
+def _attributes(request: Request) -> dict[str, str]:
+    attributes: dict[str, str] = {}
+    for header, value in request.header_list:
+        if header.startswith(b"ce-"):
+            name = header[3:].decode()
+            if name in attributes:
+                raise BadRequest(f"ce-{name[:60]}: is given more than once")
+            if quoted := re.fullmatch(rb'"((?:[^"\\]|\\.)*)"', value):  # CloudEvents has receivers undo this first.
+                value = re.sub(rb"\\(.)", rb"\1", quoted[1])
+            attributes[name] = decoded(f"ce-{name[:60]}", value)
+    return attributes
+
+
+def options_in(body: bytes) -> dict[str, Any]:
+    try:
+        given = orjson.loads(body.strip() or b"{}")
+    except ValueError as error:
+        raise BadRequest(f"The body is not valid UTF-8 JSON ({error}).") from None
+    if not isinstance(given, dict):
+        raise BadRequest('The body must be a JSON object of options, such as {"budget": 8000}.')
+    if is_too_deep(given, body):
+        raise BadRequest(f"The body has objects and arrays nested over {MAX_DEPTH} deep.")
+    return given

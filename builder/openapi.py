@@ -1,0 +1,134 @@
+"""The OpenAPI document of a builder's routes."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from daypack.builder.routing import Route
+from daypack.builder.schemas import ATTRIBUTES, COUNT, TEXT, Schema, packet_options, ref, schemas
+from daypack.projections.spec import Spec
+
+_FILE = {"schema": TEXT | {"format": "binary"}}
+_PROBLEMS = {
+    400: "The body was cut short.",
+    401: "The token is missing or unknown.",
+    403: "The token lacks the scope or, without tokens, the request comes from another site.",
+    404: "There is no such route or source.",
+    408: "The body came too slowly.",
+    413: "The body is too large, or has too many events.",
+    415: "In binary mode, the data is not JSON.",
+    422: "An event, an option or an input is wrong, or the budget is below the floor.",
+    500: "A function of the spec raised, or the log is not to be trusted.",
+    503: "The log or the views cannot answer now, or the server is full. Try again.",
+}
+_WITH_BODY = (400, 408, 413)
+_WITH_BACKEND = (404, 422, 500, 503)
+
+
+def openapi(spec: Spec, routes: Sequence[Route], has_tokens: bool) -> Schema:
+    operations = _operations(spec)
+    paths: dict[str, Schema] = {}
+    for route in routes:
+        operation: Schema = {"operationId": route.name} | operations[route.name]
+        operation["responses"] = operation["responses"] | {"403": _problem(403)}
+        if route.need != "nothing":
+            operation["responses"]["401"] = _problem(401)
+            scope = "any scope" if route.need == "any" else f"the scope {route.need}"
+            needs = f"Where the server has tokens, this needs one with {scope}."
+            operation["description"] = f"{needs} {operation.get('description', '')}".strip()
+            operation["security"] = [{"token": []}] if has_tokens else []
+        paths.setdefault(route.path, {})[route.method.lower()] = operation
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": f"Daypack: {spec.name}", "version": version("daypack")},
+        "paths": paths,
+        "components": {"schemas": schemas(spec), "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+    }
+
+
+def _operations(spec: Spec) -> dict[str, Schema]:
+    user = _parameter("path", "user", ATTRIBUTES["subject"], "The user's id, percent-encoded.")
+    options = [_parameter("query", name, each, each["description"]) for name, each in packet_options(spec).items()]
+    packet = _reply(200, "The packet.", _json("Packet"), *_WITH_BACKEND)
+    packet["200"]["headers"] = {
+        "Daypack-Size": _header(COUNT, "The packet's size, in the unit asked for."),
+        "Daypack-Receipt": _header(TEXT, "What is needed to build these bytes again."),
+        "Daypack-Staleness": _header({"type": "number"}, "Events older than this many seconds have counted."),
+    }
+    published = _reply(202, "The events are durable.", _json("Published"), *_WITH_BODY, *_WITH_BACKEND)
+    events = {"application/x-ndjson": _FILE, "application/cloudevents+json": {"schema": ref("Event")}}
+    return {
+        "get_packet": {"summary": "Get a user's packet", "parameters": [user, *options], "responses": packet},
+        "build_packet": {
+            "summary": "Get a user's packet, with inputs",
+            "parameters": [user],
+            "requestBody": {"content": _json("PacketOptions")},
+            "responses": packet | _problems(*_WITH_BODY),
+        },
+        "publish_events": {
+            "summary": "Publish one event, an array or JSON Lines",
+            "description": "With ce- headers, the body is the data of one event in CloudEvents' binary mode.",
+            "requestBody": {"required": True, "content": _json("Events") | events},
+            "responses": published | _problems(415),
+        },
+        "publish_source": {
+            "summary": "Publish a file or records of a foreign format",
+            "parameters": [
+                _parameter("path", "name", TEXT | ({"enum": list(spec.sources)} if spec.sources else {}), "A source."),
+                _parameter("query", "user", ATTRIBUTES["subject"], "The user, where the records name none."),
+                _parameter("query", "timezone", TEXT, "An IANA time zone, for times that name none."),
+                _parameter("query", "date_order", TEXT | {"enum": ["dmy", "mdy", "ymd"]}, "For dates such as 1/2/26."),
+            ],
+            "requestBody": {
+                "required": True,
+                "content": {
+                    "application/octet-stream": _FILE,
+                    "application/json": {"schema": {"type": ["object", "array"], "items": {"type": "object"}}},
+                },
+            },
+            "responses": published,
+        },
+        "erase_user": {
+            "summary": "Erase a user",
+            "parameters": [user],
+            "responses": _reply(200, "By the deadline, the data has left the disks.", _json("Erased"), *_WITH_BACKEND),
+        },
+        "get_openapi": {
+            "summary": "Get this document",
+            "responses": _reply(200, "The document.", {"application/json": {"schema": {"type": "object"}}}),
+        },
+        "get_health": {"summary": "Check for life", "responses": _reply(200, "It runs.", _json("Health"))},
+        "get_readiness": {
+            "summary": "Check that the views have caught up",
+            "responses": _reply(200, "They have.", _json("Health"), 503),
+        },
+        "get_metrics": {
+            "summary": "Get Prometheus metrics",
+            "responses": _reply(200, "The metrics.", {"text/plain": {"schema": TEXT}}),
+        },
+    }
+
+
+def _parameter(place: str, name: str, schema: Schema, text: str) -> Schema:
+    return {"in": place, "name": name, "required": place == "path", "schema": schema, "description": text}
+
+
+def _header(schema: Schema, text: str) -> Schema:
+    return {"required": True, "schema": schema, "description": text}
+
+
+def _json(name: str) -> Schema:
+    return {"application/json": {"schema": ref(name)}}
+
+
+def _reply(status: int, text: str, content: Schema, *problems: int) -> Schema:
+    return {str(status): {"description": text, "content": content}} | _problems(*problems)
+
+
+def _problems(*statuses: int) -> Schema:
+    return {str(status): _problem(status) for status in statuses}
+
+
+def _problem(status: int) -> Schema:
+    headers = {"headers": {"Retry-After": _header(COUNT, "Seconds to wait.")}} if status == 503 else {}
+    content = {"application/problem+json": {"schema": ref("Problem")}}
+    return {"description": _PROBLEMS[status], "content": content, **headers}
