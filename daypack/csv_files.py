@@ -2,95 +2,103 @@
 
 import csv
 import io
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from typing import IO, Any, get_args
+from typing import IO
 
 from pydantic import BaseModel
 
+from daypack.columns import Column, Records, columns_of, folded
 from daypack.projections.errors import BadEvents, Problem
 
 _SEPARATORS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 30
-_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_MAX_LINE_CHARS = 128_000
 
 
-def csv_records(file: IO[bytes], record: type[BaseModel]) -> Iterator[tuple[str, dict[str, str] | BadEvents]]:
-    """Yields each row, by the names of `record`'s fields, after the line where it stands."""
-    text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
-    columns = {_folded(info.alias or name): (info.alias or name, info) for name, info in record.model_fields.items()}
-    line = 0
-    try:
-        top = list(islice(text, _MAX_LINES_ABOVE_HEADER))
-        above, separator, header = _find_header(top, columns)
-        line = above + 1
-        wanted = [(at, *columns[name]) for at, name in enumerate(header) if name in columns]
-        numbers = {name for _, name, info in wanted if _is_number(info.annotation)}
-        rows = csv.reader(chain(top[above + 1 :], text), delimiter=separator, skipinitialspace=True, strict=True)
-        for cells in rows:
-            line = above + 1 + rows.line_num
-            cells = [cell.strip() for cell in cells]
-            if not any(cells) or _repeats(header, cells):
-                continue
-            try:
-                if any(cells[len(header) :]):
-                    raise BadEvents([Problem("", f"has {len(cells)} cells, but the header has {len(header)}")])
-                row = {name: cells[at] for at, name, _ in wanted if at < len(cells) and cells[at]}
-                yield f"line {line}", row | {name: _number(name, row[name]) for name in numbers & row.keys()}
-            except BadEvents as error:
-                yield f"line {line}", error
-    except UnicodeDecodeError:
-        raise BadEvents([Problem("", "the file is not UTF-8 text. Save it as CSV UTF-8.")]) from None
-    except csv.Error as error:
-        raise BadEvents([Problem("", f"not valid CSV ({error})", f"line {line + 1}")]) from None
-    finally:
-        if not file.closed:  # If reading stopped early, the file may be closed by now.
-            text.detach()
+class Table:
+    """Finds the header, which is the first line that, with some separator, names the most of a record's columns."""
 
-
-def _folded(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
-
-
-def _repeats(header: list[str], cells: list[str]) -> bool:
-    """Whether a row is the header again, as where two exports were joined."""
-    return len(cells) >= len(header) and all(_folded(cell) == name for cell, name in zip(cells, header, strict=False))
-
-
-def _find_header(top: list[str], columns: dict[str, Any]) -> tuple[int, str, list[str]]:
-    """The header is the first line that, with some separator, names the most columns."""
-    candidates = [
-        (above, separator, [_folded(cell) for cell in next(csv.reader([line], delimiter=separator), [])])
-        for above, line in enumerate(top)
-        for separator in _SEPARATORS
-    ]
-    above, separator, header = max(candidates, key=lambda found: len(columns.keys() & found[2]), default=(0, ",", []))
-    problems = [
-        Problem(
-            name,
-            "this column is missing" if key not in header else "two columns have this name",
-            f"line {above + 1}",
+    def __init__(self, file: IO[bytes], records: Sequence[type[BaseModel]]) -> None:
+        """Takes over the file. Raises `BadEvents` if the header fits none of the records, or several."""
+        lines = _lines(file)
+        top = list(islice(lines, _MAX_LINES_ABOVE_HEADER))
+        candidates = [
+            (above, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []), record)
+            for above, line in enumerate(top or [""])
+            for separator in _SEPARATORS
+            for record in records
+        ]
+        above, self.separator, header, self.record = max(candidates, key=lambda found: _fit(found[2], found[3]))
+        self._line = above + 1
+        self._lines = chain(top[self._line :], lines)
+        self._header = [folded(cell) for cell in header]
+        while self._header and not self._header[-1]:
+            self._header.pop()
+        self._wanted = self._places()
+        if sum(_fit(header, record)[0] for record in records) > 1:
+            raise BadEvents([Problem("", "has the columns of several kinds of file. Split it.", f"line {self._line}")])
+        self.looks_native = (above, self.separator) == (0, ",") and all(
+            header[at] in column.names for at, column in self._wanted
         )
-        for key, (name, info) in columns.items()
-        if header.count(key) > 1 or (info.is_required() and key not in header)
-    ]
-    if problems:
-        raise BadEvents(problems)
-    while header and not header[-1]:
-        header.pop()
-    return above, separator, header
+
+    def _places(self) -> list[tuple[int, Column]]:
+        wanted, problems = [], []
+        for column in columns_of(self.record):
+            names = set(map(folded, column.names))
+            places = [at for at, name in enumerate(self._header) if name in names]
+            wanted += [(at, column) for at in places]
+            if len(places) > 1 or (column.is_required and not places):
+                cause = "two columns have this name" if places else "this column is missing"
+                problems.append(Problem(column.name, cause, f"line {self._line}"))
+        if problems:
+            raise BadEvents(problems)
+        return wanted
+
+    def rows(self) -> Records:
+        """Yields each row, by the names of the record's fields."""
+        rows = csv.reader(self._lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        line = self._line
+        try:
+            for raw in rows:
+                line = self._line + rows.line_num
+                cells = [cell.strip() for cell in raw]
+                if any(cells) and not self._is_header(cells):
+                    yield f"line {line}", self._row(cells)
+        except csv.Error as error:
+            raise BadEvents([Problem("", f"not valid CSV ({error})", f"line {line + 1}")]) from None
+
+    def _is_header(self, cells: list[str]) -> bool:
+        """The header comes again where two exports were joined."""
+        pairs = zip(cells, self._header, strict=False)
+        return len(cells) >= len(self._header) and all(folded(cell) == name for cell, name in pairs)
+
+    def _row(self, cells: list[str]) -> dict[str, str | None] | BadEvents:
+        is_cut_short = any(at >= len(cells) and column.may_be_blank for at, column in self._wanted)
+        if is_cut_short or any(cells[len(self._header) :]):
+            return BadEvents([Problem("", f"has {len(cells)} cells, but the header has {len(self._header)}")])
+        return {
+            column.name: cells[at] or None
+            for at, column in self._wanted
+            if at < len(cells) and (cells[at] or (column.is_required and column.may_be_blank))
+        }
 
 
-def _is_number(annotation: Any) -> bool:
-    return annotation in (int, float) or any(map(_is_number, get_args(annotation)))
+def _fit(header: list[str], record: type[BaseModel]) -> tuple[bool, int]:
+    """Whether the header has all that the record requires, and how many of its columns."""
+    names, columns = set(map(folded, header)), columns_of(record)
+    found = [column for column in columns if not names.isdisjoint(map(folded, column.names))]
+    return bool(found) and all(column in found for column in columns if column.is_required), len(found)
 
 
-def _number(column: str, cell: str) -> str:
-    if "," not in cell or not _DECIMAL_COMMA.fullmatch(cell):
-        return cell
-    if _COULD_BE_THOUSANDS.fullmatch(cell):
-        cause = f"'{cell}' could have a decimal comma or a thousands separator. Save numbers without separators."
-        raise BadEvents([Problem(column, cause)])
-    return cell.replace(",", ".")
+def _lines(file: IO[bytes]) -> Iterator[str]:
+    with io.TextIOWrapper(file, encoding="utf-8-sig", newline="") as text:
+        try:
+            for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE_CHARS + 1), ""), 1):
+                if len(line) > _MAX_LINE_CHARS:
+                    raise BadEvents(
+                        [Problem("", f"does not end within {_MAX_LINE_CHARS:,} characters", f"line {number}")]
+                    )
+                yield line
+        except UnicodeDecodeError:
+            raise BadEvents([Problem("", "the file is not UTF-8 text. Save it as CSV UTF-8.")]) from None

@@ -2,21 +2,30 @@
 
 import io
 import json
-from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import IO, Any, TypeVar, get_args
 
 import msgspec
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
-from daypack.csv_files import csv_records
-from daypack.projections.errors import BadEvents, BadRequest, Problem, problems_in
+from daypack.columns import Records, columns_of, date_readers, number_readers, respelled
+from daypack.csv_files import Table
+from daypack.grouping import Grouping
+from daypack.projections.errors import BadEvents, BadRequest, Problem, problems_in, quoted
 from daypack.projections.event_files import json_records
-from daypack.projections.sources import Import, Source
+from daypack.projections.sources import DateOrder, Import, Source, stable_id
 from daypack.projections.spec import Spec
 
 Placed = Iterator[tuple[str, bytes | BadEvents]]
 """Each event's JSON, or why it has none, after the place where it stands."""
+
+Result = TypeVar("Result")
+
+_JSON_START = re.compile(rb'\{|\[\s*([]{["]|null|$)|null\s*(\{|null|$)')  # A CSV file's title may start with a bracket.
 
 # The faster encoders write NaN as null, which in a patch would clear a field without a word.
 _encode = json.JSONEncoder(
@@ -29,21 +38,6 @@ def from_values(events: Iterable[Any]) -> Placed:
         yield f"event {number}", _json_of(event)
 
 
-def converter(
-    spec: Spec, source_name: str, user: str | None = None, timezone: str | None = None
-) -> Callable[[bytes], Iterable[bytes]]:
-    """Returns a function from one foreign record's bytes to its events' JSON, which raises `BadEvents`."""
-    from_file(spec, io.BytesIO(), source_name, user, timezone=timezone)
-
-    def convert(record: bytes) -> Iterator[bytes]:
-        for _, event in from_file(spec, io.BytesIO(record), source_name, user, timezone=timezone):
-            if isinstance(event, BadEvents):
-                raise event
-            yield event
-
-    return convert
-
-
 def from_file(
     spec: Spec,
     file: IO[bytes],
@@ -53,13 +47,130 @@ def from_file(
     timezone: str | None = None,
     date_order: str | None = None,
 ) -> Placed:
+    """Raises `BadRequest` for a wrong option at once, and for a missing one at the first record that needs it."""
     if source is None:
-        if user is not None:
-            raise BadRequest("user: applies only with a source. An event names its user as 'subject'.")
+        for option, value in {"user": user, "timezone": timezone, "date_order": date_order}.items():
+            if value is not None:
+                raise BadRequest(f"{option}: applies only with a source. An event has its own 'subject' and 'time'.")
         return json_records(file)
-    if source not in spec.sources:
-        raise BadRequest(f"source: the spec has no '{source}'. Choose from: {', '.join(spec.sources) or 'none'}.")
-    return _from_source(spec.sources[source], file, user, Import(user, timezone))
+    return _Importer(spec, source, user, timezone, date_order).events(file)
+
+
+def converter(
+    spec: Spec, source_name: str, user: str | None = None, timezone: str | None = None, date_order: str | None = None
+) -> Callable[[bytes], Iterable[bytes]]:
+    """Returns a function from one foreign record's bytes to its events' JSON, which raises `BadEvents`.
+
+    Each record is read as a file by itself, so it may also be an array, or CSV with its header.
+    """
+    importer = _Importer(spec, source_name, user, timezone, date_order)
+
+    def convert(record: bytes) -> list[bytes]:
+        if importer.source.takes_groups and record.lstrip().startswith(b"{"):  # It would replace its whole group.
+            raise BadEvents([Problem("", f"the source '{source_name}' needs whole groups of rows. Send an array.")])
+        events = []
+        try:
+            for _, event in importer.events(io.BytesIO(record)):
+                if isinstance(event, BadEvents):
+                    raise event
+                events.append(event)
+        except BadRequest as error:
+            raise BadEvents([Problem("", str(error))]) from None
+        return events
+
+    return convert
+
+
+class _Importer:
+    def __init__(self, spec: Spec, name: str, user: str | None, timezone: str | None, date_order: str | None) -> None:
+        if name not in spec.sources:
+            raise BadRequest(f"source: the spec has no '{name}'. Choose from: {', '.join(spec.sources) or 'none'}.")
+        if date_order not in (None, *get_args(DateOrder)):
+            raise BadRequest(f"date_order: must be dmy, mdy or ymd, got {quoted(date_order)}.")
+        self.source: Source = spec.sources[name]
+        self._given = Import(user, timezone)
+        self._date_order = date_order
+
+    def events(self, file: IO[bytes]) -> Placed:
+        attributes = {"source": self.source.name, "daypackrevision": str(time.time_ns() // 1000)}
+        for where, rows in self._groups(*self._records(file)):
+            events = rows if isinstance(rows, BadEvents) else self._attempt(self._events_of, rows)
+            if isinstance(events, BadEvents):
+                yield where, events
+            else:
+                yield from ((where, _json_of(attributes | event)) for event in events)
+
+    def _records(self, file: IO[bytes]) -> tuple[Records, Sequence[type[BaseModel]]]:
+        """Returns the records, and the models that they may have."""
+        buffered = io.BufferedReader(_Borrowed(file))
+        start, models, native = (
+            buffered.peek().lstrip(b"\xef\xbb\xbf \t\r\n"),
+            self.source.records,
+            self.source.date_order,
+        )
+        if _JSON_START.match(start):
+            columns = [column for model in models for column in columns_of(model)]
+            records = ((where, self._attempt(_decoded, raw)) for where, raw in json_records(buffered))
+            return respelled(records, date_readers(columns, self._date_order, native)), models
+        table = Table(buffered, models)
+        columns = columns_of(table.record)
+        dates = date_readers(columns, self._date_order, native if table.looks_native else None)
+        return respelled(table.rows(), {**number_readers(columns, table.separator), **dates}), [table.record]
+
+    def _groups(
+        self, records: Records, models: Sequence[type[BaseModel]]
+    ) -> Iterator[tuple[str, list[BaseModel] | BadEvents]]:
+        key = self.source.key
+        if key is None:
+            for where, record in records:
+                yield where, self._attempt(lambda one: [_row(one, models)], record)
+            return
+        with closing(Grouping(only_last=not self.source.takes_groups)) as grouping:
+            for where, record in records:
+                found = self._attempt(lambda one: stable_id(key(_row(one, models))), record)
+                if isinstance(found, BadEvents):
+                    yield where, found
+                else:
+                    grouping.add(found, where, record)
+            for where, group in grouping:
+                yield where, [_row(record, models) for record in group]
+
+    def _events_of(self, rows: list[BaseModel]) -> list[dict[str, Any]]:
+        return [
+            {**event, "subject": self._given.user if event.get("subject") is None else event["subject"]}
+            for event in self.source.events_of(rows, self._given)
+        ]
+
+    def _attempt(self, step: Callable[[Any], Result], value: Any) -> Result | BadEvents:
+        """A refusal passes through, and a failure becomes one."""
+        try:
+            return value if isinstance(value, BadEvents) else step(value)
+        except BadRequest:
+            raise
+        except BadEvents as error:
+            return error
+        except ValidationError as error:
+            return BadEvents(problems_in(error))
+        except Exception as error:
+            return BadEvents([Problem("", f"the source '{self.source.name}' cannot read it: {error}")])
+
+
+def _decoded(raw: bytes) -> Any:
+    try:
+        return msgspec.json.decode(raw)
+    except (ValueError, RecursionError) as error:
+        raise BadEvents([Problem("", f"not valid UTF-8 JSON ({error})")]) from None
+
+
+def _row(record: Any, models: Sequence[type[BaseModel]]) -> BaseModel:
+    """Returns the record as the first model that it fits, or raises the complaint of the nearest."""
+    errors = []
+    for model in models:
+        try:
+            return model.model_validate(record)
+        except ValidationError as error:
+            errors.append(error)
+    raise min(errors, key=lambda error: sum(found["type"] == "missing" for found in error.errors()))
 
 
 class _Borrowed(io.RawIOBase):
@@ -75,26 +186,6 @@ class _Borrowed(io.RawIOBase):
         data = self._file.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
-
-
-def _from_source(source: Source, file: IO[bytes], user: str | None, run: Import) -> Placed:
-    file = io.BufferedReader(_Borrowed(file))
-    is_json = file.peek().lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"["))
-    for where, record in json_records(file) if is_json else csv_records(file, source.records[0]):
-        try:
-            if isinstance(record, BadEvents):
-                raise record
-            data = msgspec.json.decode(record) if isinstance(record, bytes) else record
-            events = list(map(dict, source.events_of([source.records[0].model_validate(data)], run)))
-        except BadEvents as error:
-            yield where, error
-        except ValidationError as error:
-            yield where, BadEvents(problems_in(error))
-        except Exception as error:
-            yield where, BadEvents([Problem("", f"the source '{source.name}' cannot read it: {error}")])
-        else:
-            given = {"source": source.name} | ({} if user is None else {"subject": user})
-            yield from ((where, _json_of(given | event)) for event in events)
 
 
 def _json_of(event: Any) -> bytes | BadEvents:

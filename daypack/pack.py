@@ -47,13 +47,18 @@ class Daypack:
         *,
         source: str | None = None,
         user: str | None = None,
+        timezone: str | None = None,
+        date_order: str | None = None,
         progress: Progress | None = None,
     ) -> Published:
         """Publishes JSON Lines or a JSON array or, with one of the spec's sources, foreign records or CSV."""
         if isinstance(file, str | PathLike):
             with open(file, "rb") as opened:
-                return self.publish_file(opened, source=source, user=user, progress=progress)
-        return self._publish(from_file(self.spec, file, source, user), progress)
+                return self.publish_file(
+                    opened, source=source, user=user, timezone=timezone, date_order=date_order, progress=progress
+                )
+        events = from_file(self.spec, file, source, user, timezone=timezone, date_order=date_order)
+        return self._publish(events, progress)
 
     def _publish(self, events: Placed, progress: Progress | None = None) -> Published:
         gate = Gate(self.spec)

@@ -3,6 +3,7 @@
 from daypack.builder.fit import fit
 from daypack.builder.packet import Packet
 from daypack.builder.published import Published
+from daypack.debezium import Debezium
 from daypack.pack import Daypack
 from daypack.projections.errors import (
     BadEvents,
@@ -36,9 +37,10 @@ from daypack.projections.sections.keyed import Delete, Patch, Put
 from daypack.projections.sections.latest import Latest
 from daypack.projections.sections.record import Record
 from daypack.projections.sections.totals import Count, Mean, Sum, Totals
-from daypack.projections.sources import source
+from daypack.projections.sources import Import, source, stable_id
 from daypack.projections.spec import Spec
 from daypack.projections.withholding import Is, Withhold
+from daypack.segment import Segment
 
 __all__ = [
     "EVERY",
@@ -53,6 +55,7 @@ __all__ = [
     "Count",
     "Daypack",
     "DaypackError",
+    "Debezium",
     "Delete",
     "DropField",
     "DropItems",
@@ -63,6 +66,7 @@ __all__ = [
     "Groups",
     "Hidden",
     "Id",
+    "Import",
     "Input",
     "Is",
     "Item",
@@ -77,6 +81,7 @@ __all__ = [
     "Put",
     "Record",
     "SectionFailed",
+    "Segment",
     "Spec",
     "SpecError",
     "StoreError",
@@ -91,4 +96,5 @@ __all__ = [
     "derived",
     "fit",
     "source",
+    "stable_id",
 ]

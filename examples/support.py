@@ -3,7 +3,8 @@
 Try it with: daypack check --spec examples/support.py
 """
 
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
 
 from daypack import (
     CapItems,
@@ -11,6 +12,7 @@ from daypack import (
     Clip,
     ClipText,
     Collection,
+    Debezium,
     Delete,
     DropField,
     DropItems,
@@ -23,7 +25,9 @@ from daypack import (
     Last,
     Put,
     Record,
+    Segment,
     Spec,
+    source,
 )
 
 Label = Annotated[str, Clip(100)]
@@ -86,11 +90,37 @@ def keep_while_open(ticket: Ticket) -> Put | Delete:
     return Delete(ticket.model_dump()) if ticket.status.casefold() in ("solved", "closed") else Put(ticket)
 
 
+@source("segment")
+def segment(message: Segment) -> Iterator[dict[str, Any]]:
+    for call in message.calls:
+        if call.type == "identify":
+            company = call.traits.get("company")  # Segment's own form of it is an object.
+            named = {"company": company.get("name")} if isinstance(company, dict) else {}
+            yield call.to_event("account.identified", call.traits | named)
+        elif call.type == "track":
+            detail = ", ".join(f"{name}: {value}" for name, value in sorted(call.properties.items()))
+            yield call.to_event("activity.tracked", {"event": call.event, "detail": detail or None})
+        else:
+            yield call.to_event(f"segment.{call.type}", call.properties)  # Logged, and reported as unhandled.
+
+
+@source("debezium")
+def debezium(message: Debezium) -> Iterator[dict[str, Any]]:
+    """Reads a table of tickets. One that has no `customer_id` needs --user."""
+    for change in message.changes:
+        row, customer = change.row, change.row.get("customer_id")
+        ticket = {**row, "title": row.get("title", row.get("name")), **change.position}
+        yield change.to_event("ticket.deleted" if change.is_delete else "ticket.changed", ticket, customer)
+        if (former := (change.before or {}).get("customer_id")) not in (None, customer):
+            yield change.to_event("ticket.deleted", {"id": row["id"], **change.position}, former)
+
+
 spec = Spec(
     "support",
     budget=4000,
     unit="tokens",
     sections=[account, open_tickets, conversations, activity],
+    sources=[segment, debezium],
     ladder=[
         CapItems(activity, to=5, why="the last few clicks explain most questions"),
         ClipText(open_tickets, "description", to=150, why="the start of a description says what is wrong"),

@@ -1,47 +1,99 @@
-"""Splits a file or a request body into events: one JSON object, an array of them, or JSON Lines."""
+"""Splits a file or a request body into records, in bounded memory: JSON arrays, JSON Lines, or objects in a row."""
 
-import codecs
+import json
+import re
 from collections.abc import Iterator
-from itertools import chain
 from typing import IO
-
-import msgspec
 
 from daypack.projections.errors import BadEvents, Problem
 
-_decode_raw = msgspec.json.Decoder(msgspec.Raw).decode
+MAX_RECORD_BYTES = 2 << 20
+"""Above an event's limit, as a foreign record may be a batch, or carry its schema."""
+
+# Files that were joined have a byte-order mark each.
+_BLANK = re.compile(r"[ \t\r\n]*(?:\xef\xbb\xbf[ \t\r\n]*)*")
+_scan = json.JSONDecoder().raw_decode
 
 
-def json_records(file: IO[bytes]) -> Iterator[tuple[str, bytes]]:
-    """Yields each record's JSON, after the line or the place in the array where it stands."""
-    lines = enumerate(chain([file.readline().removeprefix(codecs.BOM_UTF8)], file), 1)
-    number, first = next(((number, line) for number, line in lines if line.strip()), (0, b""))
-    start = first.strip()
-    if start.startswith(b"[") or (start.startswith(b"{") and not start.endswith(b"}")):
-        document = b"\n" * (number - 1) + first + file.read()
+def json_records(file: IO[bytes]) -> Iterator[tuple[str, bytes | BadEvents]]:
+    """Yields each record's JSON, or why it has none, after the line or the place in the array where it stands."""
+    window, count = _Window(file), 0
+    while first := window.peek():
         try:
-            yield from _document(document)
-            return
-        except (ValueError, RecursionError) as error:
-            # The first of many lines may be broken. Such lines all start at the margin.
-            if start.startswith(b"[") or b"\n{" not in document[number:]:
-                raise BadEvents([_syntax_problem(document, error)]) from None
-        lines = enumerate(document.split(b"\n"), 1)
-    else:
-        lines = chain([(number, first)], lines)  # type: ignore[assignment]
-    for number, line in lines:
-        if line := line.removeprefix(codecs.BOM_UTF8).strip():  # Files that were joined have a mark each.
-            yield f"line {number}", line
+            if first != "[":
+                yield f"line {window.line()}", window.take()
+                continue
+            for record in _elements(window):
+                count += 1
+                yield f"event {count}", record
+        except _Broken as broken:
+            # The records of JSON Lines start at the margin, so reading can go on from the next one.
+            resume = -1 if first == "[" or broken.is_endless else window.text.find("\n{", window.at)
+            yield f"line {window.line(min(broken.at, resume) if resume >= 0 else broken.at)}", broken.refusal
+            if resume < 0:
+                return
+            window.at = resume
 
 
-def _document(document: bytes) -> list[tuple[str, bytes]]:
-    if not document.lstrip().startswith(b"["):
-        return [("event 1", bytes(_decode_raw(document)))]
-    records = msgspec.json.decode(document, type=list[msgspec.Raw])
-    return [(f"event {number}", bytes(record)) for number, record in enumerate(records, 1)]
+class _Broken(Exception):
+    def __init__(self, cause: str, at: int, is_endless: bool = False) -> None:
+        self.refusal = BadEvents([Problem("", cause if is_endless else f"not valid UTF-8 JSON ({cause})")])
+        self.at, self.is_endless = at, is_endless
 
 
-def _syntax_problem(document: bytes, error: Exception) -> Problem:
-    at = str(error).rpartition("(byte ")[2].rstrip(")")
-    line = document.count(b"\n", 0, int(at) if at.isdigit() else len(document.rstrip())) + 1
-    return Problem("", f"not valid UTF-8 JSON ({error})", f"line {line}")
+class _Window:
+    """A stretch of the file, as Latin-1: each character is a byte, and whoever decodes a record checks its UTF-8."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.text, self.at = "", 0
+        self._file, self._has_ended = file, False
+        self._line, self._counted = 1, 0
+
+    def line(self, at: int | None = None) -> int:
+        """Places must be asked for in order."""
+        at = self.at if at is None else at
+        self._line += self.text.count("\n", self._counted, at)
+        self._counted = at
+        return self._line
+
+    def peek(self) -> str:
+        """Skips blanks, and returns the next character, after which a whole record is in view."""
+        while True:
+            self.at = _BLANK.match(self.text, self.at).end()  # type: ignore[union-attr]
+            if self._has_ended or len(self.text) - self.at > MAX_RECORD_BYTES:
+                return self.text[self.at : self.at + 1]
+            self.line()
+            more = self._file.read(MAX_RECORD_BYTES)
+            self._has_ended = not more
+            self.text, self.at, self._counted = self.text[self.at :] + more.decode("latin-1"), 0, 0
+
+    def take(self) -> bytes:
+        start, cause = self.at, None
+        try:
+            reached = end = _scan(self.text, start)[1]
+        except json.JSONDecodeError as error:
+            cause, end = error.msg.removesuffix(" at").removesuffix(" starting"), error.pos
+            reached = len(self.text) if cause == "Unterminated string" else end
+        except (ValueError, RecursionError):
+            raise _Broken("a number is too long, or values are nested too deeply", start) from None
+        if reached - start > MAX_RECORD_BYTES:
+            limits = "An event may have 256 KiB, and a source's record 2 MiB"
+            raise _Broken(f"the record does not end within {MAX_RECORD_BYTES:,} bytes. {limits}.", start, True)
+        if cause:
+            raise _Broken(cause, max(start, min(end, len(self.text.rstrip()))))
+        self.at = end
+        return self.text[start:end].encode("latin-1")
+
+
+def _elements(window: _Window) -> Iterator[bytes]:
+    window.at += 1
+    following = window.peek()
+    while following != "]":
+        yield window.take()
+        following = window.peek()
+        if following == ",":
+            window.at += 1
+            window.peek()
+        elif following != "]":
+            raise _Broken("Expecting ',' or ']'", window.at)
+    window.at += 1

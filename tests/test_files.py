@@ -121,7 +121,7 @@ def topics(row: Topic):
 
 def test_a_file_that_names_no_user_needs_one_given(tmp_path):
     with Daypack(Spec("gaps", budget=999, sections=[open_gaps], sources=[topics]), data=tmp_path) as pack:
-        with pytest.raises(BadEvents, match="line 2: subject: is required"):
+        with pytest.raises(BadRequest, match="--user"):
             pack.publish_file(io.BytesIO(b"name\nDNS\n"), source="topics")
         with pytest.raises(BadEvents, match="line 3: the source 'topics' cannot read it: unknown topic"):
             pack.publish_file(io.BytesIO(b"name\nTLS\n?\n"), source="topics", user="ada")

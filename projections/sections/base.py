@@ -97,12 +97,13 @@ class Section(ABC, Generic[T]):
             if fields[name,].container or any(path[:-1] == (name,) for path in fields):
                 raise self.mistake(f"{option} names '{name}', which is not a single value. Name another field.")
 
-    def require_naming(self, names: Sequence[str], model: type[Item]) -> None:
+    def require_naming(self, names: Sequence[str], model: type[Item], may_be_absent: str | None = None) -> None:
         """Refuses fields that cannot serve as a row's key or version."""
         self.require_fields("key or version", names, model)
         fields = declared_fields(self.name, model)
         for name in names:
-            if not model.model_fields[name].is_required() or fields[name,].optional or fields[name,].limit.max_chars:
+            is_optional = not model.model_fields[name].is_required() or fields[name,].optional
+            if (is_optional and name != may_be_absent) or fields[name,].limit.max_chars:
                 raise self.mistake(f"'{name}' names a row, so it must be required and never clipped. Use Id.")
 
     def cap_from(self, show: int | First | Last | None) -> Limit:

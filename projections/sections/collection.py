@@ -54,8 +54,8 @@ def _caseless(value: object) -> str | None:
 class Collection(Keyed[T]):
     """Rows in `order`, of which the first `show` are shown. Pinned rows come first, and always.
 
-    Without a `key`, every event adds a row. `order` is "newest", "oldest", or a field. `keep`, if
-    more than `show`, is how many rows derived sections can see.
+    Without a `key`, or where an optional one is absent, every event adds a row. `order` is "newest",
+    "oldest", or a field. `keep`, if more than `show`, is how many rows derived sections can see.
     """
 
     def __init__(
@@ -96,7 +96,8 @@ class Collection(Keyed[T]):
             self.require_fields(f"the pin '{pin.name}'", pin.values)
         if len({pin.name for pin in pins}) < len(pins):
             raise self.mistake("two pins have one name. Rename one.")
-        dates = (field for field in self.key or () if self.fields[field,].types == (date,))
+        always = (field for field in self.key or () if field != self._optional_key)
+        dates = (field for field in always if self.fields[field,].types == (date,))
         self.time_field = time_field_of(item)
         self.date_field = next(dates, None)
         self._tiers = [bytes([tier]) for tier in range(len(pins) + 1)]

@@ -14,6 +14,8 @@ from daypack.projections.rows import Row, Write, merge
 from daypack.projections.sections.base import Folded, T
 
 MAX_LAYER = 7
+_NO_KEY = b"\xff"
+"""No text starts with this byte."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,10 @@ Change = Put | Patch | Delete
 HandlerFunction = TypeVar("HandlerFunction", bound=Callable[[Any], Change | Iterable[Change] | None])
 
 
+def _defaults_to_none(item: type[Item], name: str) -> bool:
+    return name in item.model_fields and item.model_fields[name].default is None
+
+
 class Keyed(Folded[T]):
     def __init__(
         self,
@@ -60,16 +66,20 @@ class Keyed(Folded[T]):
         delete_on: Types | None = None,
         structural: bool = False,
     ) -> None:
-        """With `key` None, every event makes a row of its own. With an empty one, there is one row."""
+        """With `key` None, every event makes a row of its own. With an empty one, there is one row.
+
+        A key of one field that defaults to None may be absent, and such an event too makes a row of its own.
+        """
         super().__init__(name, item, structural=structural)
         self.key = key
         self.version = as_tuple(version)
         self.encode_key = ordering.key_encoder(key or ())
         self._encode_version = ordering.key_encoder(self.version)
         self._naming = (*(key or ()), *self.version)
-        self.require_naming(self._naming, item)
-        if key is None and (patch_on or delete_on):
-            raise self.mistake("only a row with a key can be patched or deleted. Add key='id'.")
+        self._optional_key = key[0] if key and len(key) == 1 and _defaults_to_none(item, key[0]) else None
+        self.require_naming(self._naming, item, may_be_absent=self._optional_key)
+        if patch_on or delete_on:
+            self._require_key()
         self._required = frozenset(name for name, info in item.model_fields.items() if info.is_required())
         self._defaults = {
             name: None if name in self._required else info.get_default(call_default_factory=True)
@@ -82,6 +92,14 @@ class Keyed(Folded[T]):
             self.handle(patch_on, Handler(partial_model(self.item, self._naming), self._patch))
         if delete_on:
             self.handle(delete_on, Handler(model_with_only(self.item, self._naming), self._delete))
+
+    def _require_key(self) -> None:
+        if self.key is None:
+            raise self.mistake("only a row with a key can be patched or deleted. Add key='id'.")
+        if self._optional_key:
+            raise self.mistake(
+                f"'{self._optional_key}' names a row to patch or delete, so it must be required. Use Id."
+            )
 
     def awaited_fields(self) -> list[str]:
         """Names the required fields that a patched row may lack, and without which it is hidden."""
@@ -116,14 +134,14 @@ class Keyed(Folded[T]):
                 if type(change.item) is not self.item:
                     raise self.mistake(f"Put takes a {self.item.__name__}, not a {type(change.item).__name__}.")
                 [write] = self._put(change.item, stamp)
-            elif self.key is None:
-                raise self.mistake("only a row with a key can be patched or deleted. Add key='id'.")
             elif isinstance(change, Patch):
+                self._require_key()
                 [write] = self._patch(validated(partial_model(self.item, self._naming), dict(change.fields)), stamp)
             else:
+                self._require_key()
                 [write] = self._delete(validated(model_with_only(self.item, self._naming), dict(change.fields)), stamp)
             write.layer = change.layer
-            if self.key is None:
+            if self.key is None or (self._optional_key and write.key == _NO_KEY + write.stamp):
                 write.key += len(writes).to_bytes(4)
             writes.append(write)
         return writes
@@ -131,7 +149,10 @@ class Keyed(Folded[T]):
     def _write(self, naming: Fields, stamp: bytes, fields: Fields | None, patch: bool = False) -> tuple[Write]:
         if self.version:
             stamp = self._encode_version(naming) + stamp
-        key = stamp if self.key is None else self.encode_key(naming)
+        if self._optional_key and self._optional_key not in naming:
+            key = _NO_KEY + stamp
+        else:
+            key = stamp if self.key is None else self.encode_key(naming)
         return (Write(key, stamp, fields, patch),)
 
     def _put(self, item: Item, stamp: bytes) -> tuple[Write]:

@@ -10,6 +10,7 @@ from daypack.specs.coach.identity import goals, presets, profile, recipes, routi
 from daypack.specs.coach.logs import check_ins, measurements, progress_metrics, recent_actions
 from daypack.specs.coach.memories import memories
 from daypack.specs.coach.recovery import recovery
+from daypack.specs.coach.sources import cronometer, fitbit, strong
 from daypack.specs.coach.training import programming, recent_workouts
 
 PERSONAL = (
@@ -33,6 +34,7 @@ spec = Spec(
     # The stable sections come first, for providers' prompt caches.
     sections=[profile, goals, routine, presets, recipes, memories, *PERSONAL, today],
     timezone="profile.timezone",
+    sources=[fitbit, strong, cronometer],
     privacy=[
         Withhold(PERSONAL, profile.all_but("name", "timezone", "allergies"), when=Is(profile, personalized=False)),
     ],

@@ -4,13 +4,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from daypack import Bucket, Collection, EventTime, First, Groups, Item, Name, buckets
+from daypack import Bucket, Collection, EventTime, First, Groups, Hidden, Id, Item, Name, buckets
 from daypack.specs.coach.values import HISTORY_DAYS, Amount, Label, Note
 
 Rating = Annotated[int, Field(ge=1, le=10)]
 
 
 class Measurement(Item):
+    id: Annotated[Id | None, Hidden()] = None
     at: EventTime
     weight_kg: Amount | None = None
     body_fat_pct: Annotated[float, Field(ge=0, le=100)] | None = None
@@ -47,7 +48,7 @@ class WeightDay(Item):
     last_kg: float
 
 
-measurements = Collection("measurements", Measurement, put_on="measurement.logged", show=30)
+measurements = Collection("measurements", Measurement, key="id", put_on="measurement.logged", show=30)
 check_ins = Collection("check_ins", CheckIn, put_on="checkin.logged", show=14)
 progress_metrics = Groups("progress_metrics", Metric, key="name", put_on="metric.recorded", show=20)
 recent_actions = Collection("recent_actions", Action, put_on="action.recorded", show=30)

@@ -1,0 +1,44 @@
+"""Reads numbers as people spell them, and never guesses between a decimal mark and a thousands separator."""
+
+import re
+
+from daypack.projections.errors import quoted
+
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_SPELLINGS = {
+    mark: re.compile(rf"[-+]?(\d*|[1-9]\d{{0,2}}([{other} '\u2019\xa0\u202f]\d{{3}})+)([{mark}]\d+)?([eE][-+]?\d+)?")
+    for mark, other in (".,", ",.")
+}
+
+
+class Numbers:
+    """One column. `see` all the file's cells, and only then `read` them."""
+
+    def __init__(self, file_marks: set[str]) -> None:
+        """The columns of a file share `file_marks`: the decimal marks that it shows signs of."""
+        self._marks: set[str] = set()
+        self._file_marks = file_marks
+
+    def see(self, cell: str) -> None:
+        if not cell.isdigit() and len(marks := _marks_that_fit(cell)) == 1:
+            self._marks.update(marks)
+            self._file_marks.update(marks)
+
+    def read(self, cell: str) -> str:
+        """Returns the number as JSON spells it, or raises a `ValueError` that says what to do."""
+        if cell.isdigit() or not (marks := _marks_that_fit(cell)):
+            return cell
+        if ambiguous := _AMBIGUOUS.fullmatch(cell):
+            if len(self._marks) == 1:
+                marks = list(self._marks)
+            elif ambiguous[1] == "," or "," in self._file_marks:
+                name = "comma" if ambiguous[1] == "," else "point"
+                raise ValueError(
+                    f"{quoted(cell)} could have a decimal {name} or a thousands separator. "
+                    "Save numbers without separators, or with another number of decimals."
+                )
+        return re.sub(rf"[^-+\deE{marks[0]}]", "", cell).replace(",", ".")
+
+
+def _marks_that_fit(cell: str) -> list[str]:
+    return [mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(cell)]

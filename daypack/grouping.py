@@ -1,0 +1,41 @@
+"""Brings together the records that share a key, wherever they stand in a file, in bounded memory."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import apsw
+import msgspec
+
+from daypack.projections.errors import BadEvents, Problem
+
+_MAX_GROUP_BYTES = 2 << 20
+
+
+class Grouping:
+    """It is held in memory while it is small, and then in a file that has no name."""
+
+    def __init__(self, only_last: bool) -> None:
+        self._only_last = only_last
+        self._db = apsw.Connection("")
+        self._db.execute("CREATE TABLE records (key, place, record); BEGIN")
+
+    def add(self, key: str, where: str, record: Any) -> None:
+        self._db.execute("INSERT INTO records VALUES (?, ?, ?)", (key, where, msgspec.json.encode(record)))
+
+    def __iter__(self) -> Iterator[tuple[str, list[Any]]]:
+        """Yields each group in the file's order, after the place of its first record."""
+        kept = "WHERE rowid IN (SELECT max(rowid) FROM records GROUP BY key)" if self._only_last else ""
+        rows: Any = self._db.execute(f"SELECT key, place, record FROM records {kept} ORDER BY key, rowid")
+        for _, group in groupby(rows, itemgetter(0)):
+            first, records, size = "", [], 0
+            for _, where, record in group:
+                first, size = first or where, size + len(record)
+                if size > _MAX_GROUP_BYTES:
+                    raise BadEvents([Problem("", "the rows that go with this one come to over 2 MiB", first)])
+                records.append(msgspec.json.decode(record))
+            yield first, records
+
+    def close(self) -> None:
+        self._db.close()
