@@ -5,10 +5,10 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks import coach, study
+from benchmarks import coach, files, study
 from tests.support.broker import Broker
 
-BENCHMARKS = {"study": study.run, "many-users": study.many_users, "coach": coach.run}
+BENCHMARKS = {"study": study.run, "many-users": study.many_users, "coach": coach.run, "files": files.run}
 
 
 @click.command()

@@ -74,7 +74,9 @@ def date_readers(columns: Iterable[Column], given: str | None, native: str | Non
 def number_readers(columns: Iterable[Column], separator: str) -> dict[str, Numbers]:
     marks = {","} if separator == ";" else set()  # Spreadsheets use semicolons where the comma is the decimal mark.
     return {
-        column.name: Numbers(marks) for column in columns if column.kinds & {int, float} and str not in column.kinds
+        column.name: Numbers(marks, float not in column.kinds)
+        for column in columns
+        if column.kinds & {int, float} and str not in column.kinds
     }
 
 

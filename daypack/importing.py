@@ -108,8 +108,9 @@ class _Importer:
             self.source.records,
             self.source.date_order,
         )
-        if _JSON_START.match(start):
-            columns = [column for model in models for column in columns_of(model)]
+        columns = [column for model in models for column in columns_of(model)]
+        is_nested = any(column.is_required and column.kinds & {list, dict} for column in columns)
+        if is_nested or _JSON_START.match(start):
             records = ((where, self._attempt(_decoded, raw)) for where, raw in json_records(buffered))
             return respelled(records, date_readers(columns, self._date_order, native)), models
         table = Table(buffered, models)

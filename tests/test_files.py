@@ -4,10 +4,12 @@ import codecs
 import gc
 import io
 import json
+import tracemalloc
 
 import pytest
 
 from daypack import BadEvents, BadRequest, Daypack, Item, Spec, source
+from daypack.importing import from_file
 from daypack.specs.study import open_gaps
 from tests.support.events import answer, gaps, json_lines
 
@@ -45,7 +47,8 @@ BAD_TABLES = {
     "line 4: correct: Input should be a finite number": CSV + b"7,4,1,99,NaN\n",
     "line 4: sequence_id: Input should be less than or equal to 10, got '11'": CSV + b"7,4,11,99,1\n",
     "line 4: has 6 cells, but the header has 5": CSV + b"7,4,1,99,0,5\n",
-    "line 4: log_id: '1,234' could have a decimal comma or a thousands separator": CSV + b'7,4,1,"1,234",1\n',
+    "line 4: log_id: '1,000' could have a decimal comma or a thousands separator": CSV + b'7,4,1,"1,000",1\n',
+    "line 2: correct: '1.000' could have a decimal point": (HEADER + b"7,4,1,9,1.000").replace(b",", b";"),
     "line 3: not valid CSV": b"Title\n" + HEADER + b'"' + FIRST + SECOND,
     "the file is not UTF-8 text": CSV.decode().encode("utf-16"),
 }
@@ -54,6 +57,9 @@ GOOD_EVENT_FILES = {
     "Windows": BOM + LINES.replace(b"\n", b"\r\n"),
     "blank lines": b"\n" + LINES.replace(b"\n", b"\n  \n").strip(),
     "two files joined": BOM + json_lines(EVENTS[:1]) + BOM + json_lines(EVENTS[1:]),
+    "objects in a row": LINES.replace(b"\n", b""),
+    "indented objects": "".join(json.dumps(one, indent=2) for one in EVENTS).encode(),
+    "an array a line": json_lines([EVENTS[:1], [], EVENTS[1:]]),
     "array": json.dumps(EVENTS).encode(),
     "indented array": BOM + b"\n" + json.dumps(EVENTS, indent="\t").encode(),
 }
@@ -61,6 +67,9 @@ BAD_EVENT_FILES = {
     "line 1: not valid UTF-8 JSON": b'{"type": \n' + LINES,
     "line 3: not valid UTF-8 JSON": LINES + LINES[:30],
     "line 4: not valid UTF-8 JSON": b"[\n" + LINES.replace(b"\n", b",\n") + b"]",
+    "line 1: not valid UTF-8 JSON (Expecting ',' or ']')": json.dumps(EVENTS).encode()[:-1],
+    "line 2: not valid UTF-8 JSON (Expecting value)": b'{\n "type": ,\n "subject": "ada"\n}\n' + LINES,
+    "line 3: not valid UTF-8 JSON ('utf-8' codec": LINES + b'{"type": "caf\xe9"}',
     "line 3: an event must be a JSON object": LINES + b"7\n",
     "event 3: data.score: is required": json.dumps([*EVENTS, answer("ada", score=None)]).encode(),
 }
@@ -99,6 +108,45 @@ def test_a_bad_file_of_events_is_refused_whole_with_its_line_and_cause(pack, mes
 
 def test_one_event_may_span_lines(pack):
     assert pack.publish_file(io.BytesIO(json.dumps(EVENTS[0], indent=2).encode())).accepted == 1
+
+
+class Repeating(io.RawIOBase):
+    """A start, and then one piece over and over. It counts what was read."""
+
+    def __init__(self, start, piece, max_bytes):
+        self.waiting, self.piece, self.max_bytes, self.given = start, piece, max_bytes, 0
+
+    def read(self, size):
+        if self.given < self.max_bytes and len(self.waiting) < size:
+            self.waiting += self.piece * (size // len(self.piece) + 1)
+        data, self.waiting = self.waiting[:size], self.waiting[size:]
+        self.given += len(data)
+        return data
+
+
+@pytest.mark.parametrize(
+    ("start", "piece", "source_name"),
+    [(LINES + b'{"a": "', b"x", None), (b'\n\n[{"a": [', b"1,\n", None), (HEADER + FIRST, b"7,", "forget-se")],
+)
+def test_an_endless_record_is_refused_without_being_read(pack, start, piece, source_name):
+    file = Repeating(start, piece, 100 << 20)
+    with pytest.raises(BadEvents, match=r"^line 3: .*does not end within"):
+        pack.publish_file(file, source=source_name)
+    assert file.given < 8 << 20
+
+
+@pytest.mark.parametrize(("start", "between"), [(b"", b"\n"), (b"[", b",\n")])
+def test_a_large_file_is_split_in_bounded_memory_and_its_last_line_is_named(pack, start, between):
+    record = json.dumps({"text": "語" * 3001}, ensure_ascii=False).encode()
+    file = io.BytesIO(start + (record + between) * 5000 + b"{")
+    tracemalloc.start()
+    try:
+        found = [where if raw != record else None for where, raw in from_file(pack.spec, file, None)]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert found == [None] * 5000 + ["line 5001"]
+    assert peak < len(file.getvalue()) / 2
 
 
 def test_the_callers_file_is_left_open(pack):

@@ -5,6 +5,7 @@ changes nothing, and one that was corrected replaces the old one.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time
 from typing import Annotated, Any
@@ -21,6 +22,7 @@ NOT_SETS = ("rest timer", "note")
 Events = Iterator[dict[str, Any]]
 # A spreadsheet drops the seconds when it saves a file, and the row must still be the same one.
 Minute = Annotated[datetime, AfterValidator(lambda at: at.replace(second=0, microsecond=0))]
+Text = Annotated[str, AfterValidator(lambda text: " ".join(unicodedata.normalize("NFC", text).split()))]
 
 
 def event(event_type: str, user: str, at: datetime, **data: object) -> dict[str, Any]:
@@ -32,10 +34,10 @@ class FitbitRow(Item):
 
     @field_validator("user")
     @classmethod
-    def is_not_rounded(cls, user: str) -> str:
+    def as_fitbit_wrote_it(cls, user: str) -> str:
         if re.fullmatch(r"\d[.,]\d+E\+\d+", user, re.IGNORECASE):
             raise ValueError("a spreadsheet has rounded it. Save the column as text")
-        return user
+        return re.sub(r"^(\d+)[.,]0+$", r"\1", user)
 
 
 class Activity(FitbitRow):
@@ -80,7 +82,7 @@ class StrongSet(Item):
         None, validation_alias=AliasChoices("Duration", "Workout Duration")
     )
     seconds: Whole | None = Field(None, alias="Duration (sec)")
-    exercise: str = Field(alias="Exercise Name")
+    exercise: Text = Field(alias="Exercise Name")
     order: str = Field(alias="Set Order", pattern=r"(?i)^(\d{1,4}(\.0+)?|[wdf]|rest timer|note)$")
     weight: Amount | None = Field(validation_alias=AliasChoices("Weight", "Weight (kg)"))
     unit: str = Field("kg", alias="Weight Unit", pattern=r"(?i)^(kg|lbs?)$")
@@ -108,8 +110,8 @@ def strong(rows: list[StrongSet], given: Import) -> Events:
 class Serving(Item):
     day: date = Field(alias="Day")
     clock: time | None = Field(None, alias="Time")
-    meal: str = Field("", alias="Group")
-    name: str = Field(alias="Food Name")
+    meal: Text = Field("", alias="Group")
+    name: Text = Field(alias="Food Name")
     kcal: Amount | None = Field(alias="Energy (kcal)")
     protein: Amount | None = Field(None, alias="Protein (g)")
     carbs: Amount | None = Field(None, alias="Carbs (g)")
