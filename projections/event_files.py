@@ -12,6 +12,7 @@ MAX_RECORD_BYTES = 2 << 20
 
 # Files that were joined have a byte-order mark each.
 _BLANK = re.compile(r"[ \t\r\n]*(?:\xef\xbb\xbf[ \t\r\n]*)*")
+_MARGIN = re.compile(r"\n(?=[^\s}\]])")
 _scan = json.JSONDecoder().raw_decode
 
 
@@ -28,11 +29,12 @@ def json_records(file: IO[bytes]) -> Iterator[tuple[str, bytes | BadEvents]]:
                 yield f"event {count}", record
         except _Broken as broken:
             # The records of JSON Lines start at the margin, so reading can go on from the next one.
-            resume = -1 if first == "[" or broken.is_endless else window.text.find("\n{", window.at)
-            yield f"line {window.line(min(broken.at, resume) if resume >= 0 else broken.at)}", broken.refusal
-            if resume < 0:
+            resume = None if first == "[" or broken.is_endless else _MARGIN.search(window.text, window.at)
+            end = len(window.text[: resume.start() if resume else None].rstrip())
+            yield f"line {window.line(max(window.at, min(broken.at, end)))}", broken.refusal
+            if not resume:
                 return
-            window.at = resume
+            window.at = resume.end()
 
 
 class _Broken(Exception):
@@ -80,7 +82,7 @@ class _Window:
             limits = "An event may have 256 KiB, and a source's record 2 MiB"
             raise _Broken(f"the record does not end within {MAX_RECORD_BYTES:,} bytes. {limits}.", start, True)
         if cause:
-            raise _Broken(cause, max(start, min(end, len(self.text.rstrip()))))
+            raise _Broken(cause, end)
         self.at = end
         return self.text[start:end].encode("latin-1")
 

@@ -47,7 +47,9 @@ class SourceTopic:
         try:
             events = [] if value is None else list(self._convert(value))  # A tombstone says nothing new.
         except BadEvents as error:
-            yield refused(source, offset, str(error), value or b"")
+            # Nobody knows whose it is, so no erasure could find a copy. The letter only says where it stands.
+            causes = (str(problem).partition(", got ")[0] for problem in error.problems)
+            yield refused(source, offset, "\n".join(causes), b"")
             return
         for number, event in enumerate(events):
             yield entry_of(source, offset, timestamp_ms, event, number)

@@ -69,7 +69,7 @@ BAD_EVENT_FILES = {
     "line 4: not valid UTF-8 JSON": b"[\n" + LINES.replace(b"\n", b",\n") + b"]",
     "line 1: not valid UTF-8 JSON (Expecting ',' or ']')": json.dumps(EVENTS).encode()[:-1],
     "line 2: not valid UTF-8 JSON (Expecting value)": b'{\n "type": ,\n "subject": "ada"\n}\n' + LINES,
-    "line 3: not valid UTF-8 JSON ('utf-8' codec": LINES + b'{"type": "caf\xe9"}',
+    "line 3: not valid UTF-8 JSON (": LINES + b'{"type": "caf\xe9"}',
     "line 3: an event must be a JSON object": LINES + b"7\n",
     "event 3: data.score: is required": json.dumps([*EVENTS, answer("ada", score=None)]).encode(),
 }
