@@ -187,15 +187,14 @@ def test_one_set_from_a_topic_cannot_replace_its_workout(coach):
     assert len(json.loads(event)["data"]["exercises"][0]["sets"]) == 2
 
 
-def test_the_cli_takes_the_user_the_zone_and_the_order_of_dates(deployment):
-    deployment.settings["spec"] = "coach"
-    deployment.with_workers()
+def test_the_cli_takes_the_user_the_zone_and_the_order_of_dates(embedded):
+    embedded.settings["spec"] = "coach"
     file, flags = (
         CRONOMETER + b"04/05/2021,08:00,Lunch,Egg,70",
         ["--source=cronometer", "--user=ada", f"--timezone={ZONE}"],
     )
-    refused = deployment.run("publish", "-", *flags, stdin=file)
+    refused = embedded.run("publish", "-", *flags, stdin=file)
     assert refused.returncode and b"line 2: Day: '04/05/2021' could be" in refused.stderr
-    assert deployment.run("publish", "-", *flags, "--date-order=dmy", stdin=file).returncode == 0
-    [entry] = json.loads(deployment.run("packet", "ada").stdout)["food_entries"]
+    assert embedded.run("publish", "-", *flags, "--date-order=dmy", stdin=file).returncode == 0
+    [entry] = json.loads(embedded.run("packet", "ada").stdout)["food_entries"]
     assert datetime.fromisoformat(entry["at"]) == datetime(2021, 5, 4, 8, tzinfo=ZoneInfo(ZONE))
