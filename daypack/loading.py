@@ -32,6 +32,28 @@ def load_spec(name: str | Path) -> Spec:
     return specs[chosen]
 
 
+def load_apart(name: str | Path) -> Spec:
+    """Loads another version of a spec's file. It gets the modules beside it, not loaded ones of the same names."""
+    file = str(name) if str(name).endswith(".py") else str(name).rpartition(":")[0]
+    if not file.endswith(".py"):
+        return load_spec(name)
+    folder = Path(file).resolve().parent
+    beside = {path.stem for path in folder.glob("*.py")} | {path.parent.name for path in folder.glob("*/*.py")}
+    beside = (beside | {f"daypack_spec_{Path(file).stem}"}) - {"daypack", "__main__", *sys.stdlib_module_names}
+
+    def take_out() -> dict[str, ModuleType]:
+        return {module: sys.modules.pop(module) for module in list(sys.modules) if module.partition(".")[0] in beside}
+
+    loaded, search_path = take_out(), sys.path.copy()
+    sys.path.insert(0, str(folder))
+    try:
+        return load_spec(name)
+    finally:
+        take_out()
+        sys.modules.update(loaded)
+        sys.path[:] = search_path
+
+
 def _import(module: str) -> ModuleType:
     if not module.startswith("daypack.") and "" not in sys.path:
         sys.path.append("")  # A console script does not look in the working folder by itself.

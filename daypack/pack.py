@@ -1,17 +1,25 @@
 """Daypack inside a Python process."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
+from datetime import datetime
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any, Self, Unpack
 
+from daypack.builder.build import build
+from daypack.builder.difference import Difference, difference
+from daypack.builder.explanation import Explanation, explain
 from daypack.builder.issuing import issue
-from daypack.builder.options import PacketOptions, checked_user, options_from
+from daypack.builder.margins import Margins, margins
+from daypack.builder.options import Options, PacketOptions, checked_user, options_from
 from daypack.builder.packet import Packet
+from daypack.builder.past import History, Past
 from daypack.builder.published import Published
+from daypack.builder.survey import Survey, SurveyOptions
 from daypack.importing import Placed, from_file, from_values
-from daypack.loading import load_spec
+from daypack.loading import load_apart, load_spec
 from daypack.projections.backend import Progress, Snapshot
 from daypack.projections.entry import Gate
 from daypack.projections.events import Entry
@@ -19,6 +27,7 @@ from daypack.projections.export import Exported, export
 from daypack.projections.handlers import as_tuple
 from daypack.projections.spec import Spec
 from daypack.projections.spool import Spool
+from daypack.resending import Letter, Resent, letters, resend
 from daypack.settings import Settings
 
 _PROGRESS_EVERY = 1000
@@ -67,15 +76,70 @@ class Daypack:
             entries = _reporting(checked, gate.accepted, progress) if progress else checked
             return Published.of(gate, self.backend.append(entries).result())
 
-    def packet(self, user: str, **options: Unpack[PacketOptions]) -> Packet:
+    def packet(
+        self,
+        user: str,
+        *,
+        receipt: str | None = None,
+        at: datetime | str | None = None,
+        progress: Progress | None = None,
+        **options: Unpack[PacketOptions],
+    ) -> Packet:
         """Returns a packet that fits `budget - reserve`, or raises `FloorError`.
 
-        Blocks while the views are behind, and raises `Unavailable` after `wait_s`.
+        Blocks while the views are behind, and raises `Unavailable` after `wait_s`. With a `receipt` it is the
+        packet that was served, and with `at` the one from the events dated up to then. Those two read the log.
         """
         key, checked = checked_user(user), options_from(options)
-        found = self.backend.read(key, checked.after, self.settings.wait_s)
-        snapshot = found if isinstance(found, Snapshot) else found.result()
+        if past := self._past(key, checked, receipt, at, progress):
+            return replace(build(self.spec, *past, self.settings.tokenizers), receipt=receipt or "")
+        snapshot = self._snapshot(key, checked)
         return issue(self.spec, self.backend.log_id, key, snapshot, checked, self.settings.tokenizers)
+
+    def explain(
+        self,
+        user: str,
+        *,
+        receipt: str | None = None,
+        at: datetime | str | None = None,
+        progress: Progress | None = None,
+        **options: Unpack[PacketOptions],
+    ) -> Explanation:
+        """Takes what `packet` takes, and says how that packet was fitted, or why none fits."""
+        key, checked = checked_user(user), options_from(options)
+        past = self._past(key, checked, receipt, at, progress)
+        return explain(self.spec, *(past or (self._snapshot(key, checked).views, checked)), self.settings.tokenizers)
+
+    def _snapshot(self, user: bytes, options: Options) -> Snapshot:
+        found = self.backend.read(user, options.after, self.settings.wait_s)
+        return found if isinstance(found, Snapshot) else found.result()
+
+    def _past(
+        self, user: bytes, options: Options, receipt: str | None, at: datetime | str | None, progress: Progress | None
+    ) -> Past | None:
+        if receipt is None and at is None:
+            return None
+        history = History(self.spec, self.backend.log_id, self.operations, self.settings.tokenizers)
+        return history.read(user, options, receipt, at, progress)
+
+    def margins(
+        self, caps: Mapping[str, Sequence[int]] | None = None, **options: Unpack[SurveyOptions]
+    ) -> list[Margins]:
+        """Measures users' packets from the log: under the spec's caps, and then under each combination of `caps`."""
+        return margins(self.spec, Survey(self.operations, self.settings.tokenizers, options), caps)
+
+    def diff(self, new: Spec | str | Path, **options: Unpack[SurveyOptions]) -> Difference:
+        """Compares users' packets under this spec and a new one, from the log."""
+        other = new if isinstance(new, Spec) else load_apart(new)
+        return difference(self.spec, other, Survey(self.operations, self.settings.tokenizers, options))
+
+    def dead(self) -> Iterator[Letter]:
+        """Yields the dead letters. On Kafka, they are those that the workers have reached."""
+        return letters(self.operations)
+
+    def resend(self, file: IO[bytes]) -> Resent:
+        """Publishes corrected letters, as `daypack dead --json` writes them, and takes them off the list."""
+        return resend(file, self.backend, self.operations, self._publish)
 
     def export(
         self, file: str | PathLike[str] | IO[bytes], user: str | None = None, *, progress: Progress | None = None

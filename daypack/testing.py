@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Unpack
 
-import apsw
 import orjson
 
 from daypack.builder.build import build
@@ -15,8 +14,7 @@ from daypack.builder.packet import Packet
 from daypack.importing import from_values
 from daypack.loading import load_spec
 from daypack.projections.entry import Clock, Gate
-from daypack.projections.fold import Fold
-from daypack.projections.row_store import SCHEMA, RowStore
+from daypack.projections.scratch import Scratch
 from daypack.projections.spec import Spec
 
 __all__ = ["event", "packet_from"]
@@ -42,11 +40,10 @@ def packet_from(
     records = [(number, *entry) for number, entry in enumerate(gate.admit(from_values(events)), 1)]
     if gate.unhandled:
         raise AssertionError(f"The spec does not handle: {', '.join(gate.unhandled)}.")
-    key, views = checked_user(user), dict[str, bytes]()
-    with closing(apsw.Connection(":memory:")) as db:
-        db.execute(SCHEMA)
-        for output in Fold(spec, RowStore(db), "event").fold(records, len(records) + 1):
-            views |= {section: view for owner, section, view in output.views if owner == key}
-            for _, origin, letter in output.dead:
-                raise AssertionError(f"{origin.replace('/', ' ')} is a dead letter: {orjson.loads(letter)['cause']}")
+    with closing(Scratch(spec, "event")) as scratch:
+        scratch.fold(records)
+        for _, raw in scratch.rows.dead_letters():
+            letter = orjson.loads(raw)
+            raise AssertionError(f"{letter['origin'].replace('/', ' ')} is a dead letter: {letter['cause']}")
+        views = scratch.views(checked_user(user))
     return build(spec, views, checked, [checked.tokenizer] if checked.tokenizer else [])

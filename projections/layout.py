@@ -1,7 +1,7 @@
 """How one section appears in a packet: its cap, and the shapes that the ladder takes it through."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import orjson
@@ -35,6 +35,13 @@ class Layout:
         self.opening = self.quoted_name[1:] + (b":[" if self.is_list else b":")
         self.closing = b'],"' if self.is_list else b',"'
         self.frame_chars = len((self.opening + self.closing).decode())
+
+    def with_caps(self, caps: Mapping[Path, int]) -> "Layout":
+        """Returns a fresh layout with other caps. The empty path is the section's own."""
+        fields = dict(self.fields)
+        for path in filter(None, caps):
+            fields[path] = replace(fields[path], limit=replace(fields[path].limit, max_items=caps[path]))
+        return replace(self, fields=fields, cap=replace(self.cap, max_items=caps.get((), self.cap.max_items)))
 
     def render(self, item: Any) -> Piece:
         piece = self.shapes[0].render(item)

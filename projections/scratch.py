@@ -1,6 +1,7 @@
 """Folds part of a log into a temporary store, apart from any generation."""
 
 from collections.abc import Iterable, Iterator
+from itertools import count
 
 import apsw
 
@@ -17,16 +18,17 @@ BATCH_BYTES = 16 << 20
 class Scratch:
     """It is held in memory while it is small, and then in a file that has no name."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, origin: str = "log") -> None:
         self._db = apsw.Connection("")
         self._db.execute(f"PRAGMA cache_size = -32768; {row_store.SCHEMA} {view_store.SCHEMA} BEGIN")
         self.rows = RowStore(self._db)
         self._views = ViewStore(self._db)
-        self._fold = Fold(spec, self.rows, "log")
+        self._fold = Fold(spec, self.rows, origin)
+        self._numbers = count(1)
 
     def fold(self, records: Iterable[LogRecord]) -> None:
-        """Each user's records must be in the log's order, and all from one partition."""
-        for batch in batches(records):
+        """Each user's records must be in the log's order. They are numbered afresh, so partitions may mix."""
+        for batch in batches((next(self._numbers), user, raw) for _, user, raw in records):
             for output in self._fold.fold(batch, 0):
                 self._views.put(output.views)
 

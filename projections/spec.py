@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from typing import Any, Literal, TypeVar, get_args
 
@@ -10,6 +11,7 @@ from pydantic import ValidationError
 
 from daypack.projections.errors import BadEvents, Problem, SpecError, problems_in, quoted
 from daypack.projections.events import Envelope
+from daypack.projections.fields import Path
 from daypack.projections.fingerprint import fingerprint, remember_sources
 from daypack.projections.handlers import Handler, as_tuple
 from daypack.projections.items import require_count
@@ -125,6 +127,29 @@ class Spec:
         layouts = [(layout.shares_rows, [shape.limits for shape in layout.shapes]) for layout in self.layouts.values()]
         moves = [moves for _, moves in self.rungs]
         return fingerprint([VIEWS_FORMAT, self.name, self.sections, layouts, moves, self.zone, self.protected_chars])
+
+    def with_caps(self, caps: Mapping[str, int]) -> "Spec":
+        """Returns a copy with other caps on sections, or on lists in their items, such as "open_gaps.readings"."""
+        declared = {
+            ".".join((section.name, *path)): (section.name, path, limit)
+            for section in self.sections
+            for layout in [self.layouts[section.name]]
+            for path, limit in [((), layout.cap), *((path, known.limit) for path, known in layout.fields.items())]
+            if limit.max_items and (path or not isinstance(section, Days))  # A window is not a cap.
+        }
+        by_section: dict[str, dict[Path, int]] = {name: {} for name in self.layouts}
+        for name, count in caps.items():
+            if name not in declared:
+                raise SpecError(f"{quoted(name)} has no cap. Choose from: {', '.join(declared) or 'none'}.")
+            section_name, path, limit = declared[name]
+            require_count(f"The cap of '{name}'", count, least=limit.in_steps_of)
+            by_section[section_name][path] = count
+        other = copy(self)
+        other.layouts = {name: layout.with_caps(by_section[name]) for name, layout in self.layouts.items()}
+        shown = {section.name: other.layouts[section.name] for section in self.sections}
+        other.rungs = rungs_of([step for step, _ in self.rungs], shown)
+        other.fingerprint = fingerprint([self.fingerprint, sorted(caps.items())])
+        return other
 
     def check(self, event: Envelope) -> None:
         """Raises `BadEvents` if the event's data fails the spec."""

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
+from daypack.projections.layout import Layout
 from daypack.projections.row_store import RowStore, SectionRows
 from daypack.projections.sections.base import Section, decode_piece
 
@@ -24,6 +25,9 @@ class UserRows:
 
     def prefix(self, section: Section[Any]) -> bytes:
         return self._user + bytes([self._spec.stored.index(section)])  # type: ignore[arg-type]
+
+    def layout(self, section: Section[Any]) -> Layout:
+        return self._spec.layouts[section.name]
 
     def rows(self, section: Section[Any]) -> SectionRows:
         return SectionRows(self._store, self.prefix(section))

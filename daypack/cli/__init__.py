@@ -6,9 +6,11 @@ import click
 
 from daypack.cli.administration import erase, replay, retire, status
 from daypack.cli.check import check
+from daypack.cli.dead import dead
 from daypack.cli.demo import demo
 from daypack.cli.export import export
-from daypack.cli.packet import packet
+from daypack.cli.margins import diff, margins
+from daypack.cli.packet import explain, packet
 from daypack.cli.publish import publish
 from daypack.cli.services import serve, worker
 
@@ -28,7 +30,24 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[demo, serve, worker, publish, packet, check, status, replay, retire, erase, export]
+    cls=_Commands,
+    commands=[
+        demo,
+        serve,
+        worker,
+        publish,
+        packet,
+        check,
+        status,
+        replay,
+        retire,
+        erase,
+        export,
+        explain,
+        margins,
+        diff,
+        dead,
+    ],
 )
 @click.version_option(package_name="daypack")
 def main() -> None:

@@ -1,21 +1,62 @@
-"""Shows on a terminal how one user's packet is cut as its budget shrinks."""
+"""Shows on a terminal how one user's packet is fitted: to one budget, or to shrinking ones."""
 
 from typing import Any
 
 import orjson
 from rich import box
-from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
+from daypack.builder.explanation import Explanation
 from daypack.builder.packet import Packet
+from daypack.cli import reports
+from daypack.cli.reports import budget_in_words, figure, printable, terminal
 from daypack.pack import Daypack
 from daypack.projections.errors import FloorError
 
 _COLUMNS = 5
 
 
+def show_explanation(user: str, found: Explanation) -> None:
+    console = terminal()
+    budget = budget_in_words(found.budget, found.unit, found.reserve)
+    console.print(f"The packet of '{printable(user)}', with {budget}", style="bold")
+    console.print(f"The clock is {found.now:%Y-%m-%dT%H:%M:%SZ}.")
+    sizes = reports.table("Section", "Items", "Before the ladder", "In the packet", "At the floor")
+    for each in found.sections:
+        items = "" if each.total is None else f"{each.shown:,} of {each.total:,}"
+        sizes.add_row(each.name, items, *map(figure, (each.full, each.size, each.floor)))
+    sizes.add_section()
+    sizes.add_row("Whole packet", "", *map(figure, (found.full, found.size, found.floor)), style="bold")
+    console.print(sizes)
+    if found.steps:
+        console.print(_ladder(found))
+    if found.packet is None:
+        console.print(found.error, style="red")
+        return
+    if cuts := found.packet.cuts:
+        console.print("The packet reports these cuts:", style="bold")
+        console.print("\n".join(f"  {in_words(cut)}" for cut in cuts), end="\n\n")
+    if withheld := found.packet.data.get("withheld"):
+        console.print(f"Withheld: {', '.join(withheld)}", end="\n\n")
+    when = f"after step {found.stopped_at}" if found.stopped_at else "before any step"
+    console.print(f"It fits {when}, with a margin of {found.margin:,}. The floor is {found.floor:,}.", style="green")
+
+
+def _ladder(found: Explanation) -> Table:
+    ladder = reports.table("Ladder", "Outcome", "Saved", "Could\nsave", "Size\nafter")
+    for step in found.steps:
+        label = Table.grid(Column(width=3), Column(overflow="fold"))
+        label.add_row(str(step.number), step.step)
+        outcome = "stopped here" if step.number == found.stopped_at else step.outcome
+        if fired := step.outcome == "fired":
+            label.add_row("", step.why, style="italic")
+        figures = map(figure, (step.saved if fired else None, step.could_save or None, step.size))
+        ladder.add_row(label, outcome, *figures, style=None if fired else "dim")
+    return ladder
+
+
 def show_fitting(pack: Daypack, user: str, inputs: dict[str, Any]) -> None:
-    console = Console(markup=False, highlight=False)
+    console = terminal()
     try:
         pack.packet(user, budget=0, inputs=inputs)
     except FloorError as error:

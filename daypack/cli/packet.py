@@ -1,41 +1,106 @@
-"""`daypack packet`."""
+"""`daypack packet` and `daypack explain`."""
 
 import json
-from typing import IO, Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from daypack.cli.shared import opened, wait_for_views, with_settings
+from daypack.cli.reports import echo_json, json_flag, stages
+from daypack.cli.shared import Command, opened, wait_for_views, with_settings
+
+if TYPE_CHECKING:
+    from daypack.pack import Daypack
+
+_SHAPING: dict[str, dict[str, Any]] = {
+    "budget": {"type": int, "help": "The most that the packet may measure.  [default: the spec's]"},
+    "unit": {"metavar": "UNIT", "help": "chars, bytes or tokens.  [default: the spec's]"},
+    "tokenizer": {"help": "One that the spec or --tokenizers allows.  [default: the spec's first]"},
+    "name": {"help": "Which of the spec's packets."},
+    "now": {"metavar": "TIME", "help": "The clock for windows, such as 2026-08-22T09:30:00Z."},
+    "reserve": {"type": int, "help": "Room to keep free, out of the budget."},
+    "limit": {"multiple": True, "metavar": "SECTION:N", "help": "Fewer items of a section. May be repeated."},
+}
+_ONE_REQUEST: dict[str, dict[str, Any]] = _SHAPING | {
+    "after": {"metavar": "POSITION", "help": "Wait until this position is visible."},
+    "inputs": {"type": click.File("rb"), "help": 'Request-time sections, as {"citations": [...]}.'},
+    "receipt": {"help": "Rebuild the packet that was served with this Daypack-Receipt. Give its inputs too."},
+    "at": {"metavar": "TIME", "help": "Use only the events dated up to this time, which is also the default --now."},
+}
+
+
+def with_flags(flags: dict[str, dict[str, Any]] = _SHAPING) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for name in reversed(flags):
+            command = click.option(f"--{name}", **flags[name])(command)
+        return command
+
+    return decorate
+
+
+def take_flags(given: dict[str, Any], flags: dict[str, dict[str, Any]] = _SHAPING) -> dict[str, Any]:
+    """Takes out those that were given, and leaves the settings."""
+    return {name: value for name in flags if (value := given.pop(name)) not in (None, ())}
 
 
 @click.command()
 @click.argument("user")
-@click.option("--budget", type=int, help="The most that the packet may measure.  [default: the spec's]")
-@click.option("--unit", metavar="UNIT", help="chars, bytes or tokens.  [default: the spec's]")
-@click.option("--tokenizer", help="One that the spec or --tokenizers allows.  [default: the spec's first]")
-@click.option("--name", help="Which of the spec's packets.")
-@click.option("--now", metavar="TIME", help="The clock for windows, such as 2026-08-22T09:30:00Z.")
-@click.option("--reserve", type=int, help="Room to keep free, out of the budget.")
-@click.option("--limit", multiple=True, metavar="SECTION:N", help="Fewer items of a section. May be repeated.")
-@click.option("--after", metavar="POSITION", help="Wait until this position is visible.")
-@click.option("--inputs", type=click.File("rb"), help='Request-time sections, as {"citations": [...]}.')
+@with_flags(_ONE_REQUEST)
 @with_settings()
-def packet(user: str, inputs: IO[bytes] | None, after: str | None, **given: Any) -> None:
+def packet(user: str, **given: Any) -> None:
     """Print a user's packet, and nothing else, on standard output."""
-    from daypack.projections.errors import Unavailable
-
-    options = {name: given.pop(name) for name in ("budget", "unit", "tokenizer", "name", "now", "reserve", "limit")}
-    try:
-        options["inputs"] = inputs and json.load(inputs)
-    except (ValueError, RecursionError) as error:
-        raise click.BadParameter(f"not valid JSON ({error})", param_hint="--inputs") from None
-    with opened(given) as pack:
-        try:
-            wait_for_views(pack, after or pack.backend.end())
-        except Unavailable as error:
-            if after or not pack.settings.kafka or not pack.backend.ready():
-                raise
-            click.echo(f"Warning: the newest events may be missing. {error}", err=True)
-        body = pack.packet(user, after=after, **options).body
+    with _request(given) as (pack, options):
+        body = pack.packet(user, **options).body
     # A newline would put the output over the budget, so only a terminal gets one.
     click.echo(body, nl=click.get_text_stream("stdout").isatty())
+
+
+@click.command()
+@click.argument("user")
+@with_flags(_ONE_REQUEST)
+@json_flag
+@with_settings()
+def explain(user: str, as_json: bool, **given: Any) -> None:
+    """Show each section's size in a user's packet, and what each step of the ladder saved."""
+    from daypack.cli.fitting import show_explanation
+
+    with _request(given) as (pack, options):
+        explanation = pack.explain(user, **options)
+    if as_json:
+        echo_json(explanation.to_json())
+    else:
+        show_explanation(user, explanation)
+
+
+@contextmanager
+def _request(given: dict[str, Any]) -> Iterator[tuple["Daypack", dict[str, Any]]]:
+    options = take_flags(given, _ONE_REQUEST)
+    if "inputs" in options:
+        options["inputs"] = _json_in(options["inputs"])
+    with opened(given) as pack:
+        if "receipt" in options or "at" in options:
+            with stages("Reading the log") as (progress,):
+                yield pack, options | {"progress": progress}
+        else:
+            catch_up(pack, options.get("after"))
+            yield pack, options
+
+
+def _json_in(file: IO[bytes]) -> Any:
+    try:
+        return json.load(file)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"not valid JSON ({error})", param_hint="--inputs") from None
+
+
+def catch_up(pack: "Daypack", after: str | None = None) -> None:
+    """Waits for a position, or for the end of the log. Workers that stop short of the end are only a warning."""
+    from daypack.projections.errors import Unavailable
+
+    try:
+        wait_for_views(pack, after or pack.backend.end())
+    except Unavailable as error:
+        if after or not pack.settings.kafka or not pack.backend.ready():
+            raise
+        click.echo(f"Warning: the newest events may be missing. {error}", err=True)

@@ -53,6 +53,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def budget_in_words(budget: int, unit: str, reserve: int) -> str:
+    return f"a budget of {budget:,} {unit}" + (f", less {reserve:,} in reserve" if reserve else "")
+
+
 @contextmanager
 def stages(*names: str) -> Iterator[list["Progress"]]:
     """Yields a callback for each stage of some work. A stage's bar appears when it starts."""

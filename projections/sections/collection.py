@@ -134,7 +134,9 @@ class Collection(Keyed[T]):
         if self.keep is None:
             return joined(pieces, totals, layout)
         shown = max(len(pieces), layout.cap.max_items or 0)
-        wanted = max(self.keep - len(pieces), 0) if len(pieces) == sum(totals) else 0
+        cap = layout.cap.max_items or 0  # `margins` tries others than the declared one.
+        keep = cap if self.keep == self.cap.max_items else max(self.keep, cap)
+        wanted = max(keep - len(pieces), 0) if len(pieces) == sum(totals) else 0
         unpinned, total = first_rows(rows, self._tiers[-1], wanted)
         return joined(pieces + unpinned, [*totals, total], layout, shown)
 

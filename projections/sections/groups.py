@@ -68,7 +68,8 @@ class Groups(Rollup[T]):
         return {group: self._group(user, group) for group in user.touched(self._entries)}
 
     def _group(self, user: "UserRows", group: bytes) -> Row:
-        found, total = first_rows(user.rows(self._entries), group, self._entry_cap.max_items or 0)
+        cap = user.layout(self).fields[self.listed,].limit.max_items or 0
+        found, total = first_rows(user.rows(self._entries), group, cap)
         if not found:
             return Row(b"")
         newest_sort, newest = found[0]

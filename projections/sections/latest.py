@@ -27,7 +27,7 @@ class Latest(Folded[T]):
 
     def _put(self, data: Item, stamp: bytes) -> tuple[Write]:
         items = plain(data)[self.field][:: -1 if self.cap.from_end else 1]
-        return (Write(b"", stamp, {"items": items[: self.cap.max_items], "total": len(items)}),)
+        return (Write(b"", stamp, {"items": items, "total": len(items)}),)
 
     def layout(self) -> Layout:
         return Layout(self.name, self.fields, is_list=True, cap=self.cap)
@@ -37,7 +37,7 @@ class Latest(Folded[T]):
         return merged and Row(merged[0], merged[1][0].fields)
 
     def piece(self, key: bytes, fields: Any, layout: Layout) -> bytes:
-        return encode_view(layout.view_of(fields["items"], fields["total"]))
+        return encode_view(layout.view_of(fields["items"][: layout.cap.max_items], fields["total"]))
 
     def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
         found = rows.pieces(b"", 1)
