@@ -68,6 +68,9 @@ def resend(file: IO[bytes], backend: Backend, operations: Operations, publish: C
 
     def events() -> Placed:
         for where, raw in json_records(file):
+            if isinstance(raw, BadEvents):
+                yield where, raw
+                continue
             try:
                 line = msgspec.json.decode(raw, type=_Correction)
             except (ValueError, RecursionError) as error:

@@ -106,9 +106,11 @@ def _requests_in(file: IO[bytes]) -> list[Any]:
     requests: list[Any] = []
     try:
         for _, raw in json_records(file):
+            if isinstance(raw, BadEvents):
+                raise raw
             requests.append(json.loads(raw))
     except (BadEvents, ValueError, RecursionError) as error:
-        raise click.BadParameter(f"request {len(requests) + 1} is not JSON ({error})", param_hint="--inputs") from None
+        raise click.BadParameter(f"request {len(requests) + 1}: {error}", param_hint="--inputs") from None
     if not requests:
         raise click.BadParameter("the file holds no requests", param_hint="--inputs")
     return requests
