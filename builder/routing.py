@@ -36,6 +36,7 @@ class Router:
 
     def __init__(self, routes: Sequence[Route], guard: Guard, registry: CollectorRegistry) -> None:
         self._guard = guard
+        self.in_hand = 0
         by_path: dict[str, dict[str, Route]] = {}
         for route in routes:
             methods = ("GET", "HEAD") if route.method == "GET" else (route.method,)
@@ -46,6 +47,7 @@ class Router:
 
     async def __call__(self, scope: dict[str, Any], receive: Receive, send: Callable[[Any], Awaitable[None]]) -> None:
         name = "none"
+        self.in_hand += 1
         try:
             route, segments = self._find(scope["method"], scope["raw_path"])
             name, request = route.name, Request(scope, receive)
@@ -58,6 +60,8 @@ class Router:
             logger.exception("A request failed.")
             failure = Refusal(500, "The request failed. The server's log has the cause.")
             status, headers, body = problem_response(failure)
+        finally:
+            self.in_hand -= 1
         self._requests(name, status).inc()
         headers.append((b"content-length", b"%d" % len(body)))
         await send({"type": "http.response.start", "status": status, "headers": headers})

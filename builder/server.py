@@ -4,6 +4,7 @@ import asyncio
 import logging
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 
 from granian.constants import Interfaces
 from granian.server.embed.asyncio import Server
@@ -52,4 +53,9 @@ async def serve(router: Router, address: str, port: int, end_waits: Callable[[],
         server.stop()  # type: ignore[no-untyped-call]
         await asyncio.wait([serving], timeout=_GRACE_S)
         end_waits()
-        await asyncio.wait([serving], timeout=_DRAIN_S - _GRACE_S)
+        # Granian would also wait for a connection that never finishes its headers.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DRAIN_S - _GRACE_S):
+                while router.in_hand:
+                    await asyncio.sleep(0.05)
+        await asyncio.wait([serving], timeout=_GRACE_S)  # For the last answers to be written.
