@@ -54,7 +54,7 @@ def meter_of(spec: Spec, options: Options, tokenizers: Iterable[str] = ()) -> Me
         return METERS[unit]
     # An entry is a name, or `name=file`.
     allowed = {entry.partition("=")[0]: entry.split("=", 1)[-1] for entry in (*spec.tokenizers, *tokenizers)}
-    _require_known("tokenizer", [name], allowed, "the operator has not allowed")
+    require_known("tokenizer", [name], allowed, "the operator has not allowed")
     return token_meter(allowed[name])
 
 
@@ -62,21 +62,21 @@ def draft(
     spec: Spec, stored: Mapping[str, bytes], options: Options, meter: Meter, now: datetime | None = None
 ) -> Draft:
     """Returns the packet before any step of the ladder."""
-    _require_known("name", [options.name], spec.packets, "the spec has no packet")
-    _require_known("inputs", options.inputs, spec.inputs, "does not apply to")
+    require_known("name", [options.name], spec.packets, "the spec has no packet")
+    require_known("inputs", options.inputs, spec.inputs, "does not apply to")
     reading = Reading(spec, stored, options.inputs, options.now or now or datetime.now(UTC))
     parts, withheld = select(reading, spec.packets[options.name])
     if options.limit:
         layouts = [spec.layouts[section.name] for section in spec.sections]
         lists = [each.name for each in layouts if each.is_list and not (each.keeps_every_item or each.structural)]
-        _require_known("limit", options.limit, lists, "does not apply to")
+        require_known("limit", options.limit, lists, "does not apply to")
         for part in parts:
             if part.layout.name in options.limit:
                 part.limit(options.limit[part.layout.name])
     return Draft(parts, meter, withheld)
 
 
-def _require_known(option: str, names: Iterable[str], known: Collection[str], complaint: str) -> None:
+def require_known(option: str, names: Iterable[str], known: Collection[str], complaint: str) -> None:
     for name in names:
         if name not in known:
             raise BadRequest(f"{option}: {complaint} {quoted(name)}. Choose from: {', '.join(known) or 'none'}.")

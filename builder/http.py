@@ -15,13 +15,15 @@ from daypack.builder.issuing import issue
 from daypack.builder.limits import MAX_BODY_BYTES, MAX_OPTIONS_BYTES, SMALL_BYTES, Bodies, Waiting, counted
 from daypack.builder.metrics import BuilderMetrics
 from daypack.builder.openapi import openapi
-from daypack.builder.options import Options, checked_user, options_from
+from daypack.builder.options import Options, checked_user, options_from, page_request_from
+from daypack.builder.packet import Packet
+from daypack.builder.pages import page
 from daypack.builder.probes import probe_routes
 from daypack.builder.problems import JSON, Refusal, Response
 from daypack.builder.published import Published
 from daypack.builder.request import Request, query_values
 from daypack.builder.routing import Route, Router
-from daypack.projections.backend import Backend, Erased, Snapshot
+from daypack.projections.backend import Backend, Operations, Snapshot
 from daypack.projections.entry import Gate
 from daypack.projections.errors import BadRequest, FloorError, quoted
 from daypack.projections.spec import Spec
@@ -42,7 +44,7 @@ class Service:
         *,
         wait_s: float,
         tokenizers: Sequence[str],
-        erase: Callable[[bytes], Erased],
+        operations: Operations,
         read_source: Callable[..., Placed],
     ) -> None:
         """`read_source` takes a file and a source's name, with the query's options as keywords."""
@@ -50,15 +52,17 @@ class Service:
         self._backend = backend
         self._wait_s = wait_s
         self._tokenizers = tokenizers
-        self._erase = erase
+        self._operations = operations
         self._read_source = read_source
         self._eraser = ThreadPoolExecutor(1, "daypack-erase")
+        self._pager = ThreadPoolExecutor(2, "daypack-page")
         self._bodies = Bodies()
         self.waiting = Waiting()
         self._metrics = BuilderMetrics(spec, backend, lambda: len(self.waiting), lambda: self._bodies.held_bytes)
         routes = [
             Route("GET", "/v1/users/{user}/packet", "read", self.get_packet),
             Route("POST", "/v1/users/{user}/packet", "read", self.build_packet),
+            Route("GET", "/v1/users/{user}/sections/{section}", "read", self.get_section),
             Route("POST", "/v1/events", "publish", self.publish_events),
             Route("POST", "/v1/sources/{name}", "publish", self.publish_source),
             Route("DELETE", "/v1/users/{user}", "admin", self.erase_user),
@@ -89,14 +93,14 @@ class Service:
             self._metrics.floor_errors.inc()
             raise
         self._metrics.count_packet(packet)
-        headers = [
-            JSON,
-            _NO_STORE,
-            (b"daypack-size", b"%d" % packet.size),
-            (b"daypack-receipt", packet.receipt.encode()),
-            (b"daypack-staleness", b"%.3f" % packet.stale_s),
-        ]
-        return 200, headers, packet.body
+        return _response(packet)
+
+    async def get_section(self, request: Request, user: str, section: str) -> Response:
+        key, asked = checked_user(user), page_request_from(query_values(request.query))
+        found = self._backend.read(key, asked.after, self._wait_s)
+        snapshot = found if isinstance(found, Snapshot) else await self.waiting.result(found)
+        arguments = self._spec, section, snapshot, self._operations, key, asked, self._tokenizers
+        return _response(await self.waiting.result(self._pager.submit(page, *arguments)))
 
     async def publish_events(self, request: Request) -> Response:
         return await self._publish(request, lambda body: events_in(request, body, self._spec))
@@ -124,12 +128,26 @@ class Service:
 
     async def erase_user(self, request: Request, user: str) -> Response:
         _only(query_values(request.query))  # An option such as dry_run must not be ignored.
-        erased = await self.waiting.result(self._eraser.submit(self._erase, checked_user(user)))
+        erased = await self.waiting.result(self._eraser.submit(self._operations.erase, checked_user(user)))
         logger.info("Erased a user, with %d records.", erased.records)
-        return 200, [JSON], orjson.dumps(erased, option=orjson.OPT_UTC_Z | orjson.OPT_NAIVE_UTC)
+        return 200, [JSON], orjson.dumps(erased.to_json())
 
     async def get_openapi(self, _: Request) -> Response:
         return 200, [JSON], await asyncio.to_thread(self._openapi)
+
+
+def _response(packet: Packet) -> Response:
+    headers = [
+        JSON,
+        _NO_STORE,
+        (b"daypack-size", b"%d" % packet.size),
+        (b"daypack-unit", packet.unit.encode()),
+        (b"daypack-margin", b"%d" % packet.margin),
+        (b"daypack-staleness", b"%.3f" % packet.stale_s),
+    ]
+    if packet.receipt:
+        headers.append((b"daypack-receipt", packet.receipt.encode()))
+    return 200, headers, packet.body
 
 
 @lru_cache(256)

@@ -49,11 +49,16 @@ def _operations(spec: Spec) -> dict[str, Schema]:
     user = _parameter("path", "user", ATTRIBUTES["subject"], "The user's id, percent-encoded.")
     options = [_parameter("query", name, each, each["description"]) for name, each in packet_options(spec).items()]
     packet = _reply(200, "The packet.", _json("Packet"), *_WITH_BACKEND)
-    packet["200"]["headers"] = {
-        "Daypack-Size": _header(COUNT, "The packet's size, in the unit asked for."),
-        "Daypack-Receipt": _header(TEXT, "What is needed to build these bytes again."),
+    page = _reply(200, "The page.", _json("Page"), *_WITH_BACKEND)
+    page["200"]["headers"] = measures = {
+        "Daypack-Size": _header(COUNT, "The body's size, in the unit asked for."),
+        "Daypack-Unit": _header(TEXT, "That unit."),
+        "Daypack-Margin": _header(COUNT, "How much of the budget, less the reserve, is unused."),
         "Daypack-Staleness": _header({"type": "number"}, "Events older than this many seconds have counted."),
     }
+    receipt = _header(TEXT, "What is needed to build these bytes again.")
+    packet["200"]["headers"] = measures | {"Daypack-Receipt": receipt}
+    sections = [section.name for section in spec.sections if section.name not in spec.inputs]
     published = _reply(202, "The events are durable.", _json("Published"), *_WITH_BODY, *_WITH_BACKEND)
     events = {"application/x-ndjson": _FILE, "application/cloudevents+json": {"schema": ref("Event")}}
     return {
@@ -63,6 +68,16 @@ def _operations(spec: Spec) -> dict[str, Schema]:
             "parameters": [user],
             "requestBody": {"content": _json("PacketOptions")},
             "responses": packet | _problems(*_WITH_BODY),
+        },
+        "get_section": {
+            "summary": "Get what a packet left out of one section, a page at a time",
+            "parameters": [
+                user,
+                _parameter("path", "section", TEXT | ({"enum": sections} if sections else {}), "A section."),
+                _parameter("query", "offset", COUNT, "The items to skip. By default, those that the packet shows."),
+                *(option for option in options if option["name"] != "limit"),
+            ],
+            "responses": page,
         },
         "publish_events": {
             "summary": "Publish one event, an array or JSON Lines",

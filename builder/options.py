@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import date, datetime
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, TypedDict, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -57,26 +57,48 @@ class Options(BaseModel):
     inputs: dict[str, Any] = Field(default_factory=dict)
 
 
-class PacketOptions(TypedDict, total=False):
-    """The same options, as Python callers write them."""
+class PageRequest(Options):
+    offset: Count | None = None
 
+
+Checked = TypeVar("Checked", bound=Options)
+
+
+class _Shared(TypedDict, total=False):
     budget: int | None
     unit: Unit | None
     tokenizer: str | None
     reserve: int | None
     name: str | None
-    limit: Mapping[str, int] | str | None
     now: datetime | str | None
     after: str | None
+
+
+class PacketOptions(_Shared, total=False):
+    """A packet's options, as Python callers write them."""
+
+    limit: Mapping[str, int] | str | None
     inputs: Mapping[str, Any] | None
+
+
+class PageOptions(_Shared, total=False):
+    offset: int | None
 
 
 def options_from(given: Mapping[str, Any]) -> Options:
     """Checks options. One that is None is not given."""
-    if unknown := [name for name in given if name not in Options.model_fields]:
-        raise BadRequest(f"{unknown[0][:60]}: is not an option. Choose from: {', '.join(Options.model_fields)}.")
+    return _checked(given, Options, list(Options.model_fields))
+
+
+def page_request_from(given: Mapping[str, Any]) -> PageRequest:
+    return _checked(given, PageRequest, list(PageOptions.__annotations__))
+
+
+def _checked(given: Mapping[str, Any], model: type[Checked], known: list[str]) -> Checked:
+    if unknown := [name for name in given if name not in known]:
+        raise BadRequest(f"{unknown[0][:60]}: is not an option. Choose from: {', '.join(known)}.")
     try:
-        return Options.model_validate({name: value for name, value in given.items() if value is not None})
+        return model.model_validate({name: value for name, value in given.items() if value is not None})
     except ValidationError as error:
         raise BadRequest("; ".join(map(str, problems_in(error)[:10]))) from None
 

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import orjson
 
+from daypack.projections.errors import BadRequest
 from daypack.projections.ladder import Step
 
 
@@ -37,3 +39,12 @@ class Packet:
     def cuts(self) -> list[dict[str, Any]]:
         """The entries of `truncated`."""
         return list(self.data["truncated"])
+
+    def split_after(self, section: str) -> tuple[str, str]:
+        """Returns the text up to the end of this section, and the rest, for a provider's cache breakpoint."""
+        members, end = msgspec.json.decode(self.body, type=dict[str, msgspec.Raw]), 0
+        for name, value in members.items():
+            end += len(orjson.dumps(name)) + len(value) + 2  # With its colon, and the brace or comma before it.
+            if name == section:
+                return self.body[:end].decode(), self.body[end:].decode()
+        raise BadRequest(f"The packet has no section {section!r}. Choose from: {', '.join(members)}.")

@@ -1,5 +1,6 @@
 """What a publisher is told."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,11 @@ class Published:
     @classmethod
     def of(cls, gate: Gate, appended: Appended) -> "Published":
         return cls(gate.accepted - appended.erased, appended.position, dict(gate.unhandled), appended.erased)
+
+    def plus(self, later: "Published") -> "Published":
+        """Returns the sum of two batches, with the later one's position."""
+        unhandled = dict(Counter(self.unhandled) + Counter(later.unhandled))
+        return Published(self.accepted + later.accepted, later.position, unhandled, self.erased + later.erased)
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value or name == "accepted"}

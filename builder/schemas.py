@@ -63,15 +63,7 @@ def schemas(spec: Spec) -> dict[str, Schema]:
     named = {f"{name}Data": schema for name, schema in found.get("$defs", {}).items()}
 
     def data_of(model: Any) -> Schema:
-        """A field that is filled in from the event's time is not for the sender to give."""
-        schema: Schema = named[refs[model, "validation"]["$ref"].rpartition("/")[2]]
-        if (time := time_field_of(model)) is None:
-            return schema
-        fields = {name: field for name, field in schema.get("properties", {}).items() if name != time}
-        return schema | {
-            "properties": fields,
-            "required": [name for name in schema.get("required", ()) if name != time],
-        }
+        return _for_senders(model, named[refs[model, "validation"]["$ref"].rpartition("/")[2]])
 
     events = {}
     for event_type, listed in handled.items():
@@ -93,6 +85,26 @@ def schemas(spec: Spec) -> dict[str, Schema]:
     }
 
 
+def data_schema(spec: Spec, event_type: str) -> Schema:
+    """Returns one whole schema for an event's data, with the fields of all the sections that read it."""
+    merged: Schema = {"type": "object", "properties": {}, "required": []}
+    for _, handler in spec.handlers[event_type]:
+        schema = _for_senders(handler.model, handler.model.model_json_schema())
+        merged["properties"] |= schema.get("properties", {})
+        merged["required"] = list(dict.fromkeys(merged["required"] + schema.get("required", [])))
+        if "$defs" in schema:
+            merged["$defs"] = merged.get("$defs", {}) | schema["$defs"]
+    return merged
+
+
+def _for_senders(model: Any, schema: Schema) -> Schema:
+    """A field that is filled in from the event's time is not for the sender to give."""
+    if (time := time_field_of(model)) is None:
+        return schema
+    fields = {name: field for name, field in schema.get("properties", {}).items() if name != time}
+    return schema | {"properties": fields, "required": [name for name in schema.get("required", ()) if name != time]}
+
+
 def _inputs_among(sections: Sequence[Section[Any]]) -> dict[str, Any]:
     """An input may also be one that is not shown, and that another section needs."""
     needed = {name: item for section in sections for name, item in _inputs_among(section.needs).items()}
@@ -112,6 +124,11 @@ def _replies(spec: Spec) -> dict[str, Schema]:
     errors = _array(_object({"where": TEXT, "field": TEXT, "cause": TEXT}))
     return {
         "Packet": _object({"truncated": _array(ref("Cut"))}, sections | {"withheld": _array(TEXT)}),
+        "Page": _object(
+            {"truncated": _array(ref("Cut"))},
+            sections
+            | {"page": _object({"offset": COUNT, "total": COUNT}, {"next_offset": COUNT}), "withheld": _array(TEXT)},
+        ),
         "Cut": _object({"field": TEXT}, cut),
         "Published": _object({"accepted": COUNT, "position": TEXT}, {"unhandled": _COUNTS, "erased": COUNT}),
         "Erased": _object({"records": COUNT, "deadline": _TIME}),

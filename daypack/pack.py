@@ -13,14 +13,16 @@ from daypack.builder.difference import Difference, difference
 from daypack.builder.explanation import Explanation, explain
 from daypack.builder.issuing import issue
 from daypack.builder.margins import Margins, margins
-from daypack.builder.options import Options, PacketOptions, checked_user, options_from
+from daypack.builder.options import Options, PacketOptions, PageOptions, checked_user, options_from, page_request_from
 from daypack.builder.packet import Packet
+from daypack.builder.pages import page
 from daypack.builder.past import History, Past
 from daypack.builder.published import Published
 from daypack.builder.survey import Survey, SurveyOptions
 from daypack.importing import Placed, from_file, from_values
 from daypack.loading import load_apart, load_spec
-from daypack.projections.backend import Progress, Snapshot
+from daypack.own_writes import OwnWrites
+from daypack.projections.backend import Erased, Progress, Snapshot
 from daypack.projections.entry import Gate
 from daypack.projections.events import Entry
 from daypack.projections.export import Exported, export
@@ -42,11 +44,12 @@ class Daypack:
         self.settings = Settings(tokenizers=as_tuple(tokenizers), **settings)
         self.backend = self.settings.open(self.spec)
         self.operations = self.settings.operations(self.spec, lambda: self.backend)
+        self._own_writes = OwnWrites()
 
     def publish(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Published:
         """Returns once the events are durable. If any is bad, raises `BadEvents` and stores none.
 
-        On Kafka the views may lag: pass the position as `after` to wait for them.
+        This object's reads wait for the events. On Kafka, other readers can pass the position as `after`.
         """
         return self._publish(from_values([events] if isinstance(events, Mapping | str | bytes) else events))
 
@@ -74,7 +77,10 @@ class Daypack:
         with closing(Spool()) as checked:
             checked.extend(gate.admit(events))
             entries = _reporting(checked, gate.accepted, progress) if progress else checked
-            return Published.of(gate, self.backend.append(entries).result())
+            published = Published.of(gate, self.backend.append(entries).result())
+            if self.settings.kafka:  # Embedded, every read sees every write.
+                self._own_writes.note((user for user, _ in checked), published.position, gate.accepted)
+            return published
 
     def packet(
         self,
@@ -96,6 +102,17 @@ class Daypack:
         snapshot = self._snapshot(key, checked)
         return issue(self.spec, self.backend.log_id, key, snapshot, checked, self.settings.tokenizers)
 
+    def section(self, user: str, section: str, **options: Unpack[PageOptions]) -> Packet:
+        """Returns a page of what the packet leaves out of one section, within a budget of its own."""
+        key, asked = checked_user(user), page_request_from(options)
+        return page(
+            self.spec, section, self._snapshot(key, asked), self.operations, key, asked, self.settings.tokenizers
+        )
+
+    def erase(self, user: str) -> Erased:
+        """Removes the user from the log and from all that was made of it. It cannot be undone."""
+        return self.operations.erase(checked_user(user))
+
     def explain(
         self,
         user: str,
@@ -111,7 +128,7 @@ class Daypack:
         return explain(self.spec, *(past or (self._snapshot(key, checked).views, checked)), self.settings.tokenizers)
 
     def _snapshot(self, user: bytes, options: Options) -> Snapshot:
-        found = self.backend.read(user, options.after, self.settings.wait_s)
+        found = self.backend.read(user, options.after or self._own_writes.after(user), self.settings.wait_s)
         return found if isinstance(found, Snapshot) else found.result()
 
     def _past(

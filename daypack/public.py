@@ -1,14 +1,18 @@
 """The public names. Import them from `daypack`."""
 
+from daypack.async_pack import AsyncDaypack
 from daypack.builder.fit import fit
 from daypack.builder.packet import Packet
 from daypack.builder.published import Published
+from daypack.client.remote import AsyncClient, Client
 from daypack.debezium import Debezium
+from daypack.instruction import INSTRUCTION
 from daypack.pack import Daypack
 from daypack.projections.errors import (
     BadEvents,
     BadRequest,
     DaypackError,
+    Denied,
     FloorError,
     SectionFailed,
     SpecError,
@@ -44,11 +48,15 @@ from daypack.segment import Segment
 
 __all__ = [
     "EVERY",
+    "INSTRUCTION",
+    "AsyncClient",
+    "AsyncDaypack",
     "BadEvents",
     "BadRequest",
     "Bucket",
     "CapItems",
     "CapList",
+    "Client",
     "Clip",
     "ClipText",
     "Collection",
@@ -57,6 +65,7 @@ __all__ = [
     "DaypackError",
     "Debezium",
     "Delete",
+    "Denied",
     "DropField",
     "DropItems",
     "DropSection",

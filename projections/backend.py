@@ -32,7 +32,7 @@ class Erased:
     """By when the user's data has left the disks."""
 
     def to_json(self) -> dict[str, Any]:
-        return {"erased": self.records, "deadline": f"{self.deadline:%Y-%m-%dT%H:%M:%SZ}"}
+        return {"records": self.records, "deadline": f"{self.deadline:%Y-%m-%dT%H:%M:%SZ}"}
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,10 @@ class BadRequest(DaypackError):
     """An option, a setting or a request-time input is wrong."""
 
 
+class Denied(DaypackError):
+    """The service wants a token, or one with another scope."""
+
+
 class Unavailable(DaypackError):
     """The log or the views cannot answer now. The same call may succeed later."""
 

@@ -17,6 +17,7 @@ from daypack.projections.handlers import Handler, as_tuple
 from daypack.projections.items import require_count
 from daypack.projections.ladder import Step, rungs_of
 from daypack.projections.sections.base import Folded, Section, Stored
+from daypack.projections.sections.collection import Collection
 from daypack.projections.sections.days import Days
 from daypack.projections.sections.input import Input
 from daypack.projections.sources import Source
@@ -107,6 +108,7 @@ class Spec:
             for need in section.needs:
                 self.layouts[need.name].on_timeline |= isinstance(section, Days)
                 self.layouts[need.name].shares_rows |= section.reads_rows
+        shared += [each.name for each in sections if isinstance(each, Collection) and each.keep != each.cap.max_items]
         for name in shared:
             self.layouts[name].shares_rows = True
 
@@ -150,6 +152,18 @@ class Spec:
         other.rungs = rungs_of([step for step, _ in self.rungs], shown)
         other.fingerprint = fingerprint([self.fingerprint, sorted(caps.items())])
         return other
+
+    def speaks_as_user(self, event: Envelope) -> bool:
+        """Whether the event writes to a layer that is the user's own. Raises `BadEvents` as `check` does."""
+        self.check(event)
+        try:
+            return any(
+                write.layer >= getattr(self.stored[number], "user_layer", 1)
+                for number, handler in self.handlers.get(event.type, ())
+                for write in handler.writes(handler.read(event), b"")
+            )
+        except Exception:
+            return True  # A corrected handler may yet find that it does.
 
     def check(self, event: Envelope) -> None:
         """Raises `BadEvents` if the event's data fails the spec."""

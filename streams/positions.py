@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from daypack.projections.errors import BadRequest, quoted
 
+_ANY_PARTITION = 10**5
 _POSITION = re.compile(r"[0-9a-f]{12}(\.\d{1,5}-\d{1,19})*", re.ASCII)
 
 
@@ -21,3 +22,12 @@ def offsets_in(text: str, log_id: str, partitions: int) -> dict[int, int]:
     if named != log_id or any(partition >= partitions for partition in offsets):
         raise BadRequest(f"after: {quoted(text)} is a position in another log. This log is {log_id}.")
     return offsets
+
+
+def later_of(first: str | None, second: str) -> str:
+    """Returns a position that is after both. If they are of two logs, the second counts."""
+    log_id = second.partition(".")[0]
+    if first is None or not first.startswith(log_id):
+        return second
+    one, other = (offsets_in(text, log_id, _ANY_PARTITION) for text in (first, second))
+    return position(log_id, {at: max(one.get(at, 0), other.get(at, 0)) for at in one | other})

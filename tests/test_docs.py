@@ -46,7 +46,7 @@ def test_a_pages_snippets_run_and_print_what_it_says(page, tmp_path, request):
 
 
 def test_every_public_name_is_in_the_reference():
-    reference = text_of("docs/specs.md") + text_of("docs/interfaces.md")
+    reference = text_of("docs/specs.md") + text_of("docs/python.md")
     assert [name for name in daypack.__all__ if not re.search(rf"[`@=\[]{name}\b", reference)] == []
 
 

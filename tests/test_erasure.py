@@ -100,7 +100,7 @@ def test_an_erased_user_is_in_no_file_and_stays_erased_through_a_replay(eager):
 
     erased = succeed(deployment, "erase", ADA, "--yes")
 
-    assert erased["erased"] >= 1100
+    assert erased["records"] >= 1100
     assert (
         datetime.fromisoformat(erased["deadline"]) >= datetime.now(UTC).replace(microsecond=0) or not deployment.kafka
     )

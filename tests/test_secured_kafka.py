@@ -123,7 +123,7 @@ def test_each_role_works_with_the_documented_acls_alone(secured, tmp_path):
             inbox = Inbox(unsecured)
             assert b'"open_gap_count":2' in api.packet("ada", after=inbox.position_after(inbox.send(gaps("ada", 2))))
         assert b'"open_gap_count":1' in api.packet("bob", after=api.publish(gaps("bob", 1)))
-        assert operate("erase", "ada", "--yes")["erased"] == 2
+        assert operate("erase", "ada", "--yes")["records"] == 2
         [old] = operate("status")["generations"]
         operate("replay")
         wait_until(lambda: sum(found["in_use"] for found in operate("status")["generations"]) == 1, "the move")

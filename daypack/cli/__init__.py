@@ -10,6 +10,7 @@ from daypack.cli.dead import dead
 from daypack.cli.demo import demo
 from daypack.cli.export import export
 from daypack.cli.margins import diff, margins
+from daypack.cli.mcp import mcp
 from daypack.cli.packet import explain, packet
 from daypack.cli.publish import publish
 from daypack.cli.services import serve, worker
@@ -35,6 +36,7 @@ class _Commands(click.Group):
         demo,
         serve,
         worker,
+        mcp,
         publish,
         packet,
         check,

@@ -55,10 +55,10 @@ def serve(spec: str, host: str, port: int, **given: Any) -> None:
             guard,
             wait_s=settings.wait_s,
             tokenizers=settings.tokenizers,
-            erase=lambda user: settings.operations(loaded, lambda: backend).erase(user),
+            operations=settings.operations(loaded, lambda: backend),
             read_source=partial(from_file, loaded),
         )
-        _run(server.serve(service.router, address, port, service.waiting.close), backend.failure())
+        run_service(server.serve(service.router, address, port, service.waiting.close), backend.failure())
 
 
 @click.command()
@@ -81,7 +81,7 @@ def worker(spec: str, source_topic: Sequence[str], metrics_port: int | None, hos
     loaded = load_spec(spec)
     working = Worker(loaded, settings.for_kafka(), {topic: converter(loaded, named[topic]) for topic in named})
     probes = [_probes(working, host, metrics_port)] if metrics_port else []
-    _run(until_one_ends(working.run(), *probes))
+    run_service(until_one_ends(working.run(), *probes))
 
 
 def _source_topics(given: Sequence[str], namespace: str) -> dict[str, str]:
@@ -111,7 +111,7 @@ def _probes(working: "Worker", host: str, port: int) -> Coroutine[Any, Any, None
     return server.serve(Router(routes, guard, registry), address, port)
 
 
-def _run(service: Coroutine[Any, Any, None], failure: Future[None] | None = None) -> None:
+def run_service(service: Coroutine[Any, Any, None], failure: Future[None] | None = None) -> None:
     """Runs until SIGTERM or SIGINT, which cancel the service, or until `failure`, which is then raised."""
     import asyncio
     import signal

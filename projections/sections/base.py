@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", bound=Item)
 
-RESERVED_NAMES = ("truncated", "withheld", "packet")
+RESERVED_NAMES = ("truncated", "withheld", "page")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 
 _encode_piece = msgspec.msgpack.Encoder().encode

@@ -56,6 +56,7 @@ class Collection(Keyed[T]):
 
     Without a `key`, or where an optional one is absent, every event adds a row. `order` is "newest",
     "oldest", or a field. `keep`, if more than `show`, is how many rows derived sections can see.
+    `user_layer` and the layers above it hold what the user typed, so a model cannot write to them.
     """
 
     def __init__(
@@ -72,6 +73,7 @@ class Collection(Keyed[T]):
         show: int | Last | Every | None = None,
         keep: int | None = None,
         pins: Sequence[Pin] = (),
+        user_layer: int = 1,
         structural: bool = False,
     ) -> None:
         super().__init__(
@@ -92,6 +94,7 @@ class Collection(Keyed[T]):
             raise self.mistake(f"keep={keep} is less than it shows. Raise keep, or remove it.")
         self.order = order if order in ("newest", "oldest") else Order(self, order)
         self.pins = tuple(pins)
+        self.user_layer = user_layer
         for pin in pins:
             self.require_fields(f"the pin '{pin.name}'", pin.values)
         if len({pin.name for pin in pins}) < len(pins):

@@ -73,4 +73,6 @@ class Input(Section[T]):
             except ValidationError as error:
                 problems = problems_in(error, "inputs", self.name, str(index))
                 raise BadRequest("; ".join(map(str, problems[:10]))) from None
+            except RecursionError:
+                raise BadRequest(f"inputs.{self.name}.{index}: is nested too deeply") from None
         return items

@@ -36,6 +36,7 @@ memories = Collection(
     Memory,
     key="key",
     show=40,
+    user_layer=TYPED_LAYER,
     pins=[Pin("safety", category=SAFETY_CATEGORIES), Pin("typed", source=TYPED_SOURCES)],
 )
 

@@ -1,0 +1,136 @@
+"""A page of one section: what a packet left out of it, within a budget of its own."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from copy import copy
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import takewhile
+
+import orjson
+
+from daypack.builder.build import budget_of, build, meter_of, require_known
+from daypack.builder.meters import Meter
+from daypack.builder.options import Options, PageRequest
+from daypack.builder.packer import Draft, pack
+from daypack.builder.packet import Packet
+from daypack.builder.parts import FailedPart, Part
+from daypack.builder.selection import select
+from daypack.projections.backend import Operations, Snapshot
+from daypack.projections.errors import FloorError
+from daypack.projections.events import MAX_EVENT_BYTES
+from daypack.projections.ladder import Rung
+from daypack.projections.layout import Layout
+from daypack.projections.reading import Reading
+from daypack.projections.scratch import Scratch
+from daypack.projections.sections.base import Stored
+from daypack.projections.sections.days import Days
+from daypack.projections.spec import Spec
+
+MAX_PAGE_ITEMS = 200
+
+
+def page(
+    spec: Spec,
+    section: str,
+    snapshot: Snapshot,
+    log: Operations,
+    user: bytes,
+    request: PageRequest,
+    tokenizers: Sequence[str] = (),
+) -> Packet:
+    """Items past those that the view keeps are folded from the user's records in the log, which blocks."""
+    require_known(
+        "section", [section], [each.name for each in spec.sections if each.name not in spec.inputs], "the packet has no"
+    )
+    require_known("name", [request.name], spec.packets, "the spec has no packet")
+    budget, meter, now = budget_of(spec, request), meter_of(spec, request, tokenizers), request.now or datetime.now(UTC)
+
+    def read(source: Spec, views: Mapping[str, bytes]) -> tuple[Part | None, list[str]]:
+        parts, withheld = select(Reading(source, views, {}, now), spec.packets[request.name])
+        named = [path for path in withheld if path.partition(".")[0] == section]
+        return next((part for part in parts if part.layout.name == section), None), named
+
+    part, withheld = read(spec, snapshot.views)
+    rungs = [(step, [move for move in moves if move.section == section and move.level]) for step, moves in spec.rungs]
+    if part is None or isinstance(part, FailedPart) or not part.layout.is_list:
+        packet = pack(Draft([part] if part else [], meter, withheld), rungs, budget, request.reserve)
+    else:
+        offset = (
+            _first_left_out(spec, section, snapshot, request, tokenizers) if request.offset is None else request.offset
+        )
+        rows = part.view.rows()
+        if len(rows) <= offset < part.total:
+            whole = _with_whole_rows(spec, section, offset + MAX_PAGE_ITEMS)
+            found, _ = read(whole, _views_for(whole, section, snapshot, log, user))
+            rows = found.view.rows() if found else []
+        items = [orjson.loads(row) for _, row in rows[offset : offset + MAX_PAGE_ITEMS]]
+        packet = _fitted(part, items, offset, meter, withheld, rungs, budget, request.reserve)
+    packet.stale_s = snapshot.stale_s
+    return packet
+
+
+def _first_left_out(
+    spec: Spec, section: str, snapshot: Snapshot, request: PageRequest, tokenizers: Sequence[str]
+) -> int:
+    """Where the packet at the spec's own budget stops. If that shows every item, it can only have cut their detail."""
+    options = Options(name=request.name, now=request.now)
+    try:
+        cuts = build(spec, snapshot.views, options, tokenizers).cuts
+    except FloorError:
+        return 0
+    return int(next((cut.get("shown", 0) for cut in cuts if cut["field"] == section), 0))
+
+
+def _with_whole_rows(spec: Spec, section: str, count: int) -> Spec:
+    """Returns a copy whose view of the section has its first `count` rows, whole."""
+    whole, layout = copy(spec), copy(spec.layouts[section])
+    layout.shares_rows = True
+    if layout.cap.max_items:
+        layout.cap = replace(layout.cap, max_items=max(count, layout.cap.max_items))
+    whole.layouts = spec.layouts | {section: layout}
+    whole.protected_chars = max(spec.protected_chars, count * MAX_EVENT_BYTES)
+    return whole
+
+
+def _views_for(whole: Spec, section: str, snapshot: Snapshot, log: Operations, user: bytes) -> Mapping[str, bytes]:
+    if not any(
+        each.name == section and isinstance(each, Stored) and not isinstance(each, Days) for each in whole.sections
+    ):
+        return snapshot.views  # It is computed at reading.
+    with closing(Scratch(whole)) as scratch:
+        scratch.fold(takewhile(lambda record: record[0] < snapshot.offset, log.records(user)))
+        return scratch.views(user)
+
+
+def _fitted(
+    whole: Part,
+    items: list[object],
+    offset: int,
+    meter: Meter,
+    withheld: list[str],
+    rungs: Sequence[Rung],
+    budget: int,
+    reserve: int,
+) -> Packet:
+    """Takes as many whole items as fit. Only if not even one does, its detail is cut as the ladder would."""
+    layout = copy(whole.layout)
+    layout.firm_tiers = 0  # Protected items may wait for the next page.
+    view = layout.join(map(layout.render, items), [max(whole.total - offset, 0)])
+    places = Layout("page", {}, is_list=False)
+
+    def draft(count: int) -> Draft:
+        part = Part(layout, view)
+        part.shown = count
+        place = {"offset": offset, "total": whole.total}
+        if offset + count < whole.total and count:
+            place["next_offset"] = offset + count
+        return Draft([part, Part(places, places.view_of([place]))], meter, withheld)
+
+    least, most = min(len(items), 1), len(items)
+    while least < most and draft(most).size() > budget - reserve:
+        middle = (least + most) // 2
+        least, most = (
+            (middle, most - 1) if draft(middle).size() <= budget - reserve else (least, max(middle - 1, least))
+        )
+    return pack(draft(most), rungs, budget, reserve)

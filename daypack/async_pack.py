@@ -1,0 +1,48 @@
+"""Daypack inside an asyncio process."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeVar, Unpack
+
+from daypack.builder.options import PacketOptions, PageOptions
+from daypack.builder.packet import Packet
+from daypack.builder.published import Published
+from daypack.pack import Daypack
+from daypack.projections.backend import Erased
+from daypack.projections.spec import Spec
+
+R = TypeVar("R")
+
+
+class AsyncDaypack:
+    """`Daypack`, with the methods of `AsyncClient`. Making one blocks while it opens the back end."""
+
+    def __init__(self, spec: Spec | str | Path, **settings: Any) -> None:
+        self.sync = Daypack(spec, **settings)
+
+    async def publish(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Published:
+        return await _aside(lambda: self.sync.publish(events))
+
+    async def packet(self, user: str, **options: Unpack[PacketOptions]) -> Packet:
+        return await _aside(lambda: self.sync.packet(user, **options))
+
+    async def section(self, user: str, section: str, **options: Unpack[PageOptions]) -> Packet:
+        return await _aside(lambda: self.sync.section(user, section, **options))
+
+    async def erase(self, user: str) -> Erased:
+        return await _aside(lambda: self.sync.erase(user))
+
+    async def close(self) -> None:
+        await _aside(self.sync.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+async def _aside(call: Callable[[], R]) -> R:
+    import asyncio  # Slow to load, and the sync interfaces do without it.
+
+    return await asyncio.to_thread(call)

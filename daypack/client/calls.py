@@ -1,0 +1,179 @@
+"""What the client says to the service and makes of its answers, with no I/O: the two clients only carry it."""
+
+import random
+import re
+import time
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx
+import orjson
+from pydantic_core import to_jsonable_python
+
+from daypack.builder.options import checked_user, options_from
+from daypack.builder.packet import Packet
+from daypack.builder.published import Published
+from daypack.importing import from_values
+from daypack.own_writes import OwnWrites
+from daypack.projections.backend import Erased
+from daypack.projections.entry import Clock
+from daypack.projections.errors import BadEvents, BadRequest, DaypackError, Denied, FloorError, Problem, Unavailable
+from daypack.projections.events import user_key
+from daypack.streams.positions import later_of
+
+BATCH_EVENTS = 20_000
+BATCH_BYTES = 8 << 20
+
+_WORTH_RETRYING = (408, 429, 502, 503, 504)
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    content: bytes | None = None
+    params: Mapping[str, Any] | None = None
+
+
+Call = Generator[Request | float, httpx.Response | httpx.TransportError | None, R]
+"""Yields requests, and is sent what came of each. Between them it may yield seconds to sleep."""
+
+
+class Calls:
+    def __init__(self, retry_s: float) -> None:
+        self._retry_s = retry_s
+        self._clock = Clock()
+        self._own_writes = OwnWrites()
+
+    def publish(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Call[Published]:
+        total = Published(0, "", {})
+        listed = [events] if isinstance(events, Mapping | str | bytes) else events
+        try:
+            for before, users, body in self._batches(listed):
+                try:
+                    reply = orjson.loads((yield from self._send(Request("POST", "/v1/events", body))).content)
+                except BadEvents as error:
+                    raise BadEvents([_renumbered(problem, before) for problem in error.problems]) from None
+                self._own_writes.note(users, reply["position"], reply["accepted"])
+                position = later_of(total.position or None, reply["position"])
+                total = total.plus(
+                    Published(reply["accepted"], position, reply.get("unhandled", {}), reply.get("erased", 0))
+                )
+        except DaypackError as error:
+            if total.accepted:
+                error.add_note(f"The first {total.accepted + total.erased:,} events were stored, in earlier batches.")
+            raise
+        return total
+
+    def _batches(self, events: Iterable[Any]) -> Iterator[tuple[int, set[bytes], bytes]]:
+        """Yields how many events came before each batch, its users and its body."""
+        users: set[bytes] = set()
+
+        def with_ids() -> Iterator[Any]:
+            for event in events:
+                if isinstance(event, Mapping):
+                    # Before the first try, so that the service knows a retry for what it is.
+                    event = {**event, "id": self._clock.next()[0]} if event.get("id") is None else dict(event)
+                    users.add(user_key(str(event.get("subject"))))
+                yield event
+
+        batch, size, before = list[bytes](), 0, 0
+        for where, raw in from_values(with_ids()):
+            if isinstance(raw, BadEvents):
+                raise BadEvents([replace(problem, where=where) for problem in raw.problems])
+            batch.append(raw)
+            if (size := size + len(raw)) >= BATCH_BYTES or len(batch) == BATCH_EVENTS:
+                yield before, users, b"[%b]" % b",".join(batch)
+                batch, size, before = [], 0, before + len(batch)
+                users.clear()
+        if batch or not before:
+            yield before, users, b"[%b]" % b",".join(batch)
+
+    def packet(self, user: str, options: Mapping[str, Any]) -> Call[Packet]:
+        given = options_from(options).model_dump(exclude_unset=True)
+        return self._read(user, given, lambda sent: Request("POST", f"{_path(user)}/packet", _json(sent)))
+
+    def section(self, user: str, section: str, options: Mapping[str, Any]) -> Call[Packet]:
+        given = to_jsonable_python({name: value for name, value in options.items() if value is not None})
+        path = f"{_path(user)}/sections/{quote(section, safe='')}"
+        return self._read(user, given, lambda sent: Request("GET", path, params=sent))
+
+    def _read(self, user: str, given: dict[str, Any], request: Any) -> Call[Packet]:
+        own = None if "after" in given else self._own_writes.after(checked_user(user))
+        try:
+            response = yield from self._send(request(given | {"after": own} if own else given))
+        except BadRequest as error:
+            if not own or not str(error).startswith("after:"):
+                raise
+            self._own_writes.forget()  # The service has another log now.
+            response = yield from self._send(request(given))
+        headers = response.headers
+        return Packet(
+            response.content,
+            int(headers["daypack-size"]),
+            headers["daypack-unit"],
+            margin=int(headers["daypack-margin"]),
+            receipt=headers.get("daypack-receipt", ""),
+            stale_s=float(headers["daypack-staleness"]),
+        )
+
+    def erase(self, user: str) -> Call[Erased]:
+        reply = (yield from self._send(Request("DELETE", _path(user)))).json()
+        return Erased(reply["records"], datetime.fromisoformat(reply["deadline"]))
+
+    def _send(self, request: Request) -> Call[httpx.Response]:
+        give_up, backoff_s = time.monotonic() + self._retry_s, 0.1
+        while True:
+            outcome = yield request
+            if isinstance(outcome, httpx.Response):
+                if outcome.is_success:
+                    return outcome
+                error, asked = _error_in(outcome), outcome.headers.get("retry-after", "")
+            else:
+                error, asked = Unavailable(f"The service did not answer: {type(outcome).__name__}: {outcome}"), ""
+            pause_s = (int(asked) if asked.isdecimal() else 0) + backoff_s * random.random()
+            if not isinstance(error, Unavailable) or time.monotonic() + pause_s > give_up:
+                raise error
+            yield pause_s
+            backoff_s = min(2 * backoff_s, 5)
+
+
+def _path(user: str) -> str:
+    checked_user(user)
+    try:
+        # Dots too, or the users "." and ".." would be taken for steps in the path.
+        return "/v1/users/" + quote(user, safe="").replace(".", "%2E")
+    except UnicodeError:
+        raise BadRequest("user: holds a lone surrogate") from None
+
+
+def _json(options: dict[str, Any]) -> bytes:
+    [(_, raw)] = from_values([options])
+    if isinstance(raw, BadEvents):
+        raise BadRequest(str(raw))
+    return raw
+
+
+def _renumbered(problem: Problem, before: int) -> Problem:
+    return replace(problem, where=re.sub(r"\d+", lambda number: str(int(number[0]) + before), problem.where))
+
+
+def _error_in(response: httpx.Response) -> DaypackError:
+    """What answers may be a proxy, and so need not be a problem document."""
+    is_problem = response.headers.get("content-type", "").startswith("application/problem+json")
+    problem = response.json() if is_problem else {}
+    detail = problem.get("detail") or f"The service answered {response.status_code} {response.reason_phrase}."
+    if "floor" in problem:
+        return FloorError(detail, floor=problem["floor"], unit=problem["unit"], parts=problem["parts"])
+    if "errors" in problem:
+        return BadEvents([Problem(**found) for found in problem["errors"]])
+    if response.status_code in _WORTH_RETRYING:
+        return Unavailable(detail)
+    if response.status_code in (401, 403):
+        return Denied(detail)
+    return BadRequest(detail) if response.is_client_error else DaypackError(detail)

@@ -1,0 +1,37 @@
+"""Remembers where a publisher's events went, so that its reads can wait for them."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable
+
+from daypack.streams.positions import later_of
+
+_MAX_USERS = 10_000
+
+
+class OwnWrites:
+    """Positions are kept by user, so that a read does not wait for other users' newer events."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._by_user: OrderedDict[bytes, str] = OrderedDict()
+        self._everyone: str | None = None
+
+    def note(self, users: Iterable[bytes], position: str, events: int) -> None:
+        with self._lock:
+            if events > _MAX_USERS:
+                self._everyone = later_of(self._everyone, position)
+                return
+            for user in set(users):
+                self._by_user[user] = later_of(self._by_user.pop(user, None), position)
+                if len(self._by_user) > _MAX_USERS:
+                    self._everyone = later_of(self._everyone, self._by_user.popitem(last=False)[1])
+
+    def after(self, user: bytes) -> str | None:
+        own = self._by_user.get(user)
+        return later_of(self._everyone, own) if own else self._everyone
+
+    def forget(self) -> None:
+        with self._lock:
+            self._by_user.clear()
+            self._everyone = None
