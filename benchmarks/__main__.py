@@ -5,10 +5,16 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks import coach, files, study
+from benchmarks import coach, files, startup, study
 from tests.support.broker import Broker
 
-BENCHMARKS = {"study": study.run, "many-users": study.many_users, "coach": coach.run, "files": files.run}
+BENCHMARKS = {
+    "study": study.run,
+    "many-users": study.many_users,
+    "coach": coach.run,
+    "files": files.run,
+    "startup": startup.run,
+}
 
 
 @click.command()
