@@ -50,7 +50,7 @@ def bearer(scope):
 
 
 def publish_and_read(writer, reader, users):
-    """Returns once every user's events have come through, which takes every partition if there are many."""
+    """Returns once all the events are in the views."""
     events = [one for user in users for one in (*gaps(user, 2), answer(user))]
     assert writer.http.post("/v1/events", json=events).status_code == 401
     published = writer.http.post("/v1/events", json=events, headers=bearer("PUBLISH"))
