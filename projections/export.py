@@ -10,7 +10,7 @@ from typing import IO
 
 from daypack.projections.erasure import envelope_in, order_in
 from daypack.projections.errors import BadEvents
-from daypack.projections.events import MAX_EVENT_BYTES, LogRecord, user_key
+from daypack.projections.events import LogRecord, user_key
 from daypack.projections.spec import Spec
 
 
@@ -19,8 +19,6 @@ class Exported:
     events: int = 0
     left_out: int = 0
     """Records that are not events, or that fail the spec. They changed no packet, and `publish` would refuse them."""
-    oversized: int = 0
-    """Events that passed 256 KiB as their id and time were filled in. They are written, but `publish` refuses them."""
 
 
 def export(spec: Spec, records: Iterable[LogRecord], file: IO[bytes] | str | os.PathLike[str]) -> Exported:
@@ -33,7 +31,6 @@ def export(spec: Spec, records: Iterable[LogRecord], file: IO[bytes] | str | os.
         if _is_good(spec, user, raw):
             file.write(raw.replace(b"\n", b" ") + b"\n")
             exported.events += 1
-            exported.oversized += len(raw) > MAX_EVENT_BYTES
         elif order_in(raw) is None:
             exported.left_out += 1
     file.flush()

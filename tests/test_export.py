@@ -33,7 +33,7 @@ def test_an_export_publishes_back_to_the_same_packets_without_what_publish_would
             assert restored.packet(user).body == direct.packet(user).body
     one = deployment.run("export", "cy", "--json")
     assert [json.loads(line)["subject"] for line in one.stdout.splitlines()] == ["cy"] * 60
-    assert json.loads(one.stderr) == {"events": 60, "left_out": 0, "oversized": 0}
+    assert json.loads(one.stderr) == {"events": 60, "left_out": 0}
 
 
 def test_an_interrupted_export_leaves_the_last_backup_as_it_was(pack, tmp_path):
@@ -48,7 +48,8 @@ def test_an_interrupted_export_leaves_the_last_backup_as_it_was(pack, tmp_path):
     assert [path.read_text() for path in tmp_path.glob("backup*")] == ["the last backup"]
 
 
-def test_an_event_that_outgrew_the_limit_on_its_way_in_is_kept_and_reported(embedded, pack):
+def test_an_event_that_outgrew_the_limit_on_its_way_in_can_be_published_again(embedded, pack):
     pack.publish({"type": "page.viewed", "subject": "ada", "data": {"text": "x" * (256 * 1024 - 70)}})
-    ran = embedded.run("export")
-    assert (ran.stdout.count(b"\n"), b"shorten 1 event of over 256 KiB" in ran.stderr) == (1, True)
+    exported = embedded.run("export").stdout
+    assert len(exported) > 256 * 1024 + 1
+    assert json.loads(embedded.run("publish", "-", stdin=exported, namespace="other").stdout)["accepted"] == 1

@@ -36,6 +36,4 @@ def export(user: str | None, output: Path | None, as_json: bool, **settings: Any
             f" Left out {counted(exported.left_out, 'record')} that `publish` would refuse."
             " `daypack dead` has any that you have not resent."
         )
-    if exported.oversized:
-        summary += f" Warning: shorten {counted(exported.oversized, 'event')} of over 256 KiB before you publish these."
     click.echo(json.dumps(asdict(exported)) if as_json else summary, err=True)
