@@ -62,8 +62,9 @@ def draft(
     spec: Spec, stored: Mapping[str, bytes], options: Options, meter: Meter, now: datetime | None = None
 ) -> Draft:
     """Returns the packet before any step of the ladder."""
-    require_known("name", [options.name], spec.packets, "the spec has no packet")
-    require_known("inputs", options.inputs, spec.inputs, "does not apply to")
+    if options.inputs or options.name not in spec.packets:
+        require_known("name", [options.name], spec.packets, "the spec has no packet")
+        require_known("inputs", options.inputs, spec.inputs, "does not apply to")
     reading = Reading(spec, stored, options.inputs, options.now or now or datetime.now(UTC))
     parts, withheld = select(reading, spec.packets[options.name])
     if options.limit:

@@ -85,7 +85,7 @@ def _first_left_out(
 def _with_whole_rows(spec: Spec, section: str, count: int) -> Spec:
     """Returns a copy whose view of the section has its first `count` rows, whole."""
     whole, layout = copy(spec), copy(spec.layouts[section])
-    layout.shares_rows = True
+    layout.shares_rows, layout.empty = True, None
     if layout.cap.max_items:
         layout.cap = replace(layout.cap, max_items=max(count, layout.cap.max_items))
     whole.layouts = spec.layouts | {section: layout}

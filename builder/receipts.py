@@ -52,8 +52,7 @@ def receipt_in(text: str) -> Receipt:
 
 
 def inputs_hash(inputs: Mapping[str, Any]) -> bytes:
-    given = {name: items for name, items in inputs.items() if items}
-    if not given:
+    if not (given := inputs and {name: items for name, items in inputs.items() if items}):
         return b""
     try:
         encoded = orjson.dumps(given, default=to_jsonable_python, option=orjson.OPT_SORT_KEYS)

@@ -49,7 +49,7 @@ class Fold:
         by_user = sorted(self._orders.sift(records, first, last.resolved), key=itemgetter(1))
         self.counts.update(late_events=len(first.late))
         yield first
-        touched: Touched = {}
+        touched: Touched = defaultdict(set)
         for start in range(0, len(by_user), _CHUNK_EVENTS):
             end = start + _CHUNK_EVENTS
             output = Output()
@@ -59,7 +59,7 @@ class Fold:
             carried = {prefix: touched.pop(prefix) for prefix in list(touched) if prefix[:USER_KEY_BYTES] == unfinished}
             self._writer.roll_up(touched)
             yield from self._views(touched if views else (), output)
-            touched = carried
+            touched = defaultdict(set, carried)
         self._store.resolve(last.resolved)
         self._store.advance(end_offset)
         yield last

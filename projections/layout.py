@@ -30,6 +30,8 @@ class Layout:
         self.shapes = [Shape(self.name, {path: known.limit for path, known in self.fields.items()})]
         self.firm_tiers = len(self.pins) + self.keeps_every_item
         """How many of the leading tiers hold items that nothing may leave out."""
+        self.empty: View | None = None
+        """The view of a user who has nothing in the section, once it has been asked for."""
         self.quoted_name = orjson.dumps(self.name)
         # A section's text runs from inside its name's opening quote to inside the next name's.
         self.opening = self.quoted_name[1:] + (b":[" if self.is_list else b":")

@@ -62,6 +62,8 @@ class Reading:
 
     def masks(self, section: Section[Any]) -> bool:
         """A rollup was computed before anything was withheld, so it goes as a whole if any of its sources does."""
+        if self.mask is _NO_MASK:
+            return False
         if section.name in self.mask.sections:
             return True
         return isinstance(section, Rollup) and any(
@@ -69,20 +71,24 @@ class Reading:
         )
 
     def stored(self, section: Section[Any]) -> bytes | None:
-        return None if self.mask is not _NO_MASK and self.masks(section) else self._stored.get(section.name)
+        return None if self.masks(section) else self._stored.get(section.name)
 
     def view(self, section: Section[Any]) -> View | None:
         name = section.name
         if name not in self._views:
             view = None if name in self.mask.sections else section.read(self, self.spec.layouts[name])
-            self._views[name] = self.without(section, view, self.mask.fields.get(name))
+            self._views[name] = (
+                self.without(section, view, self.mask.fields[name]) if name in self.mask.fields else view
+            )
         return self._views[name]
 
     def kept_days(self, days: Days[Any]) -> View:
         if days.name not in self._kept:
             kept = days.kept(self, self.spec.layouts[days.name])
             if fields := self.mask.fields.get(days.name):
-                kept.share([(key, orjson.dumps(_without(row, fields))) for key, row in kept.rows()])
+                kept = View(kept.totals, []).share(
+                    [(key, orjson.dumps(_without(row, fields))) for key, row in kept.rows()]
+                )
             self._kept[days.name] = kept
         return self._kept[days.name]
 

@@ -59,12 +59,12 @@ class RowWriter:
             if layout.on_timeline:
                 moment = section.moment(row.fields)
                 changes.timed.append((prefix + moment + row_key, orjson.dumps(row.fields)))
-            touched.setdefault(prefix, set()).add(moment or row.tier)
+            touched[prefix].add(moment or row.tier)
         if old_place:
             changes.counted[old_tier] -= 1
             if old_place != place:
                 changes.vacated.append(old_place)
             if old_moment and old_moment != moment:
                 changes.untimed.append(prefix + old_moment + row_key)
-            touched.setdefault(prefix, set()).add(old_moment or old_tier[_PREFIX_BYTES:])
+            touched[prefix].add(old_moment or old_tier[_PREFIX_BYTES:])
         changes.rows.append((key, row.state, tier, place, moment))

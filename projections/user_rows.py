@@ -1,5 +1,6 @@
 """What a rollup sees of one user during the fold."""
 
+from collections import defaultdict
 from collections.abc import Set
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from daypack.projections.sections.base import Section, decode_piece
 if TYPE_CHECKING:
     from daypack.projections.spec import Spec
 
-Touched = dict[bytes, set[bytes]]
+Touched = defaultdict[bytes, set[bytes]]
 """For each user and section that changed: the moments, or else the tiers, that rows entered or left."""
 
 

@@ -140,7 +140,10 @@ class Stored(Section[T]):
 
     def read(self, reading: "Reading", layout: Layout) -> View:
         stored = reading.stored(self)
-        return decode_view(stored) if stored else self.view(_NoRows(), layout, 0)
+        if stored:
+            return decode_view(stored)
+        layout.empty = layout.empty or self.view(_NoRows(), layout, 0)
+        return layout.empty
 
 
 class Folded(Stored[T]):

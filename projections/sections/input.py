@@ -47,7 +47,10 @@ class Input(Section[T]):
         return Layout(self.name, self.fields, is_list=True, cap=self.cap)
 
     def read(self, reading: "Reading", layout: Layout) -> View:
-        items = self._checked(reading.inputs.get(self.name, []))
+        if self.name not in reading.inputs:
+            layout.empty = layout.empty or layout.view_of([])
+            return layout.empty
+        items = self._checked(reading.inputs[self.name])
         if self.order:
             items.sort(key=self.order.sort)
         shown = items[:: -1 if self.cap.from_end else 1][: layout.cap.max_items]
