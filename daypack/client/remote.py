@@ -1,6 +1,5 @@
 """Daypack over HTTP."""
 
-import asyncio
 import time
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
@@ -92,6 +91,7 @@ class AsyncClient(_Remote):
         return await self._run(self._calls.erase(user))
 
     async def _run(self, call: "Call[R]") -> R:
+        import asyncio  # Slow to load, and the sync interfaces do without it.
 
         outcome = None
         while True:
