@@ -69,6 +69,8 @@ class Local:
         if not _is_local(host, self._host):  # A page can point its own name at 127.0.0.1.
             raise Refusal(403, "Without tokens, Host must be localhost or a loopback address. Start with a token.")
         origin, site = headers.get(b"origin"), headers.get(b"sec-fetch-site", b"none")
+        if need == "nothing" and origin is None and headers.get(b"sec-fetch-dest") == b"document":
+            return  # A link was followed. The page that had it cannot read the answer, which is about no user.
         if (origin is not None and origin != b"http://" + host) or site not in (b"none", b"same-origin"):
             raise Refusal(403, "Without tokens, requests from web pages of another origin are refused.")
 

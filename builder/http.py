@@ -11,26 +11,31 @@ import orjson
 
 from daypack.builder.access import Guard, Tokens
 from daypack.builder.bodies import Placed, events_in, options_in
+from daypack.builder.inspector import Inspector
 from daypack.builder.issuing import issue
-from daypack.builder.limits import MAX_BODY_BYTES, MAX_OPTIONS_BYTES, SMALL_BYTES, Bodies, Waiting, counted
+from daypack.builder.limits import (
+    MAX_BODY_BYTES,
+    MAX_OPTIONS_BYTES,
+    OPTIONS_WEIGHT,
+    SMALL_BYTES,
+    Bodies,
+    Waiting,
+    counted,
+)
 from daypack.builder.metrics import BuilderMetrics
 from daypack.builder.openapi import openapi
 from daypack.builder.options import Options, checked_user, options_from, page_request_from
 from daypack.builder.packet import Packet
 from daypack.builder.pages import page
 from daypack.builder.probes import probe_routes
-from daypack.builder.problems import JSON, Refusal, Response
+from daypack.builder.problems import JSON, NO_STORE, Refusal, Response
 from daypack.builder.published import Published
-from daypack.builder.request import Request, query_values
+from daypack.builder.request import Request, only, query_values
 from daypack.builder.routing import Route, Router
 from daypack.projections.backend import Backend, Operations, Snapshot
 from daypack.projections.entry import Gate
 from daypack.projections.errors import BadRequest, FloorError, quoted
 from daypack.projections.spec import Spec
-
-_NO_STORE = (b"cache-control", b"no-store")
-_OPTIONS_WEIGHT = 8
-"""Options are held parsed while the request waits, and take several times the room of their JSON."""
 
 logger = logging.getLogger("daypack")
 
@@ -59,6 +64,9 @@ class Service:
         self._bodies = Bodies()
         self.waiting = Waiting()
         self._metrics = BuilderMetrics(spec, backend, lambda: len(self.waiting), lambda: self._bodies.held_bytes)
+        inspector = Inspector(
+            spec, backend, operations, self._bodies, self.waiting, wait_s=wait_s, tokenizers=tokenizers
+        )
         routes = [
             Route("GET", "/v1/users/{user}/packet", "read", self.get_packet),
             Route("POST", "/v1/users/{user}/packet", "read", self.build_packet),
@@ -68,6 +76,7 @@ class Service:
             Route("DELETE", "/v1/users/{user}", "admin", self.erase_user),
             Route("GET", "/openapi.json", "nothing", self.get_openapi),
             *probe_routes(self._metrics.registry, backend.ready, "The views have not caught up with the log yet."),
+            *inspector.routes,
         ]
         self.router = Router(routes, guard, self._metrics.registry)
         self._openapi = cache(lambda: orjson.dumps(openapi(spec, routes, isinstance(guard, Tokens))))
@@ -77,7 +86,7 @@ class Service:
 
     async def build_packet(self, request: Request, user: str) -> Response:
         key, query = checked_user(user), query_values(request.query)
-        async with self._bodies.read(request, MAX_OPTIONS_BYTES, _OPTIONS_WEIGHT) as body:
+        async with self._bodies.read(request, MAX_OPTIONS_BYTES, OPTIONS_WEIGHT) as body:
             options = await self._bodies.work(len(body), lambda: options_from(query | options_in(body)))
             return await self._packet(key, options, len(body))
 
@@ -109,7 +118,7 @@ class Service:
         if name not in self._spec.sources:
             known = ", ".join(self._spec.sources) or "none"
             raise Refusal(404, f"The spec has no source {quoted(name)}. Choose from: {known}.")
-        options = _only(query_values(request.query), "user", "timezone", "date_order")
+        options = only(query_values(request.query), "user", "timezone", "date_order")
 
         def events(body: bytes) -> Placed:
             if not body or body.isspace():
@@ -127,7 +136,7 @@ class Service:
         return 202, [JSON], orjson.dumps(published.to_json())
 
     async def erase_user(self, request: Request, user: str) -> Response:
-        _only(query_values(request.query))  # An option such as dry_run must not be ignored.
+        only(query_values(request.query))  # An option such as dry_run must not be ignored.
         erased = await self.waiting.result(self._eraser.submit(self._operations.erase, checked_user(user)))
         logger.info("Erased a user, with %d records.", erased.records)
         return 200, [JSON], orjson.dumps(erased.to_json())
@@ -139,7 +148,7 @@ class Service:
 def _response(packet: Packet) -> Response:
     headers = [
         JSON,
-        _NO_STORE,
+        NO_STORE,
         (b"daypack-size", b"%d" % packet.size),
         (b"daypack-unit", packet.unit.encode()),
         (b"daypack-margin", b"%d" % packet.margin),
@@ -153,9 +162,3 @@ def _response(packet: Packet) -> Response:
 @lru_cache(256)
 def _query_options(query: bytes) -> Options:
     return options_from(query_values(query))
-
-
-def _only(given: dict[str, str], *known: str) -> dict[str, str]:
-    if unknown := [name for name in given if name not in known]:
-        raise BadRequest(f"{unknown[0][:60]}: is not an option. Choose from: {', '.join(known) or 'none'}.")
-    return given

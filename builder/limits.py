@@ -19,6 +19,9 @@ MAX_WAITING = 1024
 MAX_PAUSE_S = 10
 MIN_BYTES_PER_S = 16 << 10
 
+OPTIONS_WEIGHT = 8
+"""Options are held parsed while the request waits, and take several times the room of their JSON."""
+
 SMALL_BYTES = 32 << 10
 """Work on a body up to this size is quick enough for the event loop."""
 

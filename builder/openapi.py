@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from importlib.metadata import version
 
+from daypack.builder.inspector import DEFAULT_SAMPLE, MARGINS_OPTIONS
+from daypack.builder.inspector_schemas import inspector_schemas, question_schema
 from daypack.builder.routing import Route
 from daypack.builder.schemas import ATTRIBUTES, COUNT, TEXT, Schema, packet_options, ref, schemas
+from daypack.builder.static_files import MEDIA_TYPES, files
 from daypack.projections.spec import Spec
 
 _FILE = {"schema": TEXT | {"format": "binary"}}
@@ -25,7 +28,7 @@ _WITH_BACKEND = (404, 422, 500, 503)
 
 
 def openapi(spec: Spec, routes: Sequence[Route], has_tokens: bool) -> Schema:
-    operations = _operations(spec)
+    operations = _operations(spec) | _inspector_operations(spec)
     paths: dict[str, Schema] = {}
     for route in routes:
         operation: Schema = {"operationId": route.name} | operations[route.name]
@@ -41,7 +44,10 @@ def openapi(spec: Spec, routes: Sequence[Route], has_tokens: bool) -> Schema:
         "openapi": "3.1.0",
         "info": {"title": f"Daypack: {spec.name}", "version": version("daypack")},
         "paths": paths,
-        "components": {"schemas": schemas(spec), "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "components": {
+            "schemas": schemas(spec) | inspector_schemas(),
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
     }
 
 
@@ -120,6 +126,40 @@ def _operations(spec: Spec) -> dict[str, Schema]:
             "summary": "Get Prometheus metrics",
             "responses": _reply(200, "The metrics.", {"text/plain": {"schema": TEXT}}),
         },
+    }
+
+
+def _inspector_operations(spec: Spec) -> dict[str, Schema]:
+    def reading(summary: str, name: str) -> Schema:
+        return {"summary": summary, "responses": _reply(200, "The figures.", _json(name), 422, 500, 503)}
+
+    def file(summary: str, *problems: int) -> Schema:
+        content = {media_type: {"schema": TEXT} for media_type in MEDIA_TYPES.values()}
+        return {"summary": summary, "responses": _reply(200, "The file.", content, *problems)}
+
+    options = packet_options(spec)
+    sample = TEXT | {"pattern": "^([1-9][0-9]*|all)$", "default": str(DEFAULT_SAMPLE)}
+    return {
+        "explain_packet": {
+            "summary": "Explain a user's packet, or the one that a receipt names",
+            "description": "A budget below the floor is explained too.",
+            "requestBody": {"required": True, "content": {"application/json": {"schema": question_schema(spec)}}},
+            "responses": _reply(200, "How it was fitted.", _json("Explanation"), *_WITH_BODY, 422, 500, 503),
+        },
+        "get_spec": reading("Get the spec's budget, packets and inputs", "Outline"),
+        "get_users": reading("Get some users from the start of the log", "Users"),
+        "get_margins": reading("Measure users' packets from the log, for one request at a time", "Margins")
+        | {
+            "parameters": [
+                _parameter("query", "sample", sample, "How many users to measure, or all."),
+                *(_parameter("query", name, options[name], options[name]["description"]) for name in MARGINS_OPTIONS),
+            ]
+        },
+        "get_status": reading("Get the log's generations, and this builder's lag", "Lag"),
+        "get_dead_letters": reading("Get the first dead letters, with long records clipped", "DeadLetters"),
+        "get_inspector": file("Open the inspector"),
+        "get_inspector_file": file("Get one of the inspector's files", 404, 422)
+        | {"parameters": [_parameter("path", "name", TEXT | {"enum": list(files())}, "The file.")]},
     }
 
 

@@ -1,0 +1,189 @@
+"""The routes that the inspector draws. One user's figures need `read`, and anything across users needs `admin`."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import islice
+from threading import Event
+from typing import Any, TypeVar
+
+import msgspec
+
+from daypack.builder.bodies import options_in
+from daypack.builder.explanation import explain
+from daypack.builder.inspector_schemas import DeadLetters, Lag, Outline, Users
+from daypack.builder.limits import MAX_OPTIONS_BYTES, OPTIONS_WEIGHT, Bodies, Waiting
+from daypack.builder.margins import Margins, margins
+from daypack.builder.options import Options, checked_user, options_from
+from daypack.builder.past import History
+from daypack.builder.problems import JSON, NO_STORE, Response
+from daypack.builder.request import Request, only, query_values
+from daypack.builder.routing import Route
+from daypack.builder.static_files import STATIC_ROUTES
+from daypack.builder.survey import Survey, SurveyOptions
+from daypack.projections.backend import Backend, Operations, Progress, Snapshot
+from daypack.projections.dead_letters import DeadLetter
+from daypack.projections.erasure import envelope_in
+from daypack.projections.errors import BadRequest, Unavailable, quoted
+from daypack.projections.events import user_key
+from daypack.projections.spec import Spec
+
+DEFAULT_SAMPLE = 200
+MARGINS_OPTIONS = ("budget", "unit", "tokenizer", "reserve", "name", "now")
+MAX_USERS = 50
+MAX_LETTERS = 100
+MAX_LETTER_CHARS = 2000
+
+_RECORDS_FOR_USERS = 100_000
+
+T = TypeVar("T")
+
+
+class Inspector:
+    def __init__(
+        self,
+        spec: Spec,
+        backend: Backend,
+        operations: Operations,
+        bodies: Bodies,
+        waiting: Waiting,
+        *,
+        wait_s: float,
+        tokenizers: Sequence[str],
+    ) -> None:
+        self._spec = spec
+        self._backend = backend
+        self._operations = operations
+        self._bodies = bodies
+        self._waiting = waiting
+        self._wait_s = wait_s
+        self._tokenizers = tokenizers
+        # Reading the log can take long, so it never takes a thread that a packet needs.
+        self._readers = ThreadPoolExecutor(4, "daypack-inspect")
+        self._surveying = asyncio.Lock()
+        self._surveyor = ThreadPoolExecutor(1, "daypack-survey")
+        self.routes = [
+            Route("POST", "/v1/explain", "read", self.explain_packet),
+            Route("GET", "/v1/spec", "read", self.get_spec),
+            Route("GET", "/v1/users", "admin", self.get_users),
+            Route("GET", "/v1/margins", "admin", self.get_margins),
+            Route("GET", "/v1/status", "admin", self.get_status),
+            Route("GET", "/v1/dead-letters", "admin", self.get_dead_letters),
+            *STATIC_ROUTES,
+        ]
+
+    async def explain_packet(self, request: Request) -> Response:
+        """The user is in the body, because a browser cannot put the id `..` in a path."""
+        only(query_values(request.query))
+        async with self._bodies.read(request, MAX_OPTIONS_BYTES, OPTIONS_WEIGHT) as body:
+            user, receipt, options = await self._bodies.work(len(body), _question_in, body)
+            if receipt is None:
+                found = self._backend.read(user, options.after, self._wait_s)
+                views = (found if isinstance(found, Snapshot) else await self._waiting.result(found)).views
+            else:
+                history = History(self._spec, self._backend.log_id, self._operations, self._tokenizers)
+                views, options = await self._read(request, lambda go: history.read(user, options, receipt, None, go))
+            return await self._bodies.work(len(body), self._explained, views, options, slow=True)
+
+    def _explained(self, views: dict[str, bytes], options: Options) -> Response:
+        found = explain(self._spec, views, options, self._tokenizers)
+        # As text, because parsing would change its numbers and the order of its keys.
+        text = found.packet.text if found.packet else None
+        return _reply(replace(found, packet=None).to_json() | {"name": options.name, "packet": text})
+
+    async def get_spec(self, _: Request) -> Response:
+        spec = self._spec
+        outline = Outline(spec.name, spec.budget, spec.unit, spec.max_budget, list(spec.packets), list(spec.inputs))
+        return _reply(outline)
+
+    async def get_users(self, request: Request) -> Response:
+        only(query_values(request.query))
+        return _reply(Users(await self._read(request, self._some_users)))
+
+    def _some_users(self, progress: Progress) -> list[str]:
+        users: dict[bytes, str] = {}
+        for _, key, raw in islice(self._operations.records(None, progress), _RECORDS_FOR_USERS):
+            if key not in users and (event := envelope_in(raw)) and user_key(event.subject) == key:
+                users[key] = event.subject
+                if len(users) == MAX_USERS:
+                    break
+        return sorted(users.values())
+
+    async def get_margins(self, request: Request) -> Response:
+        given: Any = only(query_values(request.query), "sample", *MARGINS_OPTIONS)
+        sample = _sample_in(given.pop("sample", str(DEFAULT_SAMPLE)))
+        if self._surveying.locked():
+            raise Unavailable("Margins are already being measured for another request. Try again when it is done.")
+
+        def measure(progress: Progress) -> Margins:
+            options: SurveyOptions = given | {"sample": sample, "reading": progress, "measuring": progress}
+            return margins(self._spec, Survey(self._operations, self._tokenizers, options))[0]
+
+        async with self._surveying:
+            return _reply(await self._read(request, measure, self._surveyor))
+
+    async def get_status(self, request: Request) -> Response:
+        only(query_values(request.query))
+
+        def status(_: Progress) -> Lag:
+            return Lag(self._operations.status(), self._backend.lag(), self._backend.stale_s())
+
+        return _reply(await self._read(request, status))
+
+    async def get_dead_letters(self, request: Request) -> Response:
+        only(query_values(request.query))
+
+        def first(_: Progress) -> list[DeadLetter]:
+            return [_clipped(raw) for _, raw in islice(self._operations.dead_letters(), MAX_LETTERS + 1)]
+
+        letters = await self._read(request, first)
+        return _reply(DeadLetters(letters[:MAX_LETTERS], len(letters) > MAX_LETTERS))
+
+    async def _read(
+        self, request: Request, work: Callable[[Progress], T], threads: ThreadPoolExecutor | None = None
+    ) -> T:
+        """Runs `work` on a thread. Its next report of progress ends it, if the caller left or the server stops."""
+        is_unwanted = Event()
+
+        def progress(_done: int, _total: int) -> None:
+            if is_unwanted.is_set():
+                raise Unavailable("The request was given up.")
+
+        async def watch() -> None:
+            while (await request.receive())["type"] != "http.disconnect":
+                pass
+            is_unwanted.set()
+
+        watching = asyncio.create_task(watch())
+        try:
+            return await self._waiting.result((threads or self._readers).submit(work, progress))
+        finally:
+            watching.cancel()
+            is_unwanted.set()
+
+
+def _question_in(body: bytes) -> tuple[bytes, str | None, Options]:
+    given = options_in(body)
+    user, receipt = checked_user(given.pop("user", None)), given.pop("receipt", None)
+    if not isinstance(receipt, str | None):
+        raise BadRequest(f"receipt: must be text, got {quoted(receipt)}")
+    return user, receipt, options_from(given)
+
+
+def _sample_in(text: str) -> int | None:
+    try:
+        return None if text == "all" else int(text)
+    except ValueError:
+        raise BadRequest(f"sample: must be a number of users, or all, got {quoted(text)}") from None
+
+
+def _clipped(raw: bytes) -> DeadLetter:
+    letter = msgspec.json.decode(raw, type=DeadLetter)
+    if len(letter.record) > MAX_LETTER_CHARS:
+        letter.record = letter.record[: MAX_LETTER_CHARS - 1] + "…"
+    return letter
+
+
+def _reply(value: object) -> Response:
+    return 200, [JSON, NO_STORE, (b"x-content-type-options", b"nosniff")], msgspec.json.encode(value)
