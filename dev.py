@@ -4,6 +4,7 @@ python dev.py demo [FLAGS]    show a packet being fitted
 python dev.py test [FLAGS]    run the tests
 python dev.py lint            run ruff, mypy and import-linter
 python dev.py bench [FLAGS]   run the benchmark
+python dev.py faults [FLAGS]  run the long fault suite
 """
 
 import hashlib
@@ -22,6 +23,7 @@ TASKS = {
     "test": [["python", "-m", "pytest"]],
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]],
     "bench": [["python", "-m", "benchmarks"]],
+    "faults": [["python", "-m", "tests.faults"]],
 }
 
 

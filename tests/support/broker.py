@@ -1,8 +1,11 @@
-"""Apache Kafka from Maven, as one process on loopback."""
+"""Apache Kafka from Maven, on loopback."""
 
 import shutil
 import subprocess
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+from confluent_kafka.admin import AdminClient
 
 from tests.support.waiting import free_port, is_listening, wait_until
 
@@ -34,9 +37,11 @@ def classpath():
 
 
 class Broker:
-    def __init__(self, folder, settings=()):
+    def __init__(self, folder, settings=(), java_flags=()):
+        self.java_flags = java_flags
         self.folder = Path(folder)
         self.port, controller = free_port(), free_port()
+        self.controller = f"127.0.0.1:{controller}"
         self.address = f"127.0.0.1:{self.port}"
         self.process = None
         self.settings = {
@@ -52,13 +57,18 @@ class Broker:
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.min.isr": 1,
             "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
             "auto.create.topics.enable": "false",
             **dict(settings),
         }
 
     def start(self):
+        self.launch()
+        return self.wait_until_up()
+
+    def launch(self):
         properties = self.folder / "server.properties"
-        java = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-cp", classpath()]
+        java = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-XX:-UsePerfData", *self.java_flags, "-cp", classpath()]
         self.folder.mkdir(parents=True, exist_ok=True)
         with open(self.folder / "broker.log", "ab") as log:
             if not properties.exists():
@@ -66,7 +76,13 @@ class Broker:
                 formatting = ["kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", properties]
                 subprocess.run([*java, *formatting], stdout=log, stderr=log, check=True)
             self.process = subprocess.Popen([*java, "kafka.Kafka", properties], stdout=log, stderr=log)
-        wait_until(lambda: is_listening(self.port), f"the broker, whose log is in {self.folder}")
+
+    @property
+    def is_up(self):
+        return is_listening(self.port)
+
+    def wait_until_up(self):
+        wait_until(lambda: self.is_up, f"the broker, whose log is in {self.folder}", 120)
         return self
 
     def kill(self):
@@ -78,3 +94,34 @@ class Broker:
 
     def __exit__(self, *_):
         self.kill()
+
+
+@contextmanager
+def running_brokers(folder, count):
+    """A cluster that is there to be killed: its nodes start quickly, and are soon missed."""
+    brokers = [Broker(folder / str(number), java_flags=["-XX:TieredStopAtLevel=1"]) for number in range(count)]
+    voters = ",".join(f"{number}@{broker.controller}" for number, broker in enumerate(brokers, 1))
+    with ExitStack() as running:
+        for number, broker in enumerate(brokers, 1):
+            broker.settings |= {
+                "node.id": number,
+                "controller.quorum.voters": voters,
+                "offsets.topic.replication.factor": count,
+                "transaction.state.log.replication.factor": count,
+                "transaction.state.log.min.isr": min(count, 2),
+                "broker.heartbeat.interval.ms": 500,
+                "broker.session.timeout.ms": 3000,
+            }
+            broker.launch()
+            running.callback(broker.kill)
+        for broker in brokers:
+            broker.wait_until_up()
+            client = AdminClient({"bootstrap.servers": broker.address, "log_level": 0})
+            wait_until(lambda: len(client.list_topics(timeout=60).brokers) == count, "all brokers")  # noqa: B023
+        yield brokers
+
+
+def leaders_of(servers, topic):
+    """Returns the node that leads each partition."""
+    client = AdminClient({"bootstrap.servers": servers, "log_level": 0})
+    return [partition.leader for partition in client.list_topics(topic, 60).topics[topic].partitions.values()]

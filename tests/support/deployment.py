@@ -12,21 +12,22 @@ import httpx
 from daypack import Daypack
 from tests.support.waiting import free_port, wait_until
 
+PROGRAM = (sys.executable, "-m", "daypack")
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("DAYPACK_")}
 
 
 def daypack(*arguments, stdin=None, env=(), **options):
     """Runs the CLI to its end."""
-    command = [sys.executable, "-m", "daypack", *map(str, arguments)]
+    command = [*PROGRAM, *map(str, arguments)]
     environment = ENVIRONMENT | dict(env)
     return subprocess.run(command, input=stdin, capture_output=True, env=environment, timeout=180, **options)
 
 
 class Process(subprocess.Popen):
-    def __init__(self, arguments, log, env=()):
+    def __init__(self, arguments, log, env=(), program=PROGRAM):
         self.log_path = log
         with open(log, "ab") as file:
-            command = [sys.executable, "-m", "daypack", *map(str, arguments)]
+            command = [*map(str, program), *map(str, arguments)]
             super().__init__(command, stdout=file, stderr=file, env=ENVIRONMENT | dict(env))
 
     @property
@@ -99,9 +100,9 @@ class Deployment:
     def open(self, **changes):
         return Daypack(**self.settings | changes)
 
-    def start(self, command, *arguments, env=(), **changes):
+    def start(self, command, *arguments, env=(), program=PROGRAM, **changes):
         log = self.folder / f"{command}-{len(self.processes)}.log"
-        self.processes.append(Process([command, *arguments, *self.flags(**changes)], log, env))
+        self.processes.append(Process([command, *arguments, *self.flags(**changes)], log, env, program))
         return self.processes[-1]
 
     def worker(self, **changes):

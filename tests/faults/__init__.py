@@ -1,0 +1,1 @@
+"""Real processes under real faults. `python dev.py faults` is the long run."""

@@ -1,0 +1,162 @@
+"""Runs the CLI with a trap at each step of the protocol, and perhaps with the protocol broken on purpose.
+
+    python launcher.py TRAPS BREAKAGE worker ...
+
+A file in the folder TRAPS that is named after a step arms it. The first process to get there takes the file.
+"""
+
+import asyncio
+import os
+import pkgutil
+import secrets
+import signal
+import sys
+from contextlib import suppress
+from inspect import iscoroutinefunction
+from pathlib import Path
+
+PROJECTOR = "daypack.streams.project:Projector"
+TRANSACTIONS = "daypack.streams.transaction:Transactions"
+
+TAKE_OVER_STEPS = {
+    "before fencing": (PROJECTOR, "own", "before"),
+    "after fencing": (PROJECTOR, "_read_marks", "before"),
+    "after reading the checkpoint": (PROJECTOR, "_read_marks", "after"),
+    "after opening the rows": (PROJECTOR, "_open_rows", "after"),
+}
+COMMIT_STEPS = {
+    "before the transaction": (TRANSACTIONS, "begin", "before"),
+    "before the checkpoint": (TRANSACTIONS, "commit", "before"),
+    "before Kafka commits": ("aiokafka:AIOKafkaProducer", "commit_transaction", "before"),
+    "while Kafka commits": ("aiokafka.producer.sender:EndTxnHandler", "handle_response", "before"),
+    "before SQLite commits": (TRANSACTIONS, "commit", "after"),
+}
+OTHER_WORKER_STEPS = {"before intake deletes": ("daypack.streams.intake", "forward", "after")}
+BUILDER_STEPS = {"while applying views": ("daypack.projections.view_store:ViewStore", "advance", "before")}
+EMBEDDED_STEPS = BUILDER_STEPS | {
+    "while appending": ("daypack.streams.sqlite_log:SqliteLog", "insert", "after"),
+    "before acknowledging": ("daypack.streams.embedded_writer", "position", "before"),
+    "while folding": ("daypack.projections.row_store:RowStore", "write", "after"),
+}
+CATCHING_UP = "while catching up"
+FREEZE = "frozen with a batch in hand"
+THAWED = "The batch that was frozen is over."
+
+
+def patch(owner, name, replace):
+    owner = pkgutil.resolve_name(owner)
+    setattr(owner, name, replace(getattr(owner, name)))
+
+
+def is_sprung(trap):
+    with suppress(FileNotFoundError):
+        trap.unlink()
+        return True
+    return False
+
+
+def crash_if_armed(trap):
+    if is_sprung(trap):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def set_trap(trap, owner, name, when):
+    def at(moment):
+        if moment == when:
+            crash_if_armed(trap)
+
+    def replace(original):
+        def plain(*arguments, **options):
+            at("before")
+            result = original(*arguments, **options)
+            at("after")
+            return result
+
+        async def awaited(*arguments, **options):
+            at("before")
+            result = await original(*arguments, **options)
+            at("after")
+            return result
+
+        return awaited if iscoroutinefunction(original) else plain
+
+    patch(owner, name, replace)
+
+
+def set_worker_traps(traps):
+    def folding(original):
+        def fold(*arguments, views=True):
+            yield from original(*arguments, views=views)
+            if not views:
+                crash_if_armed(traps / CATCHING_UP)
+
+        return fold
+
+    def freezing(original):
+        async def batch(*arguments):
+            if not is_sprung(traps / FREEZE):
+                return await original(*arguments)
+            os.kill(os.getpid(), signal.SIGSTOP)
+            # The worst case: the worker hears that it has lost the partition only once the batch is over.
+            running = asyncio.create_task(original(*arguments))
+            while not running.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([running])
+            print(THAWED, file=sys.stderr, flush=True)
+            running.result()
+            if asyncio.current_task().cancelling():
+                raise asyncio.CancelledError
+
+        return batch
+
+    patch("daypack.projections.fold:Fold", "fold", folding)
+    patch(PROJECTOR, "_batch", freezing)
+
+
+def remove_fencing():
+    patch("daypack.streams.topics:Topics", "transactional_id", lambda _: lambda *_: secrets.token_hex(8))
+
+
+def commit_sqlite_first_and_trust_it():
+    databases = {}
+
+    def trusting(original):
+        def open_rows(self, path, checkpoint):
+            rows = original(self, path, checkpoint=sys.maxsize)
+            databases[int(path.stem)] = rows.db
+            return rows
+
+        return open_rows
+
+    def rows_first(original):
+        async def commit(self, *arguments, **options):
+            if (db := databases[self._partition]).in_transaction:
+                db.execute("COMMIT; BEGIN IMMEDIATE")
+            await original(self, *arguments, **options)
+
+        return commit
+
+    patch(PROJECTOR, "_open_rows", trusting)
+    patch(TRANSACTIONS, "commit", rows_first)
+
+
+BREAKAGES = {"none": lambda: None, "no-fencing": remove_fencing, "sqlite-first": commit_sqlite_first_and_trust_it}
+
+
+def main(traps, breakage, *arguments):
+    from daypack.cli import main as daypack
+
+    if arguments[0] == "worker":
+        steps = TAKE_OVER_STEPS | COMMIT_STEPS | OTHER_WORKER_STEPS
+        set_worker_traps(Path(traps))
+    else:
+        steps = EMBEDDED_STEPS
+    for step, place in steps.items():
+        set_trap(Path(traps) / step, *place)
+    if arguments[0] == "worker":
+        BREAKAGES[breakage]()
+    daypack(arguments)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,37 @@
+"""Workers come back with their disks."""
+
+import re
+
+from tests.support.waiting import wait_until
+
+_TAKE_OVER = re.compile(r"Took over partition (\d+) at offset (\d+), with rows up to (\d+)")
+
+
+def take_overs(worker):
+    return [tuple(map(int, found)) for found in _TAKE_OVER.findall(worker.process.log)]
+
+
+def owned_by(worker, count):
+    return {partition for partition, _, _ in take_overs(worker)[-count:]}
+
+
+def test_a_rolling_restart_moves_no_partition_and_refolds_nothing(stage, broker):
+    scene = stage(broker.address)
+    scene.fleet.settings["session_timeout_s"] = 120
+    first = scene.start().fleet.workers[0]
+    second = scene.fleet.add("worker")
+    wait_until(lambda: len(take_overs(first)) >= 6 and len(take_overs(second)) >= 2, "the workers to share")
+    scene.settle(scene.publish())
+
+    for worker, other in [(first, second), (second, first)]:
+        before, others_before = owned_by(worker, 2), take_overs(other)
+        worker.leave()
+        assert worker.process.wait(30) == 0
+        position = scene.publish()
+        worker.start()
+        scene.settle(position)
+        wait_until(lambda: len(take_overs(worker)) >= 2, "the worker to resume")  # noqa: B023
+        assert {partition for partition, _, _ in take_overs(worker)} == before
+        assert all(rows == checkpoint > 0 for _, checkpoint, rows in take_overs(worker))
+        assert take_overs(other) == others_before
+    scene.judge()
