@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -65,11 +65,15 @@ def connect(path: Path, schema: str | None = None, *, is_log: bool = False) -> a
     return db
 
 
-def _create(db: apsw.Connection, path: Path, schema: str, checksums: bool) -> None:
+def _lock_beside(path: Path) -> AbstractContextManager[object]:
     from filelock import FileLock
 
+    return FileLock(path.parent / "create.lock", mode=0o600)
+
+
+def _create(db: apsw.Connection, path: Path, schema: str, checksums: bool) -> None:
     # SQLite does not wait for its busy timeout when two processes turn on WAL at once.
-    with FileLock(path.parent / "create.lock", mode=0o600):
+    with _lock_beside(path):
         if db.pragma("user_version") == 0:
             if checksums:
                 db.reserve_bytes("main", _CHECKSUM_BYTES)
@@ -121,5 +125,18 @@ def is_open_elsewhere(path: Path) -> bool:
 
 
 def delete_file(path: Path) -> None:
-    for suffix in ("", "-wal", "-shm"):
-        path.with_name(path.name + suffix).unlink(missing_ok=True)
+    if path.parent.is_dir():
+        with _lock_beside(path):  # Or a file that is being made anew could lose its write-ahead file.
+            for suffix in ("", "-wal", "-shm"):
+                path.with_name(path.name + suffix).unlink(missing_ok=True)
+
+
+def delete_if_damaged(path: Path) -> None:
+    """Reads the whole file."""
+    try:
+        with closing(connect(path)) as db:
+            damaged = db.execute("PRAGMA quick_check(1)").get != "ok"
+    except apsw.Error as error:
+        damaged = is_damage(error)
+    if damaged:
+        delete_file(path)

@@ -19,6 +19,8 @@ from daypack.streams.topics import COMPACTED, HOUSEKEEPING_KEY, KEPT, Topics
 
 FORMAT = 1
 
+VERIFY_EVERY_S = 3.0
+
 _WAIT_FOR_CREATOR_S = 3.0
 _GENERATION = re.compile(r"[\w-]+-[0-9a-f]{12}(\.[0-9a-f]{6})?")
 
@@ -44,8 +46,7 @@ async def open_topics(settings: KafkaSettings) -> Topics:
 
 
 async def open_generation(topics: Topics, generation: str) -> None:
-    # A builder that is less than the least lag behind sees every checkpoint.
-    least_lag = {"min.compaction.lag.ms": str(min(60_000, _lag_ms(topics.settings) // 4))}
+    least_lag = {"min.compaction.lag.ms": str(least_lag_ms(topics.settings))}
     advice = _compaction(topics.settings) | {"segment.bytes": str(128 << 20)}
     async with topics.settings.broker.admin() as admin, asyncio.timeout(2 * DEADLINE_S):
         for name, more in ((topics.views(generation), least_lag), (topics.dead(generation), {})):
@@ -64,6 +65,16 @@ async def verify(admin: Any, topics: Topics) -> None:
         found = await _identity(topics.settings.broker, topics.log, await partitions_of(admin, topics.log))
     if found.id != topics.log_id:
         raise StoreError(f"Topic '{topics.log}' has been made anew: it was log {topics.log_id}, and is {found.id}.")
+
+
+async def verify_generation(admin: Any, topics: Topics, generation: str) -> bool:
+    """Returns whether its topics are still there. Raises `StoreError` if one is unsafe."""
+    async with asyncio.timeout(DEADLINE_S):
+        for name in (topics.views(generation), topics.dead(generation)):
+            if (settings := await settings_of(admin, name)) is None:
+                return False
+            _require_settings(name, settings, COMPACTED)
+    return True
 
 
 async def generations_in(admin: Any, topics: Topics) -> list[str]:
@@ -87,6 +98,11 @@ async def members_of(admin: Any, group: str) -> int:
 def _lag_ms(settings: KafkaSettings) -> int:
     """Half of the time is for a segment to close, and the rest for the broker to clean it."""
     return settings.erase_within_s * 500
+
+
+def least_lag_ms(settings: KafkaSettings) -> int:
+    """Views that are younger than this have not been compacted."""
+    return min(60_000, _lag_ms(settings) // 4)
 
 
 def _compaction(settings: KafkaSettings) -> dict[str, str]:

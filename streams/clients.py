@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
@@ -44,7 +45,7 @@ class Broker:
             transaction_timeout_ms=_TRANSACTION_TIMEOUT_MS,
             max_batch_size=_BATCH_BYTES,
         )
-        return _running(client, client.stop)
+        return _running(client, partial(_abandon, client))
 
     def reader(self, *, group: str | None = None, fetch_bytes: int = 4 << 20) -> AbstractAsyncContextManager[Any]:
         """A consumer of committed records."""
@@ -77,6 +78,17 @@ async def _running(client: Any, stop: Any) -> AsyncIterator[Any]:
         stopping.cancel()
         with suppress(BaseException):
             stopping.result()
+
+
+async def _abandon(producer: Any) -> None:
+    """Drops what is not sent. A producer's own `stop` would keep sending it, until long after it was refused."""
+    producer._closed = True
+    try:
+        while (sending := producer._sender.sender_task) and not sending.done():
+            sending.cancel()  # It takes the first one as a request to wait for its deliveries.
+            await asyncio.wait([sending], timeout=0.01)
+    finally:
+        await producer.client.close()
 
 
 class Sender:

@@ -75,7 +75,7 @@ class Cluster:
         try:
             self.base = generation_of(self.spec, namespace.topics.log_id)
             self._log = KafkaLog(namespace.topics, namespace.log_ends)
-            self._serving = Serving(namespace.topics, namespace.control, self.base, namespace.log_ends)
+            self._serving = Serving(namespace, await namespace.succession(self.base))
             self._connected.set_result(None)
             await until_one_ends(namespace.run(), self._log.run(), self._serve_when_wanted())
         finally:

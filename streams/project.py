@@ -18,9 +18,11 @@ from daypack.projections.events import USER_KEY_BYTES, LogRecord
 from daypack.projections.fold import Fold
 from daypack.projections.row_store import RowStore
 from daypack.projections.spec import Spec
+from daypack.streams.admin import VERIFY_EVERY_S, verify_generation
 from daypack.streams.clients import Sender
 from daypack.streams.feed import Feed, Record
 from daypack.streams.scanning import ends_of
+from daypack.streams.supervision import keep_trying
 from daypack.streams.topics import HOUSEKEEPING_KEY, Topics
 from daypack.streams.transaction import Transactions
 from daypack.streams.view_records import Mark, last_mark
@@ -50,6 +52,25 @@ class Projector:
         self._tally = tally
         # One large batch is folded at a time, while the others grow and earlier ones commit.
         self._turn = asyncio.Lock()
+        self._owned: dict[int, Transactions] = {}
+
+    async def watch(self) -> None:
+        """Raises if the views are lost. A partition with no new events would never find that out by itself."""
+        await keep_trying("check of the views", self._until_views_are_lost)
+        raise ConnectionError(f"the topics of {self._generation} have been deleted or made anew")
+
+    async def _until_views_are_lost(self) -> None:
+        topics, broker = self._topics, self._topics.settings.broker
+        async with broker.admin() as admin, broker.reader() as reader:
+            while True:
+                # A commit shows in the topic's end a moment after it is acknowledged.
+                written = {partition: owned.committed_end for partition, owned in self._owned.items()}
+                await asyncio.sleep(VERIFY_EVERY_S)
+                if not await verify_generation(admin, topics, self._generation):
+                    return
+                ends = await ends_of(reader, topics.all_of(topics.views(self._generation)))
+                if any(ends[partition] < end for partition, end in written.items()):
+                    return
 
     async def own(self, partition: int, feed: Feed) -> None:
         """Safe to cancel or kill at any point: the checkpoint in Kafka says what has counted."""
@@ -62,13 +83,16 @@ class Projector:
                 delete_file(path)
             raise
         finally:
+            self._owned.pop(partition, None)
             self._tally.reached.pop((self._generation, partition), None)
 
     async def _own(self, partition: int, feed: Feed, path: Path) -> None:
         topics, generation = self._topics, self._generation
         async with topics.settings.broker.producer(topics.transactional_id(generation, partition)) as producer:
             mark, views_end, log_end = await self._read_marks(partition)
-            transactions = Transactions(producer, topics, generation, partition, mark, views_end)
+            self._owned[partition] = transactions = Transactions(
+                producer, topics, generation, partition, mark, views_end
+            )
             rows = self._open_rows(path, mark.log_offset)
             with closing(rows.db):
                 logger.info(

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from daypack.projections.errors import Unavailable
-from daypack.streams.control import Control
+from daypack.streams.namespace import Namespace
+from daypack.streams.registry import Succession
 from daypack.streams.scanning import lag_of, log_ends_of
 from daypack.streams.supervision import cancel, keep_trying, until_one_ends
 from daypack.streams.tail import Tail
-from daypack.streams.topics import Topics
 
 _PROBE_EVERY_S = 0.5
 
@@ -24,14 +24,13 @@ logger = logging.getLogger("daypack")
 class Serving:
     """Tails the current generation, and any that a replay is building. `tail` changes in one step."""
 
-    def __init__(self, topics: Topics, control: Control, base: str, log_ends: dict[int, int]) -> None:
-        self._topics = topics
-        self._control = control
-        self._base = base
-        self._log_ends = log_ends
+    def __init__(self, namespace: Namespace, succession: Succession) -> None:
+        self._namespace = namespace
+        self._topics = namespace.topics
+        self._log_ends = namespace.log_ends
         self._moved = asyncio.Event()
-        self._succession = control.registry.succession(base)
-        self.tail = Tail(topics, self._succession.current, self._on_move)
+        self._succession = succession
+        self.tail = Tail(namespace, self._succession.current, self._on_move)
         self._tails = {self.tail.generation: self.tail}
         self._probes: deque[tuple[float, dict[int, int]]] = deque(maxlen=1000)
         """When the log was seen to have these ends, for as long as the views have not reached them."""
@@ -53,10 +52,10 @@ class Serving:
         tasks: dict[str, asyncio.Task[None]] = {}
         try:
             while True:
-                self._succession = succession = self._control.registry.succession(self._base)
+                self._succession = succession = await self._namespace.succession(self._succession.base)
                 wanted = {self.tail.generation, succession.current, succession.next or succession.current}
                 for name in wanted - tasks.keys():
-                    tail = self._tails.setdefault(name, Tail(self._topics, name, self._on_move))
+                    tail = self._tails.setdefault(name, Tail(self._namespace, name, self._on_move))
                     tasks[name] = asyncio.create_task(keep_trying("tail of the views", tail.run))
                 for name in tasks.keys() - wanted:
                     await cancel([tasks.pop(name)])

@@ -4,24 +4,21 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
-from itertools import chain
 from typing import Any
 
 import apsw
-import msgspec
 
 from daypack.projections import view_store
-from daypack.projections.database import connect, delete_file, is_damage, writing
+from daypack.projections.database import connect, delete_file, is_damage
 from daypack.projections.spool import Spool
-from daypack.projections.view_store import ChangedView, Checkpoint, ViewStore
-from daypack.streams.admin import open_generation
-from daypack.streams.registry import Registry
+from daypack.projections.view_store import ViewStore
+from daypack.streams.admin import VERIFY_EVERY_S, open_generation, verify_generation
+from daypack.streams.lane import Lane
+from daypack.streams.namespace import Namespace
 from daypack.streams.scanning import ends_of, log_ends_of
 from daypack.streams.supervision import until_one_ends
-from daypack.streams.topics import Topics
-from daypack.streams.view_records import CHECKPOINT_KEY, Mark, views_in
 
 logger = logging.getLogger("daypack")
 
@@ -29,9 +26,10 @@ logger = logging.getLogger("daypack")
 class Tail:
     """Applies each checkpoint's records at once. Several processes may tail into one store."""
 
-    def __init__(self, topics: Topics, generation: str, moved: Callable[[], None]) -> None:
+    def __init__(self, namespace: Namespace, generation: str, moved: Callable[[], None]) -> None:
         self.generation = generation
-        self._topics = topics
+        self._namespace = namespace
+        self._topics = topics = namespace.topics
         self._moved = moved
         self._path = topics.stores / generation / "views.sqlite"
         self._reading = threading.Lock()
@@ -64,7 +62,7 @@ class Tail:
         """Runs until it is cancelled, or until the broker or the disk fails."""
         await open_generation(self._topics, self.generation)
         try:
-            await until_one_ends(self._follow(), self._attend())
+            await until_one_ends(self._follow(), self._attend(), self._watch())
         except apsw.Error as error:
             if self._damaged or is_damage(error):
                 logger.warning("The local views in %s are damaged. Rebuilding them.", self._path)
@@ -81,18 +79,24 @@ class Tail:
             while True:
                 await member.getmany(timeout_ms=10_000)
 
+    async def _watch(self) -> None:
+        await asyncio.sleep(VERIFY_EVERY_S)
+        async with self._topics.settings.broker.admin() as admin:
+            while await verify_generation(admin, self._topics, self.generation):
+                await asyncio.sleep(VERIFY_EVERY_S)
+        raise ConnectionError(f"the topics of {self.generation} have been deleted")
+
     async def _follow(self) -> None:
         topics, views = self._topics, self._topics.all_of(self._topics.views(self.generation))
-        with (
-            closing(connect(self._path, view_store.SCHEMA)) as db,
-            closing(connect(topics.folder / "registry.sqlite")) as shared,
-        ):
-            store, registry = ViewStore(db), Registry(shared)
+        with closing(connect(self._path, view_store.SCHEMA)) as db:
+            store, folder = ViewStore(db), self._path.parent
             with self._reading:
                 if self._store:
                     self._store.db.close()
                 self._store = ViewStore(connect(self._path))
-            lanes = {found: _Lane(store, registry, found.partition, Spool(self._path.parent)) for found in views}
+            lanes = {found: Lane(store, self._namespace, found.partition, Spool(folder)) for found in views}
+            if any(lane.checkpoint.log_offset < self.offsets.get(lane.partition, 0) for lane in lanes.values()):
+                self.ready = False  # The file has been deleted, or set back.
             try:
                 async with topics.settings.broker.reader() as reader:
                     await self._tail(reader, lanes)
@@ -100,15 +104,18 @@ class Tail:
                 for lane in lanes.values():
                     lane.pending.close()
 
-    async def _tail(self, reader: Any, lanes: dict[Any, "_Lane"]) -> None:
+    async def _tail(self, reader: Any, lanes: dict[Any, Lane]) -> None:
         started_s = time.time()
         log_ends, ends = await log_ends_of(reader, self._topics), await ends_of(reader, list(lanes))
         reader.assign(list(lanes))
         for found, lane in lanes.items():
-            reader.seek(found, lane.checkpoint.views_offset)
+            # Reading the last checkpoint again shows whether the topic is still the same one.
+            reader.seek(found, max(lane.checkpoint.views_offset - 2, 0))
         while not self._damaged:
-            for found, records in (await reader.getmany(timeout_ms=200 if self.ready else 10)).items():
-                if not lanes[found].take(records):
+            fetched = await reader.getmany(timeout_ms=200 if self.ready else 10)
+            for found in [found for found, lane in lanes.items() if found in fetched or lane.held]:
+                may_be_torn = self.ready and await reader.position(found) < (reader.last_stable_offset(found) or 0)
+                if not lanes[found].take(fetched.get(found, []), may_be_torn):
                     self.ready = False
                     raise ConnectionError(f"topic '{found.topic}' has been made anew")
             self.reached = reached = {lane.partition: lane.checkpoint.log_offset for lane in lanes.values()}
@@ -138,44 +145,3 @@ class Tail:
             if store := self._store:
                 self._store = None
                 store.db.close()
-
-
-class _Lane:
-    """One partition of the tail."""
-
-    def __init__(self, store: ViewStore, registry: Registry, partition: int, pending: Spool) -> None:
-        self._store = store
-        self._registry = registry
-        self.partition = partition
-        self.pending = pending
-        self.checkpoint = store.checkpoint(partition)
-
-    def take(self, records: list[Any]) -> bool:
-        """Applies all up to the last checkpoint, and keeps the rest. Returns False if it must start again."""
-        last = next((at for at in reversed(range(len(records))) if records[at].key == CHECKPOINT_KEY), -1)
-        pairs = [(record.key or b"", record.value or b"") for record in records]
-        if last >= 0:
-            mark = msgspec.json.decode(records[last].value, type=Mark)
-            checkpoint = Checkpoint(mark.log_offset, records[last].offset + 1, mark.built, mark.series, mark.time_s)
-            with writing(self._store.db):
-                stored = self._store.checkpoint(self.partition)
-                if (
-                    self.checkpoint.series not in ("", mark.series)
-                    or stored.views_offset < self.checkpoint.views_offset
-                ):
-                    if stored.series != mark.series:
-                        self._store.advance(self.partition, Checkpoint())
-                    return False
-                if stored.views_offset < checkpoint.views_offset:
-                    self._store.put(self._not_erased(views_in(chain(self.pending, pairs[:last])), mark.log_offset))
-                    self._store.advance(self.partition, checkpoint)
-            self.checkpoint = checkpoint
-            self.pending.clear()
-        self.pending.extend(pairs[last + 1 :])
-        return True
-
-    def _not_erased(self, views: Iterator[ChangedView], log_offset: int) -> Iterator[ChangedView]:
-        """A generation that has not reached an erasure yet still sends that user's views."""
-        ahead = self._registry.erasures("partition = ? AND offset >= ?", self.partition, log_offset)
-        users = {erasure.user for erasure in ahead.values()}
-        return ((user, section, b"" if user in users else view) for user, section, view in views) if users else views

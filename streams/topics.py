@@ -53,6 +53,10 @@ class Topics:
         return self.settings.folder / self.log_id
 
     @property
+    def registry_path(self) -> Path:
+        return self.folder / "registry.sqlite"
+
+    @property
     def stores(self) -> Path:
         """Has a folder for each generation."""
         return self.folder / "generations"

@@ -20,6 +20,7 @@ class Transactions:
     def __init__(self, producer: Any, topics: Topics, generation: str, partition: int, mark: Mark, end: int) -> None:
         """`mark` is the partition's last checkpoint, and `end` the end of its views."""
         self.mark = mark
+        self.committed_end = end
         self._producer = producer
         self._partition = partition
         self.views = Sender(producer, topics.views(generation), {partition: end})
@@ -41,6 +42,7 @@ class Transactions:
         await self.views.send([(self._partition, CHECKPOINT_KEY, msgspec.json.encode(self.mark))])
         # aiokafka commits even if sends have failed, so every delivery is awaited first.
         await self.dead.flush()
-        await self.views.flush()
+        ends = await self.views.flush()
         async with asyncio.timeout(DEADLINE_S):
             await self._producer.commit_transaction()
+        self.committed_end = ends[self._partition]

@@ -79,7 +79,7 @@ class Worker:
         tasks: dict[str, asyncio.Task[None]] = {}
         try:
             while True:
-                succession = namespace.control.registry.succession(base)
+                succession = await namespace.succession(base)
                 wanted = {succession.current, succession.next or succession.current}
                 for name in wanted - tasks.keys():
                     tasks[name] = asyncio.create_task(project(self._spec, namespace.topics, name, self.tally))
@@ -106,7 +106,7 @@ async def project(spec: Spec, topics: Topics, generation: str, tally: Tally, *, 
 
         async def join() -> None:
             await open_generation(topics, generation)
-            await consume(member, topics.log, projector.own)
+            await until_one_ends(consume(member, topics.log, projector.own), projector.watch())
 
         await keep_trying("project agent", join)
 

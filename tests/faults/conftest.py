@@ -1,4 +1,3 @@
-from contextlib import closing
 from random import Random
 
 import pytest
@@ -52,5 +51,5 @@ def stage(tmp_path):
 
     yield make
     for scene in scenes:
-        with closing(scene.traffic), scene.fleet:
-            pass
+        scene.fleet.__exit__()
+        scene.traffic.close()

@@ -1,11 +1,10 @@
 """One user's load stops nobody else, even in the same partition."""
 
-import json
-
 import pytest
 
 from daypack import FloorError
-from tests.support.events import answer, event
+from daypack.projections.events import user_key
+from tests.support.events import event
 
 VAULT = """
 from typing import Annotated
@@ -17,6 +16,26 @@ class Note(Item):
 
 notes = Collection("notes", Note, key="id", put_on="note.saved", show=EVERY, structural=True)
 spec = Spec("vault", budget=10_000, sections=[notes])
+"""
+
+SLOW = """
+import os, time
+from daypack import Collection, Id, Item, Put, Spec
+
+class Note(Item):
+    id: Id
+
+notes = Collection("notes", Note, key="id", show=1)
+
+@notes.on("note.saved")
+def save(note: Note):
+    if os.path.exists({gate!r}):
+        time.sleep(0.0005)
+    if note.id == "59999":
+        open({gate!r} + ".last", "w").close()
+    return Put(note)
+
+spec = Spec("slow", budget=10_000, sections=[notes])
 """
 
 
@@ -33,4 +52,17 @@ def test_enormous_protected_sections_fail_only_their_own_user(deployment):
 
 
 def test_others_are_served_while_one_users_backlog_is_folded(deployment):
-    """A handler holds the backlog for as long as the test likes, so nothing here depends on speed."""
+    gate = deployment.folder / "gate"
+    deployment.settings |= {"spec": deployment.folder / "slow.py", "partitions": 2}
+    deployment.settings["spec"].write_text(SLOW.format(gate=str(gate)))
+    gate.touch()
+    other = next(user for user in "abcdefgh" if user_key(user)[3] % 2 != user_key("hoarder")[3] % 2)
+    api = deployment.with_workers().serve()
+    backlog = api.publish([event("hoarder", "note.saved", n, id=str(n)) for n in range(60_000)])
+    for number in range(2):
+        position = api.publish(event(other, "note.saved", number, id=f"mine-{number}"))
+        assert api.get(other, after=position).json()["notes"] == [{"id": f"mine-{number}"}]
+    assert not (deployment.folder / "gate.last").exists(), "the other user waited for the whole backlog"
+    gate.unlink()
+    assert api.get("hoarder", after=backlog).json()["notes"] == [{"id": "59999"}]
+    assert (deployment.folder / "gate.last").exists()
