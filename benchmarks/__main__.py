@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks import coach, files, startup, study
+from benchmarks import coach, failover, files, startup, study
 from tests.support.broker import Broker
 
 BENCHMARKS = {
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "many-users": study.many_users,
     "coach": coach.run,
     "files": files.run,
+    "failover": failover.run,
     "startup": startup.run,
 }
 

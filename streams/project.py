@@ -5,7 +5,7 @@ import logging
 import time
 from bisect import bisect_left
 from collections import Counter
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,9 +25,8 @@ from daypack.streams.scanning import ends_of
 from daypack.streams.supervision import keep_trying
 from daypack.streams.topics import HOUSEKEEPING_KEY, Topics
 from daypack.streams.transaction import Transactions
+from daypack.streams.turns import Turns
 from daypack.streams.view_records import Mark, last_mark
-
-_SMALL_BATCH_RECORDS = 2000
 
 logger = logging.getLogger("daypack")
 
@@ -50,8 +49,7 @@ class Projector:
         self._generation = generation
         self._folder = folder
         self._tally = tally
-        # One large batch is folded at a time, while the others grow and earlier ones commit.
-        self._turn = asyncio.Lock()
+        self._turns = Turns()
         self._owned: dict[int, Transactions] = {}
 
     async def watch(self) -> None:
@@ -107,9 +105,10 @@ class Projector:
                 while True:
                     self._tally.reached[generation, partition] = rows.offset
                     await feed.wait(partition)
-                    await _aside(rows.db, "BEGIN IMMEDIATE")
-                    await self._batch(partition, feed, fold, transactions, log_end)
-                    await _aside(rows.db, "COMMIT")  # After Kafka has, so the rows are never ahead.
+                    with self._turns.hurrying(partition, feed.waiting(partition)):
+                        await _aside(rows.db, "BEGIN IMMEDIATE")
+                        await self._batch(partition, feed, fold, transactions, log_end)
+                        await _aside(rows.db, "COMMIT")  # After Kafka has, so the rows are never ahead.
 
     async def _read_marks(self, partition: int) -> tuple[Mark, int, int]:
         """Call it after fencing the former owner."""
@@ -129,21 +128,21 @@ class Projector:
 
     async def _batch(self, partition: int, feed: Feed, fold: Fold, transactions: Transactions, log_end: int) -> None:
         checkpoint, late = transactions.mark.log_offset, set[int]()
-        async with self._turn if feed.waiting(partition) > _SMALL_BATCH_RECORDS else nullcontext():
+        async with self._turns.folding(partition, feed.waiting(partition)) as give_way:
             taken = feed.take(partition)
             end, records = taken[-1][0] + 1, _log_records(taken)
             # Below the checkpoint the views are in Kafka already, and only the local rows are behind.
             known = bisect_left(records, (checkpoint,))
             if taken[0][0] < checkpoint:
                 for _ in fold.fold(records[:known], min(end, checkpoint), views=False):
-                    await asyncio.sleep(0)
+                    await give_way()
             if end <= checkpoint:
                 return
             await transactions.begin()
             for output in fold.fold(records[known:], end):
                 late.update(output.late)
                 await transactions.send(output)
-                await asyncio.sleep(0)
+                await give_way()
             late_keys = [key for offset, key, *_ in taken if offset in late and key] if late else []
             oldest_ms, transactions.mark.time_s = taken[0][3], taken[-1][3] / 1000
             del taken, records

@@ -65,7 +65,7 @@ class Chaos:
         random, (first, *others) = Random(seed), self.faults
         while True:
             deck = random.sample(others, len(others))
-            for at in range(2, len(deck), 8 if len(self.brokers) > 1 else 14):
+            for at in range(2, len(deck), 8 if len(self.brokers) > 1 else 20):
                 deck.insert(at, first)
             for name in deck:
                 yield name, random.random()

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import islice
 
 from confluent_kafka.admin import ConfigResource
 
@@ -16,6 +16,7 @@ from tests.support.broker import running_brokers
 from tests.support.inbox import TIMEOUT_S, admin
 
 _USERS = 300
+_FAULTS_IN_A_BURST = 4
 
 
 @dataclass(frozen=True)
@@ -69,20 +70,28 @@ def _start(fleet, traffic):
 
 
 def _round(part, chaos, schedule, traffic, say):
+    def wait(condition, what):
+        wait_for(chaos.fleet, traffic, lambda: chaos.tick() or condition(), what)
+
+    def let_the_views_move():
+        reached = traffic.furthest_offset
+        wait(lambda: traffic.furthest_offset > reached, "the views to move")
+
+    def let_time_pass(until):
+        wait(lambda: time.monotonic() > until, "the next fault")
+
     traffic.start_reading()
-    traffic.start_publishing(part.events / part.seconds)
-    started = time.monotonic()
-    for number in count(1):
-        while time.monotonic() < started + number * part.seconds / (part.faults + 2):
-            chaos.tick()
-            traffic.check()
-            time.sleep(0.05)
-        if chaos.struck.total() < part.faults:
-            name, seed = next(schedule)
+    traffic.start_publishing(part.events, part.seconds)
+    while chaos.struck.total() < part.faults:
+        # Without this, the faults on a slow machine would all strike processes that are still starting.
+        let_the_views_move()
+        for name, seed in islice(schedule, _FAULTS_IN_A_BURST):
             say(f"{time.strftime('%H:%M:%S')} {traffic.counts['events']:>9,} events  {name}")
             chaos.strike(name, seed)
-        elif traffic.counts["events"] >= part.events:
-            break
+            let_time_pass(time.monotonic() + 0.7 * part.seconds / part.faults)
+            if chaos.struck.total() >= part.faults:
+                break
+    wait(lambda: traffic.counts["events"] >= part.events, "all the events")
     traffic.stop_publishing()
     chaos.end()
 

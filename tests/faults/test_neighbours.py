@@ -30,8 +30,8 @@ notes = Collection("notes", Note, key="id", show=1)
 @notes.on("note.saved")
 def save(note: Note):
     if os.path.exists({gate!r}):
-        time.sleep(0.0005)
-    if note.id == "59999":
+        time.sleep(0.001)
+    if note.id == "29999":
         open({gate!r} + ".last", "w").close()
     return Put(note)
 
@@ -58,11 +58,12 @@ def test_others_are_served_while_one_users_backlog_is_folded(deployment):
     gate.touch()
     other = next(user for user in "abcdefgh" if user_key(user)[3] % 2 != user_key("hoarder")[3] % 2)
     api = deployment.with_workers().serve()
-    backlog = api.publish([event("hoarder", "note.saved", n, id=str(n)) for n in range(60_000)])
+    with deployment.open(spec="study") as importer:  # Publishing under the slow spec would run its handler.
+        backlog = importer.publish(event("hoarder", "note.saved", n, id=str(n)) for n in range(30_000)).position
     for number in range(2):
         position = api.publish(event(other, "note.saved", number, id=f"mine-{number}"))
         assert api.get(other, after=position).json()["notes"] == [{"id": f"mine-{number}"}]
     assert not (deployment.folder / "gate.last").exists(), "the other user waited for the whole backlog"
     gate.unlink()
-    assert api.get("hoarder", after=backlog).json()["notes"] == [{"id": "59999"}]
+    assert api.get("hoarder", after=backlog).json()["notes"] == [{"id": "29999"}]
     assert (deployment.folder / "gate.last").exists()

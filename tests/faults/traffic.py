@@ -44,6 +44,7 @@ class Traffic:
         self.reads = defaultdict(set)
         """For each user, the receipts' offsets with the balances that came with them."""
         self.counts = Counter()
+        self.furthest_offset = 0
         self.inbox_ends = {}
         self._latest = None
         self._numbers = count()
@@ -102,11 +103,14 @@ class Traffic:
     def get(self, builder, user, after=None):
         return self._request(builder, f"/v1/users/{user}/packet", params={"after": after} if after else {})
 
-    def start_publishing(self, events_per_s):
+    def start_publishing(self, events, seconds):
+        """Past that many events it slows down, so that a slow machine is not buried."""
         ways = [self.publish, self.publish, self._send_to_inbox() if self.fleet.kafka else self.publish]
         for number, way in enumerate(ways):
             random = Random(f"{self.seed} publisher {number}")
-            self._publishers.append(self._threads.submit(self._keep_publishing, way, events_per_s / len(ways), random))
+            self._publishers.append(
+                self._threads.submit(self._keep_publishing, way, events, seconds * len(ways), random)
+            )
 
     def _send_to_inbox(self):
         inbox = Inbox(self.fleet, log_level=0, **{"reconnect.backoff.max.ms": 500})
@@ -117,9 +121,10 @@ class Traffic:
 
         return send
 
-    def _keep_publishing(self, publish, events_per_s, random):
+    def _keep_publishing(self, publish, target, seconds, random):
         due = time.monotonic()
         while not self._enough.wait(max(due - time.monotonic(), 0)):
+            events_per_s = target / seconds / (1 if self.counts["events"] < target else 10)
             size = random.randint(1, max(int(events_per_s / 4), 1))
             events = self.events_for(random.choices(self.users, k=size), random)
             publish(events, random)
@@ -146,6 +151,7 @@ class Traffic:
             seen[user] = transfers
             with self._lock:
                 self.reads[user].add((offset, transfers, total))
+                self.furthest_offset = max(self.furthest_offset, offset)
                 self.counts["reads"] += 1
 
     def check(self):

@@ -3,6 +3,8 @@
 from bisect import bisect_left
 from collections import defaultdict
 from contextlib import closing
+from itertools import groupby
+from operator import itemgetter
 
 import orjson
 
@@ -46,7 +48,8 @@ def compare(fleet, traffic):
     """Checks every packet against the tally and a clean fold of the log, and returns the log."""
     with fleet.open() as pack, closing(Scratch(pack.spec)) as scratch:
         end, records = pack.backend.end(), list(pack.operations.records())
-        scratch.fold(records)
+        for _, own in groupby(sorted(records, key=itemgetter(1)), itemgetter(1)):
+            scratch.fold(own)
         clean = {user: build(pack.spec, scratch.views(user_key(user)), Options()).body for user in traffic.users}
     for builder in fleet.builders:
         for user, expected in clean.items():

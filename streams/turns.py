@@ -1,0 +1,47 @@
+"""How a worker's partitions share its one thread, so that a backlog in one does not hold up the others."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+
+_SMALL_BATCH_RECORDS = 2000
+_LOOP_TURNS = 20
+"""A fetch takes many turns of the loop to reach its partition, and must not wait for a chunk at each."""
+
+
+class Turns:
+    def __init__(self) -> None:
+        self._large = asyncio.Lock()
+        self._small: set[int] = set()
+        self._resumed_at = 0.0
+
+    @contextmanager
+    def hurrying(self, partition: int, records: int) -> Iterator[None]:
+        """Until a small batch is committed, it gets up to half of the time."""
+        if records <= _SMALL_BATCH_RECORDS:
+            self._small.add(partition)
+        try:
+            yield
+        finally:
+            self._small.discard(partition)
+
+    @asynccontextmanager
+    async def folding(self, partition: int, records: int) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+        """Gives what to await between chunks. One large batch is folded at a time, while the others grow."""
+        if records <= _SMALL_BATCH_RECORDS:
+            yield partial(asyncio.sleep, 0)
+            return
+        self._small.discard(partition)
+        async with self._large:
+            self._resumed_at = time.monotonic()
+            yield self._give_way
+
+    async def _give_way(self) -> None:
+        until = 2 * time.monotonic() - self._resumed_at
+        for _ in range(_LOOP_TURNS):
+            await asyncio.sleep(0)
+        while self._small and time.monotonic() < until:
+            await asyncio.sleep(0.001)
+        self._resumed_at = time.monotonic()
