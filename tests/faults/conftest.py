@@ -24,7 +24,8 @@ class Scene:
 
     def publish(self, users=None):
         """Sends an event for each user, and returns the position."""
-        return self.traffic.publish(self.traffic.events_for(users or self.traffic.users, self._random), self._random)
+        events = self.traffic.events_for(users or self.traffic.users, self._random)
+        return self.wait_for(lambda: self.traffic.try_to_publish(events, self._random), "an acknowledgement")
 
     def wait_for(self, condition, what):
         return wait_for(self.fleet, self.traffic, condition, what)

@@ -10,9 +10,10 @@ from tests.faults.traffic import Violation
 
 def crash_at(scene, step):
     """Some users get no later event, which would write their views again and hide a loss."""
+    started = len(scene.fleet.processes)
     scene.fleet.arm(step)
     scene.publish()
-    scene.wait_for(lambda: not scene.fleet.is_armed(step), f"a crash {step}")
+    scene.wait_for(lambda: len(scene.fleet.processes) > started, f"a crash {step}")
     scene.settle(scene.publish(scene.traffic.users[:1]))
 
 

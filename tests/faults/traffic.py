@@ -16,7 +16,6 @@ from tests.support.events import START
 from tests.support.inbox import Inbox
 
 _RETRY_S = 0.05
-_GIVE_UP_S = 180
 _READ_EVERY_S = 0.01
 
 
@@ -66,16 +65,17 @@ class Traffic:
             for user, number in zip(users, self._numbers, strict=False)
         ]
 
-    def publish(self, events, random):
-        """Returns the position, once some builder has acknowledged the events."""
-        body, give_up = orjson.dumps(events), time.monotonic() + _GIVE_UP_S
-        while not (response := self._request(random.choice(self.fleet.builders), "/v1/events", content=body)):
-            if self._closed.wait(_RETRY_S) or time.monotonic() > give_up:
-                raise Violation("Publishing did not recover.")
-            self.counts["retries"] += 1
-        position = response.json()["position"]
-        self._acknowledged(events, position)
-        return position
+    def try_to_publish(self, events, random):
+        """Returns the position, if the events are acknowledged."""
+        if response := self._request(random.choice(self.fleet.builders), "/v1/events", content=orjson.dumps(events)):
+            self._acknowledged(events, position := response.json()["position"])
+            return position
+        self.counts["retries"] += 1
+        return None
+
+    def _publish(self, events, random):
+        while not self.try_to_publish(events, random) and not self._closed.wait(_RETRY_S):
+            pass
 
     def _acknowledged(self, events, position=None):
         with self._lock:
@@ -105,7 +105,7 @@ class Traffic:
 
     def start_publishing(self, events, seconds):
         """Past that many events it slows down, so that a slow machine is not buried."""
-        ways = [self.publish, self.publish, self._send_to_inbox() if self.fleet.kafka else self.publish]
+        ways = [self._publish, self._publish, self._send_to_inbox() if self.fleet.kafka else self._publish]
         for number, way in enumerate(ways):
             random = Random(f"{self.seed} publisher {number}")
             self._publishers.append(
