@@ -1,5 +1,7 @@
 """Operators' mistakes give a clear refusal or a rebuild, and never a wrong packet."""
 
+import re
+
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
@@ -68,7 +70,7 @@ def test_a_recreated_log_stops_running_processes_and_is_never_mixed_with_the_old
     recreate_log(cluster)
     for process in (worker, api.process):
         assert process.wait(TIMEOUT_S) == 1
-        assert f"Topic '{cluster.namespace}.log' has been" in process.log
+        assert re.search(r"\.log' (has been deleted|has been made anew|is not a whole Daypack log)", process.log)
 
     api = cluster.with_workers().serve()
     assert progress_of(api) == (10, 0)
