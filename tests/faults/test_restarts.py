@@ -1,7 +1,11 @@
 """Workers come back with their disks."""
 
 import re
+from contextlib import closing
 
+from daypack.projections.database import connect
+from daypack.projections.row_store import RowStore
+from daypack.streams.positions import offsets_in
 from tests.support.waiting import wait_until
 
 _TAKE_OVER = re.compile(r"Took over partition (\d+) at offset (\d+), with rows up to (\d+)")
@@ -15,16 +19,27 @@ def owned_by(worker, count):
     return {partition for partition, _, _ in take_overs(worker)[-count:]}
 
 
+def wait_until_folded(worker, partitions, position):
+    ends = offsets_in(position, position.partition(".")[0], 4)
+    for partition in partitions:
+        [path] = worker.data.rglob(f"{partition}.sqlite")
+        with closing(connect(path)) as db:
+            wait_until(lambda: RowStore(db).offset >= ends[partition], "the rows")  # noqa: B023
+
+
 def test_a_rolling_restart_moves_no_partition_and_refolds_nothing(stage, broker):
     scene = stage(broker.address)
     scene.fleet.settings["session_timeout_s"] = 120
     first = scene.start().fleet.workers[0]
     second = scene.fleet.add("worker")
     wait_until(lambda: len(take_overs(first)) >= 6 and len(take_overs(second)) >= 2, "the workers to share")
-    scene.settle(scene.publish())
+    scene.traffic.users = [f"user-{number}" for number in range(40)]  # Some in every partition.
+    position = scene.publish()
 
     for worker, other in [(first, second), (second, first)]:
         before, others_before = owned_by(worker, 2), take_overs(other)
+        wait_until_folded(worker, before, position)
+        worker.wanted = False
         worker.leave()
         assert worker.process.wait(30) == 0
         position = scene.publish()
