@@ -15,6 +15,7 @@ import faust
 import mode
 from faust.transport.drivers import aiokafka as driver
 
+from daypack.projections.database import private_folder
 from daypack.streams.feed import Feed, Fetch
 from daypack.streams.kafka_settings import KafkaSettings
 from daypack.streams.security import KafkaSecurity
@@ -186,5 +187,5 @@ def _new_app(member: Member) -> _App:
         topic_disable_leader=True,
         table_standby_replicas=0,
         web_enabled=False,
-        datadir=member.folder,
+        datadir=private_folder(member.folder),  # It may have been deleted since the last time.
     )
