@@ -91,7 +91,9 @@ class Chaos:
             time.sleep(0.1)
             self.tick()
             if self._timers.empty():
-                return
+                break
+        for broker in self.brokers:
+            broker.wait_until_up()
 
     def _later(self, seconds, action, *arguments):
         self._timers.enter(seconds, 0, action, arguments)
