@@ -10,6 +10,7 @@ from random import Random
 from tests.faults import disks, launcher
 from tests.faults.fleet import SESSION_TIMEOUT_S
 from tests.support.broker import leaders_of
+from tests.support.waiting import is_listening
 
 _DAMAGE = {"deleted": disks.delete, "garbage header": disks.spoil_headers, "flipped bytes": disks.flip_bytes}
 
@@ -131,7 +132,8 @@ class Chaos:
             self._later(SESSION_TIMEOUT_S + random.uniform(1, 4), setattr, node, "wanted", True)
 
     def _fill_disk(self, nodes, name, random):
-        if node := self._pick(name, nodes, random):
+        """An embedded process that cannot open its log refuses to start, so it is left until it listens."""
+        if node := self._pick(name, [node for node in nodes if self.brokers or is_listening(node.port)], random):
             disks.fill(node.process)
             self._later(random.uniform(1, 4), disks.make_room, node.process)
 
