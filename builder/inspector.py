@@ -61,7 +61,6 @@ class Inspector:
         self._tokenizers = tokenizers
         # Reading the log can take long, so it never takes a thread that a packet needs.
         self._readers = ThreadPoolExecutor(4, "daypack-inspect")
-        self._surveying = asyncio.Lock()
         self._surveyor = ThreadPoolExecutor(1, "daypack-survey")
         self.routes = [
             Route("POST", "/v1/explain", "read", self.explain_packet),
@@ -111,17 +110,15 @@ class Inspector:
         return sorted(users.values())
 
     async def get_margins(self, request: Request) -> Response:
+        """It reads the whole log, so requests take turns."""
         given: Any = only(query_values(request.query), "sample", *MARGINS_OPTIONS)
         sample = _sample_in(given.pop("sample", str(DEFAULT_SAMPLE)))
-        if self._surveying.locked():
-            raise Unavailable("Margins are already being measured for another request. Try again when it is done.")
 
         def measure(progress: Progress) -> Margins:
             options: SurveyOptions = given | {"sample": sample, "reading": progress, "measuring": progress}
             return margins(self._spec, Survey(self._operations, self._tokenizers, options))[0]
 
-        async with self._surveying:
-            return _reply(await self._read(request, measure, self._surveyor))
+        return _reply(await self._read(request, measure, self._surveyor))
 
     async def get_status(self, request: Request) -> Response:
         only(query_values(request.query))

@@ -14,6 +14,9 @@ CALLS = [
     ("HEAD", "/v1/users/ada/packet", {}, 200, {"read", "admin"}),
     ("POST", "/v1/users/ada/packet", {}, 200, {"read", "admin"}),
     ("DELETE", "/v1/users/bob", {}, 200, {"admin"}),
+    ("POST", "/v1/explain", {"json": {"user": "ada"}}, 200, {"read", "admin"}),
+    ("GET", "/v1/spec", {}, 200, {"read", "admin"}),
+    *(("GET", f"/v1/{name}", {}, 200, {"admin"}) for name in ("users", "margins", "status", "dead-letters")),
     ("GET", "/metrics", {}, 200, set(TOKENS)),
 ]
 

@@ -19,11 +19,11 @@ function card(id, waiting, ask, draw) {
 const tile = (name, value, kind = "") => el(`div.tile.${kind}`, el("b", value), " ", el("span", name));
 const block = (title, ...content) => el("div", el("h3", title), content);
 
-function spread(title, { min, p50, p90, p99, max, histogram }) {
+function spread(title, { p50, p90, p99, histogram }) {
   const most = Math.max(...histogram.map((bin) => bin.users));
   const range = ({ low, high }) => (low === high ? figure(low) : `${figure(low)}–${figure(high)}`);
   const rows = histogram.map((bin) => [range(bin), bar(most, ["kept", bin.users]), figure(bin.users)]);
-  const ranks = Object.entries({ min, p50, p90, p99, max }).map(([name, value]) => `${name}\u00a0${figure(value)}`);
+  const ranks = Object.entries({ p50, p90, p99 }).map(([name, value]) => `${name}\u00a0${figure(value)}`);
   return block(title, table(["Range", "Spread", ">Users"], rows), el("p.note", ranks.join(" · ")));
 }
 
@@ -38,7 +38,11 @@ function drawMargins(found) {
     figure(each.mean),
   ]);
   const fired = steps.filter((step) => step.fired > 0);
-  const firings = fired.map((step) => [el("code", `${step.number} ${step.step}`), bar(users, ["cutting", step.fired]), figure(step.fired)]);
+  const firings = fired.map((step) => [
+    el("div.step", el("span.number", String(step.number)), el("code", step.step)),
+    bar(users, ["track", users], ["cutting", step.fired]),
+    figure(step.fired),
+  ]);
   const room = found.budget - found.reserve;
   const near = nearest.map((each) => [
     userButton(each.user, inspect),
@@ -56,11 +60,14 @@ function drawMargins(found) {
     ),
     el(
       "div.blocks",
-      found.full && spread(`Size before the ladder, in ${unit}`, found.full),
-      found.margin && spread(`Margin left, in ${unit}`, found.margin),
-      block("Nearest to the floor", table(["User", "Of the budget", ">Floor"], near)),
+      el(
+        "div.stack",
+        block("Nearest to the floor", table(["User", "Of the budget", ">Floor"], near)),
+        found.full && spread(`Size before the ladder, in ${unit}`, found.full),
+        found.margin && spread(`Margin left, in ${unit}`, found.margin),
+      ),
       block("Sections, before the ladder", table(["Section", "Size", ">Share", ">Mean"], shares)),
-      block("Steps that fire", fired.length ? table(["Step", "Of all users", ">Users"], firings) : el("p.note", "None, at this budget.")),
+      block("Steps that fire", fired.length ? table(["Step", "Share", ">Users"], firings) : el("p.note", "None, at this budget.")),
     ),
   ];
 }

@@ -2,8 +2,11 @@
 
 import { $, bar, el, figure, fill, key, percent, sized, table } from "./dom.js";
 
+const SHORT_ROWS = 16;
+
 /** `most` is the budget at the slider's end. */
 export function drawFitting(found, most, isPast) {
+  $("fitting").classList.toggle("short", found.sections.length + found.steps.length <= SHORT_ROWS);
   drawVerdict(found, isPast);
   drawScale(found, most);
   found.error ? drawFloor(found) : drawSections(found);

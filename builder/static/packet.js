@@ -4,7 +4,6 @@ import { $, counted, el, figure, fill } from "./dom.js";
 
 const TOKENS = /"[^"\\]*(?:\\.[^"\\]*)*"|[{}[\]]|[^{}[\],:"]+/g;
 const PREVIEW_CHARS = 160;
-const FEW_SECTIONS = 7;
 
 const opened = new Map(); // What the reader opened or closed stays so while they drag.
 
@@ -79,7 +78,7 @@ export function drawPacket({ packet, error, sections }) {
   const cuts = new Map(listed("truncated").map((cut) => [cut.field, cut]));
   const absent = (name, marks) => el("div.part.absent", el("code", name), marks);
   const draw = (name) => {
-    if (parts.has(name)) return section(parts.get(name), cuts, sections.length <= FEW_SECTIONS);
+    if (parts.has(name)) return section(parts.get(name), cuts, $("fitting").matches(".short"));
     return cuts.has(name) && absent(name, badges(name, cuts));
   };
   const own = sections.map(({ name }) => name).filter((name) => name !== "truncated");
