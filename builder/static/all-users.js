@@ -96,7 +96,7 @@ function drawDead({ letters, more }) {
     el("details.part", el("summary", el("code", origin), el("span.cause", cause)), el("pre.exact", record));
   const count = `${more ? "These are the first " : ""}${counted(letters.length, "dead letter")}. `;
   const list = el("div.letters", letters.map(letter));
-  return [el("p.note", count, el("code", "daypack dead"), " lists them all in full, and resends corrected ones."), list];
+  return [el("p.note", count, "To list them all in full, or resend corrected ones, run ", el("code", "daypack dead"), "."), list];
 }
 
 function askMargins(signal) {

@@ -27,7 +27,6 @@ function drawVerdict(found, isPast) {
     reserve > 0 && fact("Reserve", figure(reserve)),
     fact("Floor", figure(floor)),
     fact("Before the ladder", figure(found.full)),
-    isPast && fact("Packet", found.name),
     isPast && fact("Clock", found.now.replace(/\.\d+/, "").replace("+00:00", "Z")),
   );
 }

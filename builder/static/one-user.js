@@ -39,7 +39,8 @@ async function ask(signal) {
 
 function draw(found) {
   shown = found;
-  if (receipt) $("budget").value = found.budget;
+  $("page-one").ariaBusy = false;
+  if (receipt) for (const id of ["budget", "name", "unit", "reserve"]) $(id).value = found[id];
   // The slider spans the budgets that make a difference to this user. The field takes any.
   const reach = (Math.max(found.full, found.floor) + found.reserve) * 1.1;
   const step = Math.max(10 ** Math.floor(Math.log10(reach / 50)), 1);
@@ -53,6 +54,7 @@ function draw(found) {
 }
 
 function fail(error) {
+  $("page-one").ariaBusy = false;
   $("one-error").textContent = error.message;
   $("fitting").hidden = true;
   $("dial").classList.add("failed"); // Its controls stay, since the budget may be what is wrong.
@@ -66,6 +68,7 @@ function submit(chosen) {
   $("to-floor").hidden = $("to-default").hidden = Boolean(receipt);
   $("to-live").hidden = !receipt;
   $("invitation").hidden = true;
+  $("page-one").ariaBusy = true;
   for (const button of $("offered").querySelectorAll("button")) button.ariaPressed = button.textContent === user;
   explanation.restart();
 }
@@ -118,8 +121,6 @@ export function setUpOneUser(given) {
     setBudget(spec.budget);
   });
   on("to-live", "click", () => {
-    // The receipt's request is kept, so that only the events and the clock differ.
-    [$("name").value, $("unit").value, $("reserve").value] = [shown.name, shown.unit, shown.reserve || ""];
     chooseUser(user);
     $("slider").focus();
   });
