@@ -27,9 +27,12 @@ class OwnWrites:
                 if len(self._by_user) > _MAX_USERS:
                     self._everyone = later_of(self._everyone, self._by_user.popitem(last=False)[1])
 
-    def after(self, user: bytes) -> str | None:
-        own = self._by_user.get(user)
-        return later_of(self._everyone, own) if own else self._everyone
+    def after(self, user: bytes, given: str | None = None) -> str | None:
+        """Returns the position that a read must wait for, if its caller asks for `given`."""
+        with self._lock:
+            own = self._by_user.get(user)
+            own = later_of(self._everyone, own) if own else self._everyone
+        return later_of(own, given) if given else own
 
     def forget(self) -> None:
         with self._lock:

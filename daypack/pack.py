@@ -128,7 +128,7 @@ class Daypack:
         return explain(self.spec, *(past or (self._snapshot(key, checked).views, checked)), self.settings.tokenizers)
 
     def _snapshot(self, user: bytes, options: Options) -> Snapshot:
-        found = self.backend.read(user, options.after or self._own_writes.after(user), self.settings.wait_s)
+        found = self.backend.read(user, self._own_writes.after(user, options.after), self.settings.wait_s)
         return found if isinstance(found, Snapshot) else found.result()
 
     def _past(

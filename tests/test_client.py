@@ -2,10 +2,22 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import make_dataclass
+from email.utils import formatdate
 
 import pytest
 
-from daypack import AsyncClient, AsyncDaypack, BadEvents, BadRequest, Client, Denied, FloorError, Unavailable
+from daypack import (
+    AsyncClient,
+    AsyncDaypack,
+    BadEvents,
+    BadRequest,
+    Client,
+    DaypackError,
+    Denied,
+    FloorError,
+    Unavailable,
+)
 from daypack.client import calls
 from tests.support.events import gaps
 from tests.support.recording import recording
@@ -118,3 +130,46 @@ with Client({str(running_embedded.api.http.base_url)!r}) as client:
     client.packet("ada")
 print(sorted({{"faust", "aiokafka", "granian", "mcp", "httpx"}} & sys.modules.keys()))"""
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "['httpx']\n"
+
+
+def test_events_that_are_not_dicts_get_their_ids_too():
+    event = make_dataclass("Event", ["type", "subject", "data"])(**opened_gap("ada", "g1"))
+    with recording(lambda *_: STORED) as (address, bodies), Client(address) as client:
+        client.publish([event])
+    assert bodies[0][0]["id"]
+
+
+def test_it_waits_until_a_date_if_that_is_what_it_is_asked():
+    answer = 503, {"retry-after": formatdate(time.time() + 3600, usegmt=True)}, b""
+    with (
+        recording(lambda *_: answer) as (address, bodies),
+        Client(address, retry_s=1) as client,
+        pytest.raises(Unavailable),
+    ):
+        client.publish(opened_gap("ada", "g1"))
+    assert len(bodies) == 1
+
+
+def test_a_read_after_anothers_position_still_waits_for_its_own_writes():
+    answers = iter([STORED, (422, PROBLEM, {"detail": "No."})])
+    with recording(lambda *_: next(answers)) as (address, bodies), Client(address) as client:
+        client.publish(opened_gap("ada", "g1"))
+        with pytest.raises(BadRequest):
+            client.packet("ada", after="0123456789ab.1-5")
+    assert bodies[1] == {"after": "0123456789ab.0-2.1-5"}
+
+
+@pytest.mark.parametrize("body", [b"<html>", {"ok": True}])
+def test_an_answer_from_something_else_than_daypack_is_a_typed_error(body):
+    with recording(lambda *_: (200, {}, body)) as (address, _), Client(address) as client:
+        for call in (lambda: client.publish(opened_gap("ada", "g1")), lambda: client.packet("ada")):
+            with pytest.raises(DaypackError, match="Check the URL"):
+                call()
+
+
+def test_a_bad_url_or_token_is_refused_at_once_and_the_token_is_not_shown():
+    with pytest.raises(BadRequest, match="url:"):
+        Client("http://127.0.0.1:port")
+    with pytest.raises(BadRequest, match="token:") as refused:
+        Client("http://127.0.0.1", token="hunter2\n")
+    assert "hunter2" not in str(refused.value)

@@ -4,13 +4,14 @@ import random
 import re
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
-import orjson
 from pydantic_core import to_jsonable_python
 
 from daypack.builder.options import checked_user, options_from
@@ -56,14 +57,16 @@ class Calls:
         try:
             for before, users, body in self._batches(listed):
                 try:
-                    reply = orjson.loads((yield from self._send(Request("POST", "/v1/events", body))).content)
+                    response = yield from self._send(Request("POST", "/v1/events", body))
                 except BadEvents as error:
                     raise BadEvents([_renumbered(problem, before) for problem in error.problems]) from None
-                self._own_writes.note(users, reply["position"], reply["accepted"])
-                position = later_of(total.position or None, reply["position"])
-                total = total.plus(
-                    Published(reply["accepted"], position, reply.get("unhandled", {}), reply.get("erased", 0))
-                )
+                with _understanding(response):
+                    reply = response.json()
+                    self._own_writes.note(users, reply["position"], reply["accepted"])
+                    position = later_of(total.position or None, reply["position"])
+                    total = total.plus(
+                        Published(reply["accepted"], position, reply.get("unhandled", {}), reply.get("erased", 0))
+                    )
         except DaypackError as error:
             if total.accepted:
                 error.add_note(f"The first {total.accepted + total.erased:,} events were stored, in earlier batches.")
@@ -76,6 +79,9 @@ class Calls:
 
         def with_ids() -> Iterator[Any]:
             for event in events:
+                if not isinstance(event, Mapping):
+                    with suppress(ValueError):  # Encoding it names the fault.
+                        event = to_jsonable_python(event)
                 if isinstance(event, Mapping):
                     # Before the first try, so that the service knows a retry for what it is.
                     event = {**event, "id": self._clock.next()[0]} if event.get("id") is None else dict(event)
@@ -104,27 +110,31 @@ class Calls:
         return self._read(user, given, lambda sent: Request("GET", path, params=sent))
 
     def _read(self, user: str, given: dict[str, Any], request: Any) -> Call[Packet]:
-        own = None if "after" in given else self._own_writes.after(checked_user(user))
+        asked = str(given["after"]) if "after" in given else None
+        own = self._own_writes.after(checked_user(user), asked)
         try:
             response = yield from self._send(request(given | {"after": own} if own else given))
         except BadRequest as error:
-            if not own or not str(error).startswith("after:"):
+            if not own or own == asked or not str(error).startswith("after:"):
                 raise
             self._own_writes.forget()  # The service has another log now.
             response = yield from self._send(request(given))
         headers = response.headers
-        return Packet(
-            response.content,
-            int(headers["daypack-size"]),
-            headers["daypack-unit"],
-            margin=int(headers["daypack-margin"]),
-            receipt=headers.get("daypack-receipt", ""),
-            stale_s=float(headers["daypack-staleness"]),
-        )
+        with _understanding(response):
+            return Packet(
+                response.content,
+                int(headers["daypack-size"]),
+                headers["daypack-unit"],
+                margin=int(headers["daypack-margin"]),
+                receipt=headers.get("daypack-receipt", ""),
+                stale_s=float(headers["daypack-staleness"]),
+            )
 
     def erase(self, user: str) -> Call[Erased]:
-        reply = (yield from self._send(Request("DELETE", _path(user)))).json()
-        return Erased(reply["records"], datetime.fromisoformat(reply["deadline"]))
+        response = yield from self._send(Request("DELETE", _path(user)))
+        with _understanding(response):
+            reply = response.json()
+            return Erased(reply["records"], datetime.fromisoformat(reply["deadline"]))
 
     def _send(self, request: Request) -> Call[httpx.Response]:
         give_up, backoff_s = time.monotonic() + self._retry_s, 0.1
@@ -136,11 +146,27 @@ class Calls:
                 error, asked = _error_in(outcome), outcome.headers.get("retry-after", "")
             else:
                 error, asked = Unavailable(f"The service did not answer: {type(outcome).__name__}: {outcome}"), ""
-            pause_s = (int(asked) if asked.isdecimal() else 0) + backoff_s * random.random()
+            pause_s = _seconds_in(asked) + backoff_s * random.random()
             if not isinstance(error, Unavailable) or time.monotonic() + pause_s > give_up:
                 raise error
             yield pause_s
             backoff_s = min(2 * backoff_s, 5)
+
+
+@contextmanager
+def _understanding(response: httpx.Response) -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError):
+        raise DaypackError(f"The answer to {response.url.path} is not Daypack's. Check the URL.") from None
+
+
+def _seconds_in(retry_after: str) -> float:
+    """A proxy may give a date."""
+    if retry_after.isdecimal():
+        return float(retry_after)
+    date = parsedate_tz(retry_after)
+    return max(mktime_tz(date) - time.time(), 0) if date else 0
 
 
 def _path(user: str) -> str:

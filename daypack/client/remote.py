@@ -1,5 +1,6 @@
 """Daypack over HTTP."""
 
+import re
 import time
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
@@ -27,11 +28,16 @@ class _Remote:
 
         if not url.startswith(("http://", "https://")):
             raise BadRequest(f"url: must start with http:// or https://, got {url!r}")
+        if token and not re.fullmatch(r"[!-~]+", token):  # httpx would put it into its error.
+            raise BadRequest("token: must be ASCII with no spaces or line breaks. Strip one that is read from a file.")
         self._calls = Calls(retry_s)
         self._failure = httpx.TransportError
         headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {token}"} if token else {})
         kind = httpx.AsyncClient if isinstance(self, AsyncClient) else httpx.Client
-        self._http: Any = kind(base_url=url, headers=headers, timeout=timeout_s)
+        try:
+            self._http: Any = kind(base_url=url, headers=headers, timeout=timeout_s)
+        except httpx.InvalidURL as error:
+            raise BadRequest(f"url: {error}") from None
 
     def _request(self, step: Any) -> Any:
         return self._http.request(step.method, step.path, content=step.content, params=step.params)
