@@ -62,7 +62,7 @@ def page(
         rows = part.view.rows()
         if len(rows) <= offset < part.total:
             whole = _with_whole_rows(spec, section, offset + MAX_PAGE_ITEMS)
-            found, _ = read(whole, _views_for(whole, section, snapshot, log, user))
+            found, withheld = read(whole, _views_for(whole, section, snapshot, log, user))
             rows = found.view.rows() if found else []
         items = [orjson.loads(row) for _, row in rows[offset : offset + MAX_PAGE_ITEMS]]
         packet = _fitted(part, items, offset, meter, withheld, rungs, budget, request.reserve)

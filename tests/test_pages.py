@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from daypack import BadRequest, Daypack, FloorError
+from daypack import BadRequest, Collection, Daypack, FloorError, Id, Item, Spec, Withhold
 from daypack.demos import coach
 from tests.support.events import gaps
 
@@ -74,3 +74,18 @@ def test_pages_withhold_what_the_packet_does(athlete):
     assert "kcal" not in json.dumps(athlete.section("private", "today", now=NOW).data["today"])
     with pytest.raises(BadRequest, match="section: the packet has no 'food_days'"):
         athlete.section("private", "food_days")
+
+
+def test_a_page_names_a_withheld_field_that_only_older_items_have(tmp_path):
+    class Note(Item):
+        id: Id
+        place: Id | None = None
+
+    notes = Collection("notes", Note, key="id", put_on="noted", show=1)
+    spec = Spec("notes", budget=1000, sections=[notes], packets={"lean": Withhold("notes.place")})
+    with Daypack(spec, data=tmp_path) as pack:
+        pack.publish(
+            {"type": "noted", "subject": "ada", "data": data} for data in [{"id": "a", "place": "home"}, {"id": "b"}]
+        )
+        found = pack.section("ada", "notes", name="lean").data
+    assert (found["notes"], found.get("withheld")) == ([{"id": "a"}], ["notes.place"])
