@@ -103,13 +103,15 @@ class ErasedUsers:
                 )
                 self._db.execute(sql, (user, order.time_us))
             case EraseIds() if self.time_us(user) is not None:
-                self._db.executemany(
-                    "INSERT OR IGNORE INTO erased_ids VALUES(?, ?)", [(user, id_) for id_ in order.ids]
-                )
+                self.keep_ids(user, order.ids)
             case Lift():
                 self._db.execute(
                     "DELETE FROM erased WHERE user = ?; DELETE FROM erased_ids WHERE user = ?", (user, user)
                 )
+
+    def keep_ids(self, user: bytes, ids: Iterable[bytes]) -> None:
+        """They have no effect until the user is erased."""
+        self._db.executemany("INSERT OR IGNORE INTO erased_ids VALUES(?, ?)", [(user, id_) for id_ in ids])
 
     def covers(self, user: bytes, raw: bytes) -> bool:
         """Whether this is an event from before its user's erasure: dated before it, or with an erased id."""

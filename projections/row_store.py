@@ -109,7 +109,11 @@ class RowStore:
         self.db.executemany("DELETE FROM dead WHERE user = ? AND origin = ?", letters)
 
     def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
-        return iter(self.db.execute("SELECT user, letter FROM dead ORDER BY rowid"))
+        """Reads a page at a time, since an erasure waits for every read to end. Scrubbed letters are left out."""
+        sql, last = "SELECT rowid, user, letter FROM dead WHERE rowid > ? AND length(letter) ORDER BY rowid LIMIT 32", 0
+        while page := select(self.db, sql, last):
+            yield from ((user, letter) for _, user, letter in page)
+            last = page[-1][0]
 
     def dead_origins(self, user: bytes) -> list[str]:
         return [origin for (origin,) in select(self.db, "SELECT origin FROM dead WHERE user = ?", user)]

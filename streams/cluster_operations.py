@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import threading
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -13,16 +14,29 @@ from daypack.projections.erasure import ORDER_PREFIX
 from daypack.projections.errors import BadRequest
 from daypack.projections.events import USER_KEY_BYTES, LogRecord
 from daypack.streams import sweeping
-from daypack.streams.admin import generations_in, members_of, open_generation
-from daypack.streams.clients import DEADLINE_S
+from daypack.streams.admin import generations_in, members_of, open_generation, settings_of
+from daypack.streams.clients import DEADLINE_S, FAILURES
 from daypack.streams.cluster import Cluster
+from daypack.streams.kafka_settings import KafkaSettings
 from daypack.streams.names import base_of, successor_of
 from daypack.streams.registry import Succession
 from daypack.streams.scanning import ends_of, lag_of, log_ends_of, scan
-from daypack.streams.topics import HOUSEKEEPING_KEY
+from daypack.streams.topics import HOUSEKEEPING_KEY, Topics
 from daypack.streams.view_records import last_marks
 
 R = TypeVar("R")
+
+
+def lacks_log(settings: KafkaSettings) -> bool:
+    """Creates nothing, as opening the back end would. If the broker does not answer, opening will say why."""
+
+    async def ask() -> bool:
+        with suppress(*FAILURES):
+            async with settings.broker.admin() as admin, asyncio.timeout(DEADLINE_S):
+                return await settings_of(admin, Topics(settings, "", 0).log) is None
+        return False
+
+    return asyncio.run(ask())
 
 
 class ClusterOperations:
@@ -30,11 +44,21 @@ class ClusterOperations:
         self._cluster = cluster
 
     def _wait(self, work: Any) -> Any:
-        running = self._cluster.submit(work)
+        ended = threading.Event()
+
+        async def to_its_end() -> Any:
+            try:
+                return await work
+            finally:
+                ended.set()
+
+        running = self._cluster.submit(to_its_end())
         try:
             return running.result()
         finally:
-            running.cancel()  # On an interrupt.
+            # On an interrupt. Closing the cluster would cancel the work again, in the midst of its clean-up.
+            if running.cancel():
+                ended.wait(DEADLINE_S)
 
     def _iterate(self, chunks: AsyncGenerator[list[R], None]) -> Iterator[R]:
         async def step() -> list[R] | None:

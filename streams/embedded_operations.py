@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import apsw
+from msgspec.structs import replace
 
 from daypack.projections.backend import Erased, Generation, Progress, Status
 from daypack.projections.database import (
@@ -76,9 +77,11 @@ class EmbeddedOperations:
                 for order in id_orders(ids):
                     log.insert([(user, record_of(order))])
                     log.registry.note(Relayed(user, order))
+                unfinished = log.registry.erasures("NOT done")  # This finishes any that were interrupted, too.
             empty_write_ahead_file(log.db)
             scrub(self._folder / "generations", log.registry)
-            log.registry.note(Erasure(user, 0, erasure.offset, time_us, done=True))
+            for finished in unfinished.values():
+                log.registry.note(replace(finished, done=True))
         return Erased(count, datetime.now(UTC))
 
     def lift(self, user: bytes) -> None:

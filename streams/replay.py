@@ -21,16 +21,15 @@ async def replay(spec: Spec, namespace: Namespace, progress: Progress | None) ->
 
     While it has none, this process works as one.
     """
-    control = namespace.control
-    await control.catch_up()
-    succession = control.registry.succession(generation_of(spec, namespace.topics.log_id))
+    await namespace.control.catch_up()
+    succession = namespace.control.registry.succession(generation_of(spec, namespace.topics.log_id))
     if not succession.next:  # Otherwise an interrupted replay goes on.
         is_repair = await _is_built(namespace, succession.current)
         succession.next = successor_of(succession.base) if is_repair else succession.current
-        await control.announce([succession])
+        await namespace.control.announce([succession])
     await open_generation(namespace.topics, succession.next)
     await until_one_ends(_caught_up(namespace, succession.next, progress), _stand_in(spec, namespace, succession))
-    await control.announce([Succession(succession.base, succession.next)])
+    await namespace.control.announce([Succession(succession.base, succession.next)])
     return succession.next
 
 

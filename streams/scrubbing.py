@@ -7,6 +7,7 @@ from pathlib import Path
 import apsw
 
 from daypack.projections.database import connect, delete_file, empty_write_ahead_file, is_damage, select, writing
+from daypack.projections.erasure import ErasedUsers, hashed_id
 from daypack.projections.row_store import RowStore
 from daypack.projections.view_store import ViewStore
 from daypack.streams.registry import Erasure, Registry
@@ -45,17 +46,25 @@ def _scrub_store(db: apsw.Connection, path: Path, registry: Registry) -> None:
     if concerned or littered:
         # Moving rows between pages leaves copies behind that `secure_delete` never reaches.
         db.execute("VACUUM")
+    empty_write_ahead_file(db)  # Before the store is marked as clean, so that an interrupted scrub is repeated.
     with writing(db):
         if littered:
             db.execute("UPDATE folded SET littered = 0 WHERE littered = 2")  # Unless it was set again meanwhile.
         if erasures:
             db.pragma("application_id", max(erasures))
-    empty_write_ahead_file(db)
 
 
 def _forget(db: apsw.Connection, tables: set[str], erasure: Erasure) -> None:
     """A store that has passed the erasure has carried it out itself, and may hold the user's new events."""
     if "folded" in tables and RowStore(db).offset <= erasure.offset:
-        RowStore(db).forget(erasure.user)
+        _forget_rows(RowStore(db), erasure.user)
     if "views" in tables and ViewStore(db).checkpoint(erasure.partition).log_offset <= erasure.offset:
         ViewStore(db).forget(erasure.user)
+
+
+def _forget_rows(rows: RowStore, user: bytes) -> None:
+    """Keeps what the fold will need at the order: which retries to drop, and which dead letters to tombstone."""
+    ErasedUsers(rows.db).keep_ids(user, map(hashed_id, rows.identities(user)))
+    origins = rows.dead_origins(user)
+    rows.forget(user)
+    rows.bury((user, origin, b"") for origin in origins)

@@ -1,9 +1,17 @@
 import json
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 
+from daypack.projections import row_store
+from daypack.projections.database import connect
+from daypack.projections.erasure import Erase, record_of
 from daypack.projections.events import user_key
+from daypack.projections.fold import Fold
+from daypack.specs import study
+from daypack.streams import embedded_operations, registry
+from daypack.streams.scrubbing import scrub
 from tests.support.broker import Broker
 from tests.support.deployment import Deployment
 from tests.support.events import event
@@ -160,3 +168,47 @@ def test_erasing_asks_first_and_refuses_a_folder_with_no_log(embedded):
     result = embedded.run("erase", "ada", "--yes")
     assert result.returncode == 1
     assert b"There is no log in" in result.stderr
+
+
+def test_rows_that_are_scrubbed_ahead_of_their_worker_still_clear_dead_letters_and_drop_retries(tmp_path):
+    key, old = user_key(ADA), json.dumps(gap(ADA, 1, MARK, source="app")).encode()
+    with (
+        closing(connect(tmp_path / "stores" / "0.sqlite", row_store.SCHEMA)) as rows,
+        closing(connect(tmp_path / "registry.sqlite", registry.SCHEMA)) as notices,
+    ):
+        fold = Fold(study.spec, row_store.RowStore(rows), "log/0")
+        list(fold.fold([(1, key, old), (2, key, MARK.encode())], 3))
+        registry.Registry(notices).note(registry.Erasure(key, 0, 3, 1))
+        scrub(tmp_path / "stores", registry.Registry(notices))
+        assert not files_with_mark(tmp_path)
+        outputs = list(fold.fold([(3, key, record_of(Erase(1))), (4, key, old)], 5))
+    assert [letter for output in outputs for letter in output.resolved] == [(key, "log/0/2")]
+    assert [offset for output in outputs for offset in output.late] == [4]
+
+
+def test_erasing_again_finishes_an_interrupted_erasure(embedded, pack, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    pack.publish(gap(ADA, 1, MARK))
+    assert MARK in pack.packet(ADA).text
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(embedded_operations, "scrub", interrupt)
+        pack.erase(ADA)
+    assert pack.operations.status().unfinished_erasures == 1
+    pack.erase(ADA)
+    assert pack.operations.status().unfinished_erasures == 0
+
+
+def test_erasing_does_not_wait_for_one_who_is_listing_dead_letters(embedded, pack):
+    pack.backend.append([(user_key("bob"), b"not an event")] * 100).result()
+    with closing(pack.operations.dead_letters()) as letters:
+        next(letters)
+        erasing = embedded.start("erase", "ada", "--yes")
+        assert erasing.wait(20) == 0
+        assert len(list(letters)) == 99
+
+
+def test_erasing_refuses_a_namespace_with_no_log(cluster):
+    result = cluster.run("erase", "ada", "--yes")
+    assert (result.returncode, b"There is no log in" in result.stderr) == (1, True)

@@ -1,8 +1,11 @@
 import json
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
+
+import pytest
 
 from daypack.specs import study
 from tests.support.events import event
@@ -134,3 +137,17 @@ def test_a_retired_generation_is_rebuilt_when_its_spec_is_used_again(deployment)
     succeed(deployment, "replay")
     assert deployment.run("packet", USERS[0]).stdout == before != b""
     assert b"records" in deployment.run("status").stdout
+
+
+@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_replay_can_be_run_again(deployment, interrupt):
+    with deployment.open() as pack:
+        pack.publish(made for number in range(800) for made in round_of(number))
+    replaying = deployment.start("replay", spec=(changed := changed_study(deployment)))
+    before = set(deployment.settings["data"].rglob("*.sqlite"))
+    wait_until(lambda: set(deployment.settings["data"].rglob("*.sqlite")) - before, "the replay to begin")
+    replaying.send_signal(interrupt)
+    assert replaying.wait(60) != 0
+    assert "Traceback" not in replaying.log
+    succeed(deployment, "replay", spec=changed)
+    assert json.loads(deployment.run("packet", USERS[0], spec=changed).stdout)["current_state"]["open_gap_count"] == 800

@@ -19,7 +19,7 @@ as_json_option = click.option("--json", "as_json", is_flag=True, help="Print the
 
 
 @contextmanager
-def _operations(spec: str, **given: Any) -> Iterator["Operations"]:
+def _operations(spec: str, *, needs_topic: bool = False, **given: Any) -> Iterator["Operations"]:
     from daypack.loading import load_spec
 
     prepare(logging.WARNING)
@@ -27,6 +27,13 @@ def _operations(spec: str, **given: Any) -> Iterator["Operations"]:
     # A mistyped folder must not be taken for an empty one, least of all by an erasure.
     if not settings.kafka and not (settings.folder / "log.sqlite").exists():
         raise click.ClickException(f"There is no log in {settings.folder}. Check --data, --namespace and --kafka.")
+    if settings.kafka and needs_topic:
+        from daypack.streams.cluster_operations import lacks_log
+
+        if lacks_log(settings.for_kafka()):
+            raise click.ClickException(
+                f"There is no log in the namespace '{settings.namespace}' at {settings.kafka}. Check --namespace."
+            )
     with ExitStack() as stack:
         yield settings.operations(loaded, lambda: stack.enter_context(closing(settings.open(loaded))))
 
@@ -99,7 +106,7 @@ def erase(user: str, yes: bool, lift: bool, as_json: bool, **settings: Any) -> N
         if not click.get_text_stream("stdin").isatty():
             raise click.UsageError("Erasing cannot be undone. Add --yes.")
         click.confirm(f"Erase all that is known of {user!r}, for good?", abort=True, err=True)
-    with _operations(**settings) as operations, progress_bars() as bars:
+    with _operations(needs_topic=True, **settings) as operations, progress_bars() as bars:
         if lift:
             operations.lift(key)
             result: dict[str, Any] = {"lifted": True}
