@@ -1,6 +1,8 @@
 """`daypack mcp`, through the official client."""
 
 import json
+import signal
+import subprocess
 import sys
 import time
 from contextlib import asynccontextmanager
@@ -131,3 +133,12 @@ def test_it_refuses_to_start_unsafely(embedded, flags, message):
     result = embedded.run("mcp", *flags, stdin=b"")
     assert result.returncode != 0
     assert message in result.stderr.decode()
+
+
+def test_ctrl_c_ends_it_while_standard_input_is_open(embedded):
+    command = [sys.executable, "-m", "daypack", "mcp", "--user=ada", *embedded.flags()]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=ENVIRONMENT, bufsize=0) as server:
+        server.stdin.write(b'{"jsonrpc":"2.0","id":1,"method":"ping"}\n')
+        assert b"result" in server.stdout.readline()
+        server.send_signal(signal.SIGINT)
+        assert server.wait(20) == -signal.SIGINT

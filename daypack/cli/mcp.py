@@ -1,6 +1,7 @@
 """`daypack mcp`."""
 
 import logging
+import signal
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,6 +43,8 @@ def mcp(
     with opened(settings, logging.INFO) as pack:
         tools = Tools(pack, allow, INSTRUCTION)
         if port is None:
+            # The SDK's read of standard input cannot be cancelled, and all that was acknowledged is durable.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
             mcp_server.serve_stdio(tools, user or "")
             return
         app = mcp_server.app_for_credentials(tools, secret) if secret is not None else None
