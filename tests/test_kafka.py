@@ -27,7 +27,7 @@ def test_poison_in_the_inbox_becomes_dead_letters_and_stops_nobody(running_clust
     poison = [
         (b"\xff\xfe not JSON", "not valid UTF-8 JSON"),
         (None, "not valid UTF-8 JSON"),
-        (b"[" * 100_000, "not valid UTF-8 JSON"),
+        (b"[" * 100_000, "nested over 64 deep"),
         (b"[1]", "an event must be a JSON object"),
         (b"\0" * 900_000, "256 KiB"),
         ({"type": "gap.opened"}, "subject: is required"),
