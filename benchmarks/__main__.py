@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks import coach, failover, files, startup, study
+from benchmarks import coach, failover, files, requests, startup, study
 from tests.support.broker import Broker
 
 BENCHMARKS = {
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "coach": coach.run,
     "files": files.run,
     "failover": failover.run,
+    "requests": requests.run,
     "startup": startup.run,
 }
 

@@ -1,4 +1,4 @@
-"""Requests written by hand, for what an HTTP client would not send, or would not leave unfinished."""
+"""Requests written byte for byte, for what an HTTP client would not send, or would not leave unfinished."""
 
 import socket
 from http.client import HTTPResponse
