@@ -27,13 +27,15 @@ class WorkerRun:
 
 
 def fold_embedded(deployment: Deployment, events: list[dict[str, object]]) -> float:
-    """Returns the seconds that the first reader of a full log waits."""
+    """Returns the seconds until every user's views have caught up with a full log."""
     log = SqliteLog(deployment.settings["data"] / deployment.namespace / "log.sqlite")
     log.append(Gate(load_spec(deployment.settings["spec"])).admit(from_values(events)))
     log.db.close()
     with deployment.open(wait_s=3600) as pack:
         started = time.perf_counter()
-        pack.packet(CHECKED_USER)
+        waiting = pack.backend.visible(None, 3600)
+        assert waiting, "the log was folded before the clock started"
+        waiting.result()
         return time.perf_counter() - started
 
 
