@@ -13,13 +13,13 @@ from daypack.projections.backend import Appended, Snapshot
 from daypack.projections.erasure import LateFilter
 from daypack.projections.errors import DaypackError, Unavailable
 from daypack.projections.events import Entry
+from daypack.projections.positions import offsets_in, position
 from daypack.projections.spec import Spec
 from daypack.streams.clients import FAILURES, describe
 from daypack.streams.kafka_log import KafkaLog
 from daypack.streams.kafka_settings import KafkaSettings
 from daypack.streams.names import generation_of
 from daypack.streams.namespace import Namespace
-from daypack.streams.positions import offsets_in, position
 from daypack.streams.scanning import log_ends_of
 from daypack.streams.serving import Serving
 from daypack.streams.supervision import cancel, keep_trying, until_one_ends

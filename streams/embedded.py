@@ -16,12 +16,12 @@ from daypack.projections.backend import Appended, Snapshot
 from daypack.projections.database import delete_file, is_damage, writing
 from daypack.projections.errors import StoreError, Unavailable
 from daypack.projections.events import Entry
+from daypack.projections.positions import offsets_in, position
 from daypack.projections.scratch import Scratch
 from daypack.projections.spec import Spec
 from daypack.streams.embedded_views import EmbeddedViews, path_of
 from daypack.streams.embedded_writer import EmbeddedWriter
 from daypack.streams.names import generation_of, successor_of
-from daypack.streams.positions import offsets_in, position
 from daypack.streams.registry import Succession
 from daypack.streams.sqlite_log import SqliteLog
 

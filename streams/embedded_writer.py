@@ -9,7 +9,7 @@ from daypack.projections.database import writing
 from daypack.projections.erasure import LateFilter
 from daypack.projections.errors import Unavailable
 from daypack.projections.events import Entry
-from daypack.streams.positions import position
+from daypack.projections.positions import position
 from daypack.streams.sqlite_log import SqliteLog
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import faust
 import mode
+from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from faust.transport.drivers import aiokafka as driver
 
 from daypack.projections.database import private_folder
@@ -37,6 +38,16 @@ class Member:
     folder: Path
 
 
+class _Assignor(RoundRobinPartitionAssignor):  # type: ignore[misc]
+    @classmethod
+    def assign(cls, cluster: Any, members: Any) -> Any:
+        """A broker that has just started may not know the topic yet. The group would settle with nobody on it."""
+        for topic in {topic for member in members.values() for topic in member.subscription}:
+            if not cluster.partitions_for_topic(topic):
+                raise ConnectionError(f"the broker knows no partition of topic '{topic}'")
+        return super().assign(cluster, members)
+
+
 class _FeedingThread(driver.AIOKafkaConsumerThread):
     """Fetches only what the feed has room for, and hands on each partition's fetch as one message."""
 
@@ -44,14 +55,17 @@ class _FeedingThread(driver.AIOKafkaConsumerThread):
         consumer = super()._create_worker_consumer(*args, **options)
         # Faust has no setting for these. Without the first, other producers' aborted events would count.
         consumer._isolation_level = "read_committed"
+        consumer._partition_assignment_strategy = [_Assignor]
         consumer._fetch_max_wait_ms = 100
         consumer._fetch_max_bytes = 8 * _FETCH_BYTES
         self._starts: dict[int, int] = {}
         self._numbers = count(1)
+        self.app.kafka_consumer = consumer  # type: ignore[attr-defined]
         return consumer
 
     async def _fetch_records(self, consumer: Any, active_partitions: Any, *_: Any, **options: Any) -> Any:
         feed: Feed = self.app.feed  # type: ignore[attr-defined]
+        self.app.silent_s = 0  # type: ignore[attr-defined]
         wanted = feed.wanted()
         partitions = {found for found in consumer.assignment() if found.partition in wanted} & set(active_partitions)
         if not partitions:
@@ -91,6 +105,25 @@ class _Transport(driver.Transport):
 
 class _App(faust.App):
     feed: Feed
+    kafka_consumer: Any = None
+    silent_s = 0
+    """How long it is since the last fetch."""
+    is_idle = False
+    """Whether the group has settled, and has given this member no partition."""
+
+    async def watch(self, patience_s: float) -> None:
+        """Raises if the consumer has stopped without a word.
+
+        aiokafka gives up on its group after an error that it does not know, and waits for the next read to
+        collect it. Faust reads past that, and does not read at all in a rebalance.
+        """
+        while self.silent_s <= patience_s:
+            await asyncio.sleep(1)
+            self.silent_s = 0 if self.is_idle else self.silent_s + 1
+            coordinator = self.kafka_consumer and self.kafka_consumer._coordinator
+            if error := getattr(coordinator, "_pending_exception", None):
+                raise ConnectionError(f"it has lost its group ({error!r})")
+        raise ConnectionError(f"its group has let it fetch nothing for {patience_s:g} s")
 
     def _new_transport(self) -> Any:
         return _Transport(self.conf.broker_consumer, self)
@@ -121,6 +154,7 @@ async def consume(member: Member, topic: str, owner: Owner) -> None:
             failed.set_exception(error)
 
     async def release(*_: Any, **__: Any) -> None:
+        app.is_idle = False
         for partition, task in owners.items():
             task.cancel()
             feed.close(partition)
@@ -131,6 +165,7 @@ async def consume(member: Member, topic: str, owner: Owner) -> None:
 
     async def take_over(_: Any, /, *assigned: Any, **__: Any) -> None:
         await release()
+        app.is_idle = not assigned[0]
         for found in assigned[0] if not failed.done() else ():
             owners[found.partition] = asyncio.create_task(owner(found.partition, feed))
             owners[found.partition].add_done_callback(report)
@@ -143,12 +178,16 @@ async def consume(member: Member, topic: str, owner: Owner) -> None:
     app.on_partitions_revoked.connect(release)
     app.on_partitions_assigned.connect(take_over)
     running = asyncio.create_task(run())
-    running.add_done_callback(report)
+    # A rebalance may take a session to notice a lost member, and a session and ten seconds to wait for a slow one.
+    watching = asyncio.create_task(app.watch(2 * member.settings.session_timeout_s + 15))
+    for task in (running, watching):
+        task.add_done_callback(report)
     try:
         await failed
     finally:
         failed.cancel()
         running.cancel()
+        watching.cancel()
         await release()
         await asyncio.wait([asyncio.create_task(app.stop())], timeout=_STOP_S)
 

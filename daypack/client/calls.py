@@ -23,7 +23,7 @@ from daypack.projections.backend import Erased
 from daypack.projections.entry import Clock
 from daypack.projections.errors import BadEvents, BadRequest, DaypackError, Denied, FloorError, Problem, Unavailable
 from daypack.projections.events import user_key
-from daypack.streams.positions import later_of
+from daypack.projections.positions import later_of
 
 BATCH_EVENTS = 20_000
 BATCH_BYTES = 8 << 20

@@ -4,8 +4,8 @@ import re
 from contextlib import closing
 
 from daypack.projections.database import connect
+from daypack.projections.positions import offsets_in
 from daypack.projections.row_store import RowStore
-from daypack.streams.positions import offsets_in
 from tests.support.waiting import wait_until
 
 _TAKE_OVER = re.compile(r"Took over partition (\d+) at offset (\d+), with rows up to (\d+)")

@@ -50,18 +50,10 @@ def admin(deployment):
 
 
 def dead_letters(deployment, generation):
-    """Returns all the committed ones."""
-    topic, letters = f"{deployment.namespace}.dead.{generation}", []
-    unread = set(range(deployment.settings["partitions"]))
-    with closing(_consumer(deployment)) as consumer:
-        consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in unread])
-        while unread:
-            record = consumer.poll(TIMEOUT_S)
-            if record.error():
-                unread.discard(record.partition())
-            else:
-                letters.append(json.loads(record.value()))
-    return letters
+    """Returns the committed ones that have not been tombstoned."""
+    partitions = range(deployment.settings["partitions"])
+    values = (value for at in partitions for value in last_values(deployment, f"dead.{generation}", at).values())
+    return [json.loads(value) for value in values if value is not None]
 
 
 def _consumer(deployment):
