@@ -43,6 +43,17 @@ def test_a_topic_is_read_through_its_source_once_across_a_restart(cluster):
     assert "secret" not in json.dumps(letters)
 
 
+def test_a_group_does_not_settle_while_the_broker_knows_no_partition_of_its_topic(cluster):
+    cluster.settings |= {"spec": SUPPORT, "partitions": 1}
+    clicks, client = Inbox(cluster), admin(cluster)
+    clicks.topic = f"clicks-{cluster.namespace}"
+    cluster.worker(source_topic=f"{clicks.topic}=segment").wait_for_log("knows no partition")
+    client.create_topics([NewTopic(clicks.topic, 1, 1)])[clicks.topic].result(TIMEOUT_S)
+    clicks.send([{"event": "late", "userId": "ada"}])
+    with cluster.open() as pack:
+        wait_until(lambda: pack.packet("ada", **IN_CHARS).data["activity"], "the record in the new topic")
+
+
 def test_the_inbox_takes_binary_mode(running_cluster, user):
     inbox, data = Inbox(running_cluster), {"topic": "DNS", "question_id": "q", "score": 1}
     headers = {"ce_specversion": "1.0", "ce_id": "1", "ce_source": "quiz", "ce_type": "answer.recorded"}
