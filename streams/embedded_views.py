@@ -12,6 +12,7 @@ from daypack.projections.row_store import RowStore
 from daypack.projections.scratch import BATCH_BYTES
 from daypack.projections.spec import Spec
 from daypack.projections.view_store import Checkpoint, ViewStore
+from daypack.projections.write_ahead import Copier
 from daypack.streams.sqlite_log import SqliteLog
 
 logger = logging.getLogger("daypack")
@@ -27,6 +28,7 @@ class EmbeddedViews:
     def __init__(self, spec: Spec, folder: Path, generation: str, counts: Counter[str] | None = None) -> None:
         self.generation = generation
         self.rows = RowStore(connect(path_of(folder, generation), row_store.SCHEMA + view_store.SCHEMA))
+        self._copier = Copier(self.rows.db)
         self.store = ViewStore(connect(path_of(folder, generation)))
         self._fold = Fold(spec, self.rows, "log/0", counts)
         self.offset = max(self.rows.offset, 1)
@@ -45,5 +47,6 @@ class EmbeddedViews:
         self.offset = end
 
     def close(self) -> None:
+        self._copier.close()
         self.store.db.close()
         self.rows.db.close()

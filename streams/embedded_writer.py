@@ -11,6 +11,7 @@ from daypack.projections.erasure import LateFilter
 from daypack.projections.errors import Unavailable
 from daypack.projections.events import Entry
 from daypack.projections.positions import position
+from daypack.projections.write_ahead import Copier
 from daypack.streams.sqlite_log import SqliteLog
 
 
@@ -18,6 +19,7 @@ class EmbeddedWriter:
     def __init__(self, log: SqliteLog, before: Callable[[], None], after: Callable[[], None]) -> None:
         """`before` runs once the entries are on disk, and may still refuse them. `after` runs last."""
         self._log = log
+        self._copier = Copier(log.db, is_log=True)
         self._before = before
         self._after = after
         self._waiting: deque[tuple[Iterable[Entry], Future[Appended]]] = deque()
@@ -59,4 +61,5 @@ class EmbeddedWriter:
 
     def close(self) -> None:
         self._thread.shutdown()
+        self._copier.close()
         self._log.db.close()

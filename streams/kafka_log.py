@@ -20,6 +20,8 @@ from daypack.streams.namespace import Namespace
 from daypack.streams.topics import Topics
 
 _UNIQUE_BYTES = 12
+_GATHER_STEPS, _GATHER_STEP_S = 5, 0.002
+_ENOUGH_REQUESTS = 64
 
 
 async def append(producer: Any, topics: Topics, entries: Iterable[Entry], ends: dict[int, int]) -> dict[int, int]:
@@ -79,11 +81,26 @@ class KafkaLog:
                         producer = None
                         await running.aclose()
                     else:
+                        others_wait = bool(self._waiting)
                         self._acknowledge(requests, offsets)
+                        if others_wait:
+                            await self._gather()
         finally:
             self._has_stopped = True
             for request in requests + self._take():
                 request.done.cancel()
+
+    async def _gather(self) -> None:
+        """While requests keep coming, waits for more: a send costs workers and builders a commit in each partition.
+
+        A few publishers who each wait for their answer are soon all there.
+        """
+        before = 0
+        for _ in range(_GATHER_STEPS):
+            if not before < len(self._waiting) < _ENOUGH_REQUESTS:
+                return
+            before = len(self._waiting)
+            await asyncio.sleep(_GATHER_STEP_S)
 
     def _take(self) -> list[_Request]:
         return [self._waiting.popleft() for _ in range(len(self._waiting))]

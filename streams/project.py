@@ -19,6 +19,7 @@ from daypack.projections.events import USER_KEY_BYTES, LogRecord
 from daypack.projections.fold import Fold
 from daypack.projections.row_store import RowStore
 from daypack.projections.spec import Spec
+from daypack.projections.write_ahead import Copier
 from daypack.streams.admin import VERIFY_EVERY_S, verify_generation
 from daypack.streams.clients import Sender
 from daypack.streams.feed import Feed
@@ -100,7 +101,7 @@ class Projector:
                 producer, topics, generation, partition, mark, views_end
             )
             rows = self._open_rows(path, mark.log_offset)
-            with closing(rows.db):
+            with closing(rows.db), closing(Copier(rows.db)):
                 logger.info(
                     "Took over partition %d at offset %d, with rows up to %d.", partition, mark.log_offset, rows.offset
                 )

@@ -15,6 +15,7 @@ from daypack.projections.backend import ReadSheet, SheetMaker, Snapshot
 from daypack.projections.database import connect, delete_file, is_damage
 from daypack.projections.spool import Spool
 from daypack.projections.view_store import ViewStore
+from daypack.projections.write_ahead import Copier
 from daypack.streams.admin import VERIFY_EVERY_S, open_generation, verify_generation
 from daypack.streams.lane import Lane
 from daypack.streams.namespace import Namespace
@@ -96,7 +97,7 @@ class Tail:
 
     async def _follow(self) -> None:
         topics, views = self._topics, self._topics.all_of(self._topics.views(self.generation))
-        with closing(connect(self._path, view_store.SCHEMA)) as db:
+        with closing(connect(self._path, view_store.SCHEMA)) as db, closing(Copier(db)):
             store, folder = ViewStore(db), self._path.parent
             with self._reading:
                 if self._store:

@@ -6,6 +6,9 @@ import pytest
 from confluent_kafka.admin import NewPartitions, NewTopic
 
 from daypack import StoreError
+from daypack.importing import from_values
+from daypack.projections.entry import Gate
+from daypack.streams import kafka_log
 from tests.support.events import answer, event, gaps
 from tests.support.inbox import TIMEOUT_S, Inbox, admin, dead_letters
 from tests.support.waiting import wait_until
@@ -114,3 +117,11 @@ def test_a_log_whose_partitions_were_added_to_is_refused(cluster):
     wait_until(lambda: len(client.list_topics(name, TIMEOUT_S).topics[name].partitions) == 6, "the new partitions")
     with pytest.raises(StoreError, match="has 6 partitions, but the log was made with 4"):
         cluster.open()
+
+
+def test_a_lone_publisher_never_waits_for_others(cluster, monkeypatch):
+    monkeypatch.setattr(kafka_log, "_GATHER_STEP_S", 3600)
+    with cluster.open() as pack:
+        entries = list(Gate(pack.spec).admit(from_values(gaps("ada", 50))))
+        positions = {pack.backend.append([entry]).result(60).position for entry in entries}
+    assert len(positions) == 50

@@ -1,0 +1,37 @@
+from contextlib import closing
+
+import pytest
+
+from daypack.projections import write_ahead
+from daypack.projections.database import connect
+from daypack.projections.write_ahead import Copier
+from tests.support.waiting import wait_until
+
+PAGE_BYTES = 8192
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.setattr(write_ahead, "ASIDE_PAGES", 20)
+    monkeypatch.setattr(write_ahead, "MAX_PAGES", 100)
+    return tmp_path / "store.sqlite"
+
+
+def write(db, pages):
+    db.execute("INSERT INTO blobs VALUES(randomblob(?))", (pages * PAGE_BYTES,))
+
+
+def test_a_commit_is_copied_into_the_file_without_another_one(path):
+    with closing(connect(path, "CREATE TABLE blobs(value)")) as db, closing(Copier(db)):
+        write(db, 30)
+        wait_until(lambda: path.stat().st_size > 30 * PAGE_BYTES, "the pages to be copied")
+
+
+def test_commits_that_never_pause_keep_the_write_ahead_file_bounded(path):
+    with closing(connect(path, "CREATE TABLE blobs(value)")) as db, closing(Copier(db)):
+        for _ in range(300):
+            write(db, 5)
+        assert path.with_name("store.sqlite-wal").stat().st_size < 120 * PAGE_BYTES
+    assert [found.name for found in path.parent.glob("store.*")] == ["store.sqlite"]
+    with closing(connect(path)) as db:
+        assert db.execute("SELECT count(*) FROM blobs").get == 300
