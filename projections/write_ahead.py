@@ -18,12 +18,12 @@ class Copier:
         """Takes over from SQLite's own copying for the commits of `db`. Close it after the last of them."""
         self._own = connect(Path(db.filename), is_log=is_log)
         self._thread = ThreadPoolExecutor(1, "daypack-copy")
-        self._is_copying = False
+        self._is_queued = False
         db.set_wal_hook(self._after_commit)
 
     def _after_commit(self, _: apsw.Connection, __: str, pages: int) -> int:
-        if pages >= ASIDE_PAGES and (pages >= MAX_PAGES or not self._is_copying):
-            self._is_copying = True
+        if pages >= ASIDE_PAGES and (pages >= MAX_PAGES or not self._is_queued):
+            self._is_queued = True
             with suppress(RuntimeError):  # The interpreter is shutting down.
                 copying = self._thread.submit(self._copy)
                 if pages >= MAX_PAGES:
@@ -31,9 +31,9 @@ class Copier:
         return apsw.SQLITE_OK
 
     def _copy(self) -> None:
+        self._is_queued = False  # A commit from here on needs another copy, or the file would never start over.
         with suppress(apsw.Error):  # As SQLite itself does: the commit stands, and a later one tries again.
             self._own.wal_checkpoint()
-        self._is_copying = False
 
     def close(self) -> None:
         self._thread.shutdown()

@@ -35,3 +35,10 @@ def test_commits_that_never_pause_keep_the_write_ahead_file_bounded(path):
     assert [found.name for found in path.parent.glob("store.*")] == ["store.sqlite"]
     with closing(connect(path)) as db:
         assert db.execute("SELECT count(*) FROM blobs").get == 300
+
+
+def test_a_commit_that_comes_during_a_copy_is_copied_too(path):
+    with closing(connect(path, "CREATE TABLE blobs(value)")) as db, closing(Copier(db)):
+        write(db, 30)
+        write(db, 30)
+        wait_until(lambda: path.stat().st_size > 60 * PAGE_BYTES, "both to be copied")
