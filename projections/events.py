@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from daypack.projections.ordering import instant
+from daypack.projections.ordering import instant, integer_from
 
 USER_KEY_BYTES = 16
 MAX_EVENT_BYTES = 256 * 1024
@@ -69,3 +69,7 @@ def identity_of(event: Envelope) -> bytes:
 def stamp_of(event: Envelope) -> bytes:
     """Of two writes to a field, the one with the higher stamp wins."""
     return instant(event.time) + event.daypackrevision.to_bytes(8) + identity_of(event)
+
+
+def time_us_in(stamp: bytes) -> int:
+    return integer_from(stamp[:8])

@@ -9,7 +9,7 @@ import msgspec
 from pydantic import ValidationError, create_model
 
 from daypack.projections.errors import BadEvents, Problem, SpecError
-from daypack.projections.events import Envelope, stamp_of
+from daypack.projections.events import Envelope, stamp_of, time_us_in
 from daypack.projections.fields import marks_of
 from daypack.projections.items import FromEventTime, Item, list_of
 from daypack.projections.rows import Write
@@ -39,6 +39,18 @@ class Handler:
     def muted(self) -> "Handler":
         """Returns one that raises for the same events, and writes nothing."""
         return Handler(self.model, lambda items, stamps: [() for _ in self._convert(items, stamps)])
+
+    def guarded(self, guard: Callable[[Write, int], None]) -> "Handler":
+        """Returns one that shows `guard` each write, with its event's time in microseconds."""
+
+        def convert(items: list[Any], stamps: Iterable[bytes]) -> Iterable[Sequence[Write]]:
+            stamps = list(stamps)
+            for writes, stamp in zip(self._convert(items, stamps), stamps, strict=True):
+                for write in writes:
+                    guard(write, time_us_in(stamp))
+                yield writes
+
+        return Handler(self.model, convert)
 
     def _read_all(self, events: Sequence[Envelope]) -> list[Any]:
         if self._time_field is None:

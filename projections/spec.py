@@ -30,7 +30,7 @@ Listed = TypeVar("Listed")
 
 MAX_SECTIONS = 200
 MAX_CUTS_IN_A_SECTION = 64
-VIEWS_FORMAT = 3
+VIEWS_FORMAT = 4
 """Raise this when rows, views or sheets are stored or rendered in another way: every spec gets a new generation."""
 
 
@@ -205,11 +205,14 @@ class Spec:
 def _handlers_of(stored: Sequence[Stored[Any]]) -> dict[str, list[tuple[int, Handler]]]:
     """Returns each event type's handlers, with the numbers of their sections."""
     handlers: dict[str, list[tuple[int, Handler]]] = {}
+    in_days = {source for section in stored if isinstance(section, Days) for source in section.needs}
     for number, section in enumerate(stored):
         if isinstance(section, Folded):
             if not section.handlers:
                 raise section.mistake("no event writes to it. Add put_on='thing.saved', or a handler above the Spec.")
             for event_type, handler in section.handlers:
+                if isinstance(section, Collection) and section in in_days:
+                    handler = handler.guarded(section.refuse_the_future)
                 handlers.setdefault(event_type, []).append((number, handler))
     return handlers
 

@@ -1,12 +1,13 @@
 """What sections do at their edges: protected rows, failing functions, versions, groups and privacy."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from itertools import permutations
 from typing import Annotated
 
 import pytest
 
 from daypack import (
+    BadEvents,
     BadRequest,
     Bucket,
     Clip,
@@ -150,11 +151,38 @@ def test_a_derived_function_that_raises_is_reported_as_dropped_or_is_an_error_if
 
 
 @pytest.mark.parametrize("zone", ["America/Los_Angeles", "Asia/Tokyo"])
-@pytest.mark.parametrize("taken", ["0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z", None])
+@pytest.mark.parametrize("taken", ["0001-01-01T00:00:00Z", None])
 def test_a_row_with_no_time_or_one_at_the_calendars_edge_is_in_no_window_and_does_not_stop_the_fold(zone, taken):
     events = [event("owner.updated", timezone=zone), event("sample.imported", id="odd", taken=taken)]
     data = packet_from(inverses(), [*events, event("sample.taken", id="two", value=2)], now=NOW).data
     assert (data["days"], data["truncated"]) == ([{"value": 30}], [])
+
+
+@pytest.mark.parametrize("taken", ["2026-03-11T12:00:01Z", "2062-03-10T00:00:00+02:00", "9999-12-31T23:59:59Z"])
+def test_a_handlers_time_that_would_push_real_days_out_is_refused(taken):
+    with pytest.raises(BadEvents, match=r"data\.at.*at most a day after the event's time"):
+        packet_from(inverses(), [event("sample.imported", NOW, id="odd", taken=taken)], now=NOW)
+
+
+def test_a_date_is_refused_only_where_it_is_put_or_patched_past_tomorrow_and_counted_in_days():
+    class Night(Item):
+        day: date
+        value: int = 1
+
+    nights = Collection("nights", Night, key="day", put_on="put", patch_on="patch", delete_on="delete", show=5)
+
+    @buckets("days", per="day", last=2, of=[nights])
+    def days(day: Bucket) -> Figure:
+        return Figure(value=day[nights][0].value)
+
+    counted, listed = (Spec("nights", budget=1000, sections=[section]) for section in (days, nights))
+    for event_type in ("put", "patch"):
+        late = event(event_type, NOW, day="2026-03-12")
+        with pytest.raises(BadEvents, match=r"data\.day.*'nights' is counted in days, got 2026-03-12"):
+            packet_from(counted, [late], now=NOW)
+        assert packet_from(listed, [late], now=NOW).data["nights"] == [{"day": "2026-03-12", "value": 1}]
+    events = [event("put", NOW, day="2026-03-11", value=7), event("delete", NOW, day="2062-03-10")]
+    assert packet_from(counted, events, now=NOW + timedelta(1)).data["days"] == [{"value": 7}]
 
 
 def test_a_derived_section_is_computed_anew_for_another_clock_input_or_privacy_setting():

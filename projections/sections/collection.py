@@ -7,18 +7,20 @@ from enum import Enum
 from typing import Any
 
 from daypack.projections import ordering
+from daypack.projections.errors import BadEvents, Problem
 from daypack.projections.events import MAX_EVENT_BYTES
 from daypack.projections.fields import Limit
 from daypack.projections.handlers import Types, as_tuple, time_field_of
 from daypack.projections.items import Fields, Last
 from daypack.projections.layout import Layout
-from daypack.projections.rows import Row
+from daypack.projections.rows import Row, Write
 from daypack.projections.sections.base import Rows, T, decode_piece, first_rows, joined
 from daypack.projections.sections.keyed import Keyed
 from daypack.projections.sections.order import Order
 from daypack.projections.views import View
 
 _PAGE = 512
+_DAY_US = 86_400_000_000
 _BEFORE_EVERY_WINDOW = "0001-01-01"
 """Stands in for the time of a row that has none."""
 _STORED_BYTES_PER_CHAR = 64
@@ -139,6 +141,14 @@ class Collection(Keyed[T]):
         if self.date_field:
             return ordering.integer(date.fromisoformat(fields[self.date_field]).toordinal())
         return ordering.instant_in(fields.get(self.time_field or "", _BEFORE_EVERY_WINDOW))
+
+    def refuse_the_future(self, write: Write, time_us: int) -> None:
+        """A day section keeps its newest days, so days that are yet to come would push real ones out."""
+        field = self.date_field or self.time_field
+        dated = (write.fields or {}).get(field)
+        if dated and ordering.instant_in(dated) > ordering.integer(time_us + _DAY_US):
+            cause = f"must be at most a day after the event's time, as '{self.name}' is counted in days, got {dated}"
+            raise BadEvents([Problem(f"data.{field}", cause)])
 
     def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
         protected = self._tiers[: len(self.pins) + layout.keeps_every_item]

@@ -34,10 +34,8 @@ MAX_DAY_BYTES = 32 << 20
 _FAILED = "\0failed"
 _AROUND_MIDNIGHT = timedelta(hours=3)
 """Where clocks go back across midnight, a day is not one stretch of time."""
-_EARLIEST, _LATEST = (
-    (datetime(*day, tzinfo=UTC) - ordering.EPOCH) // ordering.MICROSECOND for day in ((1, 1, 4), (9999, 12, 28))
-)
-"""A handler may take a time from the data. Beyond these, some zone's day would be off the calendar."""
+_EARLIEST = ordering.microseconds(datetime(1, 1, 4, tzinfo=UTC))
+"""A handler may take a time from the data. Before this, some zone's day would be off the calendar."""
 
 S = TypeVar("S", bound=Item)
 
@@ -144,7 +142,7 @@ def _day_of(source: Collection[Any], moment: bytes, zone: ZoneInfo) -> date:
     number = ordering.integer_from(moment)
     if source.date_field:
         return date.fromordinal(number)
-    return (ordering.EPOCH + min(max(number, _EARLIEST), _LATEST) * ordering.MICROSECOND).astimezone(zone).date()
+    return (ordering.EPOCH + max(number, _EARLIEST) * ordering.MICROSECOND).astimezone(zone).date()
 
 
 def _items_on(day: date, source: Collection[Any], rows: SectionRows, zone: ZoneInfo) -> Iterator[Item]:

@@ -2,11 +2,11 @@
 
 import datetime
 from statistics import fmean, median
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Literal, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from daypack import Bucket, Collection, EventTime, Item, Views, buckets, derived
+from daypack import Bucket, Collection, Item, Views, buckets, derived
 from daypack.specs.coach.values import Amount, Label
 
 READINGS_FOR_A_BASELINE = 7
@@ -25,14 +25,6 @@ class Readings(Item):
 
 class Health(Readings):
     date: datetime.date
-    at: EventTime
-
-    @model_validator(mode="after")
-    def is_not_in_the_future(self) -> Self:
-        """Days that are yet to come would push real ones out of the view."""
-        if self.at and self.date > (self.at + datetime.timedelta(days=1)).date():
-            raise ValueError("date should be at most a day after the event's time")
-        return self
 
 
 class Signal(Item):
