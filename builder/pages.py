@@ -1,5 +1,6 @@
 """A page of one section: what a packet left out of it, within a budget of its own."""
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from copy import copy
@@ -139,10 +140,7 @@ def _fitted(
             place["next_offset"] = offset + count
         return Draft([part, Part(places, places.view_of([place]))], meter, withheld)
 
-    least, most = min(len(items), 1), len(items)
-    while least < most and draft(most).size() > budget - reserve:
-        middle = (least + most) // 2
-        least, most = (
-            (middle, most - 1) if draft(middle).size() <= budget - reserve else (least, max(middle - 1, least))
-        )
-    return pack(draft(most), rungs, budget, reserve)
+    count, room = len(items), budget - reserve
+    if count > 1 and draft(count).size() > room:  # A last page has no `next_offset`, so it is tried by itself.
+        count = max(bisect_right(range(1, count), room, key=lambda fewer: draft(fewer).size()), 1)
+    return pack(draft(count), rungs, budget, reserve)
