@@ -20,11 +20,12 @@ from daypack.builder.sheets import Sheets
 from daypack.importing import from_file, from_values, without_revision
 from daypack.loading import load_apart, load_spec
 from daypack.own_writes import OwnWrites
-from daypack.projections.backend import Batch, Erased, Progress, ReadSheet, Snapshot
+from daypack.projections.backend import PART_BYTES, Erased, Progress, ReadSheet, Snapshot
 from daypack.projections.entry import Gate, NumberingClock, Placed
 from daypack.projections.events import Entry
 from daypack.projections.spec import Spec
 from daypack.projections.spool import Spool
+from daypack.resuming import append_resumably
 from daypack.settings import GivenSettings, Settings
 
 if TYPE_CHECKING:
@@ -68,7 +69,10 @@ class Daypack:
         date_order: str | None = None,
         progress: Progress | None = None,
     ) -> Published:
-        """Publishes JSON Lines or a JSON array or, with one of the spec's sources, foreign records or CSV."""
+        """Publishes JSON Lines or a JSON array or, with one of the spec's sources, foreign records or CSV.
+
+        If it fails, call it again with the same file: even events without ids then count once.
+        """
         if isinstance(file, str | PathLike):
             with open(file, "rb") as opened:
                 return self.publish_file(
@@ -76,15 +80,20 @@ class Daypack:
                 )
         history = self.operations.records
         events = from_file(self.spec, file, source, user, timezone=timezone, date_order=date_order, history=history)
-        return self._publish(events, progress)
+        return self._publish(events, progress, is_file=True)
 
-    def _publish(self, events: Placed, progress: Progress | None = None) -> Published:
+    def _publish(self, events: Placed, progress: Progress | None = None, is_file: bool = False) -> Published:
         clock, digest = NumberingClock(), blake2b(digest_size=16)
         gate = Gate(self.spec, clock)
         with closing(Spool()) as checked:
             checked.extend(gate.admit(_noting(events, digest.update)))
             entries = _reporting(checked, gate.accepted, progress) if progress else checked
-            published = Published.of(gate, self.backend.append_many(entries, Batch(digest.digest(), clock.id_prefix)))
+            # Embedded, one append is stored whole or not at all. On Kafka it is not, but `publish` must stay quick.
+            if checked.size_bytes > PART_BYTES or (is_file and self.settings.kafka):
+                appended = append_resumably(self.backend, entries, digest.digest(), clock.id_prefix)
+            else:
+                appended = self.backend.append(list(entries)).result()
+            published = Published.of(gate, appended)
             if self.settings.kafka:  # Embedded, every read sees every write.
                 self._own_writes.note((user for user, _ in checked), published.position, gate.accepted)
             return published

@@ -6,8 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
+import msgspec
+
 from daypack.projections.errors import BadRequest
 from daypack.projections.events import Entry, LogRecord
+
+PART_BYTES = 4 << 20
+"""More events than this are too many for one `append`."""
 
 
 class Appended(NamedTuple):
@@ -16,13 +21,15 @@ class Appended(NamedTuple):
     """How many entries were turned away, because an erasure covers them."""
 
 
-class Batch(NamedTuple):
-    """What a second run of an interrupted import is known by."""
+class ImportBegan(msgspec.Struct, tag="import-began"):
+    """A run is about to store events that came without ids. It shares the ids of any unfinished run of `digest`."""
 
+    run: str
     digest: bytes
-    """Of the events, as they were before they were checked."""
-    id_prefix: str
-    """Starts each id that was filled in. It is empty if none was."""
+
+
+class ImportEnded(msgspec.Struct, tag="import-ended"):
+    run: str
 
 
 class Snapshot(NamedTuple):
@@ -100,11 +107,11 @@ class Backend(Protocol):
     def append(self, entries: Iterable[Entry]) -> Future[Appended]:
         """Is done once the entries are durable, or fails with `Unavailable`."""
 
-    def append_many(self, entries: Iterable[Entry], batch: Batch) -> Appended:
-        """Blocks, and holds up no other publisher.
+    def append_many(self, entries: Iterable[Entry]) -> Appended:
+        """Blocks, takes any number, and lets others publish meanwhile. So it may fail with some stored."""
 
-        Over 4 MiB, it may fail with some stored. After the next call with that digest, each counts once.
-        """
+    def note_import(self, notice: ImportBegan | ImportEnded) -> str:
+        """Blocks until it is durable. Of the runs that share this one's ids, returns the first to begin, or to end."""
 
     def read(
         self,

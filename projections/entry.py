@@ -47,7 +47,7 @@ class Clock:
         self._lock = threading.Lock()
         self._last_us = 0
 
-    def next(self) -> tuple[str, datetime]:
+    def next(self, needs_id: bool = True) -> tuple[str, datetime]:
         with self._lock:
             now_us = self._last_us = max((self.now() - EPOCH) // MICROSECOND, self._last_us + 1)
         return f"{now_us:014x}{secrets.token_hex(6)}", EPOCH + now_us * MICROSECOND
@@ -62,11 +62,13 @@ class NumberingClock(Clock):
     def __init__(self) -> None:
         self.now = _clock.now
         self.id_prefix = ""
+        """Is empty until an event needs an id."""
         self._count = 0
 
-    def next(self) -> tuple[str, datetime]:
+    def next(self, needs_id: bool = True) -> tuple[str, datetime]:
         new_id, now = _clock.next()
-        self.id_prefix = self.id_prefix or new_id
+        if needs_id and not self.id_prefix:
+            self.id_prefix = new_id
         self._count += 1
         return f"{self.id_prefix}{self._count:09x}", now
 
@@ -128,7 +130,7 @@ def complete(raw: bytes, fallback: tuple[str, datetime] | None = None, clock: Cl
     """Checks an event's envelope. A missing id or time comes from `fallback`, or else from the clock."""
     event = _parse(raw)
     if "id" not in event or "time" not in event:
-        new_id, now = fallback or clock.next()
+        new_id, now = fallback or clock.next(needs_id="id" not in event)
         event = {"id": new_id, "time": now.isoformat(), **event}
     event.setdefault("specversion", "1.0")
     event.setdefault("source", DEFAULT_SOURCE)

@@ -4,6 +4,7 @@ The log holds three kinds of record about erasure, none with anything but hashes
 keeps their effect beside its rows, and publishers keep a copy to turn late retries away at the door.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 
@@ -114,17 +115,19 @@ class ErasedUsers:
 
 
 class LateFilter:
-    """Passes on the entries that no erasure covers, and counts the others."""
+    """Keeps the entries that an erasure covers out of one write to the log, and counts them for each request."""
 
-    def __init__(self, erased: ErasedUsers, entries: Iterable[Entry]) -> None:
+    def __init__(self, erased: ErasedUsers) -> None:
         self._erased = erased
-        self._entries = entries
-        self.dropped = 0
+        self._anyone = not erased.is_empty()
+        self.dropped: defaultdict[int, int] = defaultdict(int)
 
-    def __iter__(self) -> Iterator[Entry]:
-        anyone = not self._erased.is_empty()
-        for entry in self._entries:
-            if anyone and self._erased.covers(*entry):
-                self.dropped += 1
+    def admitted(self, entries: Iterable[Entry], request: int = 0) -> Iterable[Entry]:
+        return self._sifted(entries, request) if self._anyone else entries
+
+    def _sifted(self, entries: Iterable[Entry], request: int) -> Iterator[Entry]:
+        for entry in entries:
+            if self._erased.covers(*entry):
+                self.dropped[request] += 1
             else:
                 yield entry

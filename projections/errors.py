@@ -32,6 +32,17 @@ class Unavailable(DaypackError):
     """The log or the views cannot answer now. The same call may succeed later."""
 
 
+class Unacknowledged(Unavailable):
+    """A write failed after some or all of its events may have reached the log."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = f"{cause} Some may be stored."
+
+    def __str__(self) -> str:
+        return f"{self.cause} A retry counts those twice, unless they came with an 'id'."
+
+
 class StoreError(DaypackError):
     """A data folder or a topic is not what this version expects, so it is left alone."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from os import SEEK_END
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
@@ -24,6 +25,10 @@ class Spool:
         while chunk := list(islice(records, _CHUNK_RECORDS)):
             encoded = msgspec.msgpack.encode(chunk)
             self._file.write(len(encoded).to_bytes(4) + encoded)
+
+    @property
+    def size_bytes(self) -> int:
+        return self._file.seek(0, SEEK_END)
 
     def __iter__(self) -> Iterator[Pair]:
         self._file.seek(0)

@@ -5,20 +5,16 @@ import threading
 from collections.abc import Coroutine, Iterable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from itertools import chain, islice
 from typing import Any, TypeVar
 
 import apsw
 
-from daypack.projections.backend import Appended, Batch, ReadSheet, SheetMaker, Snapshot
+from daypack.projections.backend import Appended, ImportBegan, ImportEnded, ReadSheet, SheetMaker, Snapshot
 from daypack.projections.errors import DaypackError, Unavailable
 from daypack.projections.events import Entry
 from daypack.projections.positions import offsets_in, position
-from daypack.projections.scratch import batches
 from daypack.projections.spec import Spec
 from daypack.streams.clients import FAILURES, describe
-from daypack.streams.cluster_import import resumably
-from daypack.streams.embedded_import import PART_BYTES
 from daypack.streams.kafka_log import KafkaLog
 from daypack.streams.kafka_settings import KafkaSettings
 from daypack.streams.names import generation_of
@@ -122,18 +118,17 @@ class Cluster:
         self._check()
         return self._log.append(entries)
 
-    def append_many(self, entries: Iterable[Entry], batch: Batch) -> Appended:
-        parts = batches(entries, PART_BYTES)
-        first = list(islice(parts, 2 if batch.id_prefix else 0))
-        entries = chain.from_iterable(chain(first, parts)) if first else entries
-        if len(first) < 2:
-            return self.append(entries).result()
-        importing = resumably(self.namespace, entries, batch, lambda same: asyncio.wrap_future(self.append(same)))
-        running = self.submit(importing, "The import could not be noted in Kafka")
-        try:
-            return running.result()
-        finally:
-            running.cancel()  # On an interrupt. If it ended unseen, its second run would count as a new import.
+    def append_many(self, entries: Iterable[Entry]) -> Appended:
+        return _result_of(self.append(entries))
+
+    def note_import(self, notice: ImportBegan | ImportEnded) -> str:
+        namespace = self.namespace
+
+        async def note() -> str:
+            await namespace.control.announce([notice])
+            return namespace.control.registry.first_run(notice)
+
+        return _result_of(self.submit(note(), "The import could not be noted in Kafka"))
 
     def _offsets(self, after: str | None) -> Mapping[int, int]:
         topics = self._namespace.topics
@@ -208,3 +203,11 @@ class Cluster:
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
             self._loop.close()
+
+
+def _result_of(work: Future[R]) -> R:
+    """An interrupt stops the work. If an import ended unseen, its second run would count as a new one."""
+    try:
+        return work.result()
+    finally:
+        work.cancel()

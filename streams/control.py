@@ -11,7 +11,7 @@ from daypack.projections.database import connect, delete_file, is_damage, writin
 from daypack.streams import registry
 from daypack.streams.clients import Sender
 from daypack.streams.names import new_id
-from daypack.streams.registry import Importing, Notice, Registry, Succession
+from daypack.streams.registry import Notice, Registry, Succession
 from daypack.streams.scanning import scan
 from daypack.streams.topics import Topics
 
@@ -77,7 +77,5 @@ class Control:
 
 
 def _key_of(notice: Notice) -> bytes:
-    """Compaction keeps only the last notice of each spec's succession and of each import, and every other notice."""
-    if isinstance(notice, Importing):
-        return notice.digest
+    """Compaction keeps only the last notice of each spec's succession, and every other notice."""
     return (notice.base if isinstance(notice, Succession) else new_id() + new_id()).encode()

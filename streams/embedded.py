@@ -8,19 +8,17 @@ from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
-from itertools import chain, islice
 from pathlib import Path
 
 import apsw
 
-from daypack.projections.backend import Appended, Batch, ReadSheet, SheetMaker, Snapshot
+from daypack.projections.backend import Appended, ImportBegan, ImportEnded, ReadSheet, SheetMaker, Snapshot
 from daypack.projections.database import delete_file, is_damage, writing
 from daypack.projections.errors import StoreError, Unavailable
 from daypack.projections.events import Entry
 from daypack.projections.positions import offsets_in, position
-from daypack.projections.scratch import Scratch, batches
+from daypack.projections.scratch import Scratch
 from daypack.projections.spec import Spec
-from daypack.streams.embedded_import import PART_BYTES, store_parts
 from daypack.streams.embedded_views import EmbeddedViews, path_of
 from daypack.streams.embedded_writer import EmbeddedWriter
 from daypack.streams.names import generation_of, successor_of
@@ -100,14 +98,11 @@ class Embedded:
     def append(self, entries: Iterable[Entry]) -> Future[Appended]:
         return self._writer.append(entries)
 
-    def append_many(self, entries: Iterable[Entry], batch: Batch) -> Appended:
-        parts = batches(entries, PART_BYTES)
-        first = list(islice(parts, 2))
-        if len(first) < 2:
-            return self.append(chain(*first)).result()
-        appended = store_parts(self.log_path, chain(first, parts), batch.digest, self._check_log_file)
-        self._fold_soon()
-        return appended
+    def append_many(self, entries: Iterable[Entry]) -> Appended:
+        return self._writer.append_many(entries)
+
+    def note_import(self, notice: ImportBegan | ImportEnded) -> str:
+        return self._writer.note_import(notice)
 
     def read(
         self,

@@ -1,18 +1,22 @@
 """Appends to the embedded log on a thread of its own. Requests that are waiting share one commit and one sync."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain
+from itertools import chain, count
 
-from daypack.projections.backend import Appended
+import apsw
+
+from daypack.projections.backend import PART_BYTES, Appended, ImportBegan, ImportEnded
 from daypack.projections.database import writing
 from daypack.projections.erasure import LateFilter
-from daypack.projections.errors import Unavailable
+from daypack.projections.errors import Unacknowledged, Unavailable
 from daypack.projections.events import Entry
 from daypack.projections.positions import position
+from daypack.projections.scratch import batches
 from daypack.projections.write_ahead import Copier
-from daypack.streams.sqlite_log import SqliteLog
+from daypack.streams.sqlite_log import RETRY_S, SqliteLog
 
 
 class EmbeddedWriter:
@@ -45,19 +49,47 @@ class EmbeddedWriter:
         if not requests:
             return
         try:
-            with writing(self._log.db):
-                erased = self._log.registry.erased
-                filters = [] if erased.is_empty() else [LateFilter(erased, entries) for entries, _ in requests]
-                end = self._log.insert(chain.from_iterable(filters or [entries for entries, _ in requests]))
-            self._before()
+            stored = self._store([entries for entries, _ in requests])
         except Exception as error:
             for _, done in requests:
                 done.set_exception(Unavailable(f"The log could not be written, so nothing was stored: {error}"))
         else:
-            after = position(self._log.id, {0: end})
-            for number, (_, done) in enumerate(requests):
-                done.set_result(Appended(after, filters[number].dropped if filters else 0))
+            for (_, done), appended in zip(requests, stored, strict=True):
+                done.set_result(appended)
             self._after()
+
+    def _store(self, requests: list[Iterable[Entry]]) -> list[Appended]:
+        with writing(self._log.db):
+            late = LateFilter(self._log.registry.erased)
+            end = self._log.insert(chain.from_iterable(map(late.admitted, requests, count())))
+        self._before()
+        after = position(self._log.id, {0: end})
+        return [Appended(after, late.dropped[number]) for number in range(len(requests))]
+
+    def append_many(self, entries: Iterable[Entry]) -> Appended:
+        """Commits a part at a time. `after` runs only at the end, as a fold costs less in large batches."""
+        after, erased = "", 0
+        for part in batches(entries, PART_BYTES):
+            if after:
+                time.sleep(2 * RETRY_S)  # SQLite's lock has no queue, so other processes need a gap.
+            try:
+                [(after, dropped)] = self._thread.submit(self._store, [part]).result()
+            except apsw.Error as error:
+                raise Unacknowledged(f"The events could not all be written to the log: {error}.") from error
+            erased += dropped
+        self._after()
+        return Appended(after, erased) if after else self.append([]).result()
+
+    def note_import(self, notice: ImportBegan | ImportEnded) -> str:
+        def note() -> str:
+            with writing(self._log.db):
+                self._log.registry.note(notice)
+                return self._log.registry.first_run(notice)
+
+        try:
+            return self._thread.submit(note).result()
+        except apsw.Error as error:
+            raise Unavailable(f"The import could not be noted in the log: {error}.") from error
 
     def close(self) -> None:
         self._thread.shutdown()

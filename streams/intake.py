@@ -79,7 +79,7 @@ async def forward(producer: Any, namespace: Namespace, entries: Iterable[tuple[i
             if not anyone or (sent_ms + 1) * 1000 > (erased.time_us(entry[0]) or 0):
                 yield entry
 
-    await append(producer, namespace.topics, LateFilter(erased, sent_since_any_erasure()), namespace.log_ends)
+    await append(producer, namespace.topics, LateFilter(erased).admitted(sent_since_any_erasure()), namespace.log_ends)
 
 
 def _entry_in(inbox: TopicPartition, record: Record) -> Entry:

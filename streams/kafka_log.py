@@ -12,7 +12,8 @@ from typing import Any
 import apsw
 
 from daypack.projections.backend import Appended
-from daypack.projections.errors import Unavailable
+from daypack.projections.erasure import LateFilter
+from daypack.projections.errors import Unacknowledged
 from daypack.projections.events import Entry
 from daypack.projections.positions import position
 from daypack.streams.clients import FAILURES, Sender, describe
@@ -106,17 +107,14 @@ class KafkaLog:
         return [self._waiting.popleft() for _ in range(len(self._waiting))]
 
     def _entries(self, requests: list[_Request]) -> Iterator[Entry]:
-        topics, erased = self._namespace.topics, self._namespace.control.registry.erased
-        anyone = not erased.is_empty()
-        for request in requests:
-            for entry in request.entries:
+        topics, late = self._namespace.topics, LateFilter(self._namespace.control.registry.erased)
+        for number, request in enumerate(requests):
+            for entry in late.admitted(request.entries, number):
                 if request.done.cancelled():
                     break
-                if anyone and erased.covers(*entry):
-                    request.erased += 1
-                else:
-                    request.partitions.add(topics.partition_of(entry[0]))
-                    yield entry
+                request.partitions.add(topics.partition_of(entry[0]))
+                yield entry
+            request.erased = late.dropped[number]
 
     def _acknowledge(self, requests: list[_Request], offsets: dict[int, int]) -> None:
         for request in requests:
@@ -127,7 +125,7 @@ class KafkaLog:
     def _fail(self, requests: list[_Request], error: Exception) -> None:
         if isinstance(error, (*FAILURES, apsw.Error)):
             servers = self._namespace.broker.servers
-            error = Unavailable(f"The events were not acknowledged by Kafka at {servers}: {describe(error)}.")
+            error = Unacknowledged(f"The events were not acknowledged by Kafka at {servers}: {describe(error)}.")
         for request in requests:
             if request.done.set_running_or_notify_cancel():
                 request.done.set_exception(error)

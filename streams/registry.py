@@ -1,4 +1,4 @@
-"""What all generations share, beside the log: who has been erased, and which generation is current.
+"""What all generations share, beside the log: who has been erased, which generation is current, and imports.
 
 Embedded, these tables are in the log's file. On Kafka they are each process's copy of the control topic.
 """
@@ -7,14 +7,23 @@ import apsw
 import msgspec
 
 from daypack.projections import erasure
+from daypack.projections.backend import ImportBegan, ImportEnded
 from daypack.projections.database import select
 from daypack.projections.erasure import Erase, ErasedUsers, EraseIds, Lift
 
 SCHEMA = f"""{erasure.SCHEMA}
 CREATE TABLE erasures(number INTEGER PRIMARY KEY, user BLOB, partition, offset, time_us, done, UNIQUE(user, offset));
 CREATE TABLE succession(base TEXT PRIMARY KEY, current TEXT, next TEXT);
-CREATE TABLE importing(digest BLOB PRIMARY KEY, id_prefix TEXT);
 """
+# A log gets this table with its first import.
+_BEGIN_IMPORT = """
+CREATE TABLE IF NOT EXISTS import_runs(run TEXT PRIMARY KEY, digest BLOB, begun_by TEXT, ended_by TEXT);
+CREATE INDEX IF NOT EXISTS unfinished_imports ON import_runs(digest) WHERE ended_by IS NULL;
+INSERT OR IGNORE INTO import_runs SELECT :run, :digest, coalesce(min(begun_by), :run), NULL
+    FROM import_runs WHERE digest = :digest AND ended_by IS NULL
+"""
+_END_IMPORT = """UPDATE import_runs SET ended_by = :run
+    WHERE ended_by IS NULL AND digest = (SELECT digest FROM import_runs WHERE run = :run AND ended_by IS NULL)"""
 
 
 class Erasure(msgspec.Struct, tag="erasure"):
@@ -46,14 +55,7 @@ class Succession(msgspec.Struct, tag="succession"):
         return {self.current, self.next or self.current}
 
 
-class Importing(msgspec.Struct, tag="importing"):
-    """A large import on Kafka has given its events ids with this prefix. With None, it has ended."""
-
-    digest: bytes
-    id_prefix: str | None
-
-
-Notice = Erasure | Relayed | Succession | Importing
+Notice = Erasure | Relayed | Succession | ImportBegan | ImportEnded
 
 
 class Registry:
@@ -76,8 +78,10 @@ class Registry:
                 self.erased.obey(notice.user, notice.order)
             case Succession():
                 self.db.execute("REPLACE INTO succession VALUES(?, ?, ?)", msgspec.structs.astuple(notice))
-            case Importing():
-                self.db.execute("REPLACE INTO importing VALUES(?, ?)", msgspec.structs.astuple(notice))
+            case ImportBegan():
+                self.db.execute(_BEGIN_IMPORT, msgspec.structs.asdict(notice))
+            case ImportEnded():
+                self.db.execute(_END_IMPORT, msgspec.structs.asdict(notice))
 
     def knows(self, erasure: Erasure) -> bool:
         return bool(self.erasures("user = ? AND offset = ?", erasure.user, erasure.offset))
@@ -86,9 +90,10 @@ class Registry:
         found = select(self.db, "SELECT * FROM succession WHERE base = ?", base)
         return Succession(*found[0]) if found else Succession(base, base)
 
-    def unfinished_import(self, digest: bytes) -> str | None:
-        id_prefix: str | None = self.db.execute("SELECT id_prefix FROM importing WHERE digest = ?", (digest,)).get
-        return id_prefix
+    def first_run(self, notice: ImportBegan | ImportEnded) -> str:
+        """Of the runs that share ids with this notice's, returns the first that was noted to do the same."""
+        column = "begun_by" if isinstance(notice, ImportBegan) else "ended_by"
+        return str(self.db.execute(f"SELECT {column} FROM import_runs WHERE run = ?", (notice.run,)).get)
 
     def erasures(self, where: str = "1", *bindings: object) -> dict[int, Erasure]:
         """Returns erasures by their numbers, which only grow."""

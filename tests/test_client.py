@@ -19,7 +19,7 @@ from daypack import (
     Unavailable,
 )
 from daypack.client import calls
-from tests.support.events import gaps
+from tests.support.events import answer, gaps
 from tests.support.recording import recording
 from tests.support.waiting import free_port
 
@@ -80,6 +80,30 @@ def test_many_events_go_in_batches_and_a_bad_one_keeps_its_number(running, user,
         with pytest.raises(BadEvents, match=r"event 6: data\.gap_id") as bad:
             client.publish([*gaps(user, 5), opened_gap(user, "")])
         assert bad.value.__notes__ == ["The first 4 events were stored, in earlier batches."]
+
+
+def test_a_retry_after_a_lost_answer_counts_an_event_without_an_id_once(running, user):
+    tries = []
+
+    def proxy(_, body):
+        tries.append(running.api.http.post("/v1/events", json=body))
+        return None if len(tries) == 1 else (202, {}, tries[-1].json())
+
+    with recording(proxy) as (address, _), Client(address) as client:
+        published = client.publish({"type": "answer.recorded", "subject": user, "data": answer(user)["data"]})
+    assert [reply.status_code for reply in tries] == [202, 202]
+    assert running.api.get(user, after=published.position).json()["progress"][0]["answers"] == 1
+
+
+@pytest.mark.parametrize(("given", "warns"), [({}, True), ({"id": "e1"}, False)])
+def test_on_giving_up_it_says_whether_another_call_could_count_twice(given, warns):
+    with (
+        recording(lambda *_: None) as (address, _),
+        Client(address, retry_s=0) as client,
+        pytest.raises(Unavailable) as error,
+    ):
+        client.publish(opened_gap("ada", "g1") | given)
+    assert ("count twice" in str(getattr(error.value, "__notes__", ""))) == warns
 
 
 def test_a_retry_has_the_first_trys_ids_and_waits_as_it_is_asked(monkeypatch):

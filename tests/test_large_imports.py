@@ -1,15 +1,19 @@
-"""A large file is stored a part at a time, and can be published again if that is interrupted."""
+"""A large file is stored a part at a time, and any file can be published again if that is interrupted."""
 
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
 from io import BytesIO
+from itertools import count
+from unittest.mock import patch
 
 import pytest
 
 from daypack import BadEvents, Unavailable
+from daypack.projections.backend import PART_BYTES
 from daypack.projections.events import user_key
-from daypack.streams.embedded_import import PART_BYTES
+from daypack.streams.clients import Sender
 from tests.support.events import answer, event, json_lines
 from tests.test_foreign_events import SUPPORT
 
@@ -21,8 +25,9 @@ WITHOUT_IDS = json_lines(
 
 
 def numbers(pack):
+    """Of the events that count: the first of each id."""
     logged = (json.loads(raw) for _, _, raw in pack.operations.records() if raw.startswith(b"{"))
-    return [found["data"]["number"] for found in logged if found["subject"] == "ada"]
+    return list({found["id"]: found["data"]["number"] for found in logged if found["subject"] == "ada"}.values())
 
 
 def at(wanted, action):
@@ -73,6 +78,29 @@ def test_what_an_interrupted_import_stored_is_stored_again_once_its_erasure_is_l
     assert numbers(pack) == list(range(EVENTS))
 
 
+def answers(events):
+    one = {"type": "answer.recorded", "subject": "ada", "data": answer("ada")["data"] | {"text": "x" * 4000}}
+    return json_lines([one] * events)
+
+
+def answered(pack):
+    return pack.packet("ada", after=pack.backend.end()).data["progress"][0]["answers"]
+
+
+def test_an_import_that_is_interrupted_again_after_a_lifted_erasure_counts_once(deployment):
+    deployment.settings["partitions"] = 1
+    stop, error = (fail, Unavailable) if deployment.settings.get("kafka") else (interrupt, KeyboardInterrupt)
+    with deployment.with_workers().open() as pack:
+        with pytest.raises(error):
+            pack.publish_file(BytesIO(answers(EVENTS)), progress=at(3000, stop))
+        assert pack.erase("ada").records > 0
+        pack.operations.lift(user_key("ada"))
+        with pytest.raises(error):
+            pack.publish_file(BytesIO(answers(EVENTS)), progress=at(2000, stop))
+        pack.publish_file(BytesIO(answers(EVENTS)))
+        assert answered(pack) == EVENTS
+
+
 def test_another_file_is_not_taken_for_the_interrupted_one(pack):
     with pytest.raises(KeyboardInterrupt):
         pack.publish_file(BytesIO(WITHOUT_IDS), progress=at(3000, interrupt))
@@ -109,8 +137,7 @@ def fail():
 
 def test_on_kafka_an_interrupted_import_counts_once_from_any_machine_and_a_finished_one_starts_afresh(cluster):
     cluster.settings["partitions"] = 1
-    one = {"type": "answer.recorded", "subject": "ada", "data": answer("ada")["data"] | {"text": "x" * 4000}}
-    file = json_lines([one] * EVENTS)
+    file = answers(EVENTS)
     with cluster.with_workers().open() as pack:
         with pytest.raises(Unavailable):
             pack.publish_file(BytesIO(file), progress=at(3000, fail))
@@ -119,6 +146,37 @@ def test_on_kafka_an_interrupted_import_counts_once_from_any_machine_and_a_finis
         for times in (1, 2):
             pack.publish_file(BytesIO(file))
             assert pack.packet("ada").data["progress"][0]["answers"] == times * EVENTS
+
+
+@contextmanager
+def losing_acknowledgement(number):
+    """The broker stores that send, counted from 1, and its sender hears nothing."""
+    flush, sends = Sender.flush, count(1)
+
+    async def unanswered(sender):
+        ends = await flush(sender)
+        if next(sends) == number:
+            raise TimeoutError
+        return ends
+
+    with patch.object(Sender, "flush", unanswered):
+        yield
+
+
+def test_on_kafka_a_small_file_counts_once_whichever_acknowledgement_is_lost(cluster, caplog):
+    cluster.settings["partitions"] = 1
+    with cluster.with_workers().open() as pack:
+        for send, message in enumerate(["could not be noted", "again, unchanged: each then counts once.$"], 1):
+            with losing_acknowledgement(send), pytest.raises(Unavailable, match=message):
+                pack.publish_file(BytesIO(answers(1)))
+        with losing_acknowledgement(3):
+            pack.publish_file(BytesIO(answers(1)))
+        assert "All events are stored" in caplog.text
+        assert answered(pack) == 1
+        pack.publish_file(BytesIO(answers(1)))
+        assert answered(pack) == 2
+        with losing_acknowledgement(1), pytest.raises(Unavailable, match="twice, unless they came with an 'id'"):
+            pack.publish(json.loads(answers(1)))
 
 
 def test_an_interrupted_import_through_a_source_goes_on_too(embedded):

@@ -22,6 +22,7 @@ BUILDER_ACLS = [
     ("TOPIC", ".log", "WRITE"),
     ("GROUP", ".build.", "READ"),
 ]
+IMPORTER_ACLS = [*BUILDER_ACLS, ("TOPIC", ".control.", "WRITE")]
 WORKER_ACLS = [
     ("TOPIC", ".", "CREATE DESCRIBE_CONFIGS READ WRITE"),
     ("TOPIC", ".inbox", "DELETE"),
@@ -72,7 +73,7 @@ def secured(java, tmp_path_factory):
         yield broker
 
 
-ROLES = {"builder": BUILDER_ACLS, "worker": WORKER_ACLS, "operator": OPERATOR_ACLS}
+ROLES = {"builder": BUILDER_ACLS, "importer": IMPORTER_ACLS, "worker": WORKER_ACLS, "operator": OPERATOR_ACLS}
 
 
 def deployment_on(secured, listener, folder, **settings):
@@ -123,6 +124,10 @@ def test_each_role_works_with_the_documented_acls_alone(secured, tmp_path):
             inbox = Inbox(unsecured)
             assert b'"open_gap_count":2' in api.packet("ada", after=inbox.position_after(inbox.send(gaps("ada", 2))))
         assert b'"open_gap_count":1' in api.packet("bob", after=api.publish(gaps("bob", 1)))
+        for role, given, code in [("builder", {"id": "e1"}, 0), ("builder", {}, 1), ("importer", {}, 0)]:
+            file = json.dumps({"type": "state.updated", "subject": "cy", "data": {}} | given).encode()
+            result = deployment.run("publish", "-", stdin=file, **login(role))
+            assert (result.returncode, b".control." in result.stderr) == (code, bool(code)), result.stderr.decode()
         assert operate("erase", "ada", "--yes")["records"] == 2
         [old] = operate("status")["generations"]
         operate("replay")

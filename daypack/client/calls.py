@@ -20,7 +20,7 @@ from daypack.builder.published import Published
 from daypack.importing import from_values
 from daypack.own_writes import OwnWrites
 from daypack.projections.backend import Erased
-from daypack.projections.entry import Clock
+from daypack.projections.entry import Clock, NumberingClock
 from daypack.projections.errors import BadEvents, BadRequest, DaypackError, Denied, FloorError, Problem, Unavailable
 from daypack.projections.events import user_key
 from daypack.projections.positions import later_of
@@ -42,14 +42,13 @@ class Calls:
         self._request = request
         self._sleep = sleep
         self._retry_s = retry_s
-        self._clock = Clock()
         self._own_writes = OwnWrites()
 
     async def publish(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Published:
-        total = Published(0, "", {})
+        total, clock = Published(0, "", {}), NumberingClock()
         listed = [events] if isinstance(events, Mapping | str | bytes) else events
         try:
-            for before, users, body in self._batches(listed):
+            for before, users, body in self._batches(listed, clock):
                 try:
                     response = await self._send("POST", "/v1/events", content=body)
                 except BadEvents as error:
@@ -64,10 +63,12 @@ class Calls:
         except DaypackError as error:
             if total.accepted:
                 error.add_note(f"The first {total.accepted + total.erased:,} events were stored, in earlier batches.")
+            if clock.id_prefix and isinstance(error, Unavailable):
+                error.add_note("Another call would count twice any events that were stored. Give each an 'id'.")
             raise
         return total
 
-    def _batches(self, events: Iterable[Any]) -> Iterator[tuple[int, set[bytes], bytes]]:
+    def _batches(self, events: Iterable[Any], clock: Clock) -> Iterator[tuple[int, set[bytes], bytes]]:
         """Yields how many events came before each batch, its users and its body."""
         users: set[bytes] = set()
 
@@ -78,7 +79,7 @@ class Calls:
                         event = to_jsonable_python(event)
                 if isinstance(event, Mapping):
                     # Before the first try, so that the service knows a retry for what it is.
-                    event = {**event, "id": self._clock.next()[0]} if event.get("id") is None else dict(event)
+                    event = {**event, "id": clock.next()[0]} if event.get("id") is None else dict(event)
                     users.add(user_key(str(event.get("subject"))))
                 yield event
 
