@@ -109,7 +109,7 @@ class Service:
         if name not in self._shared.spec.sources:
             known = ", ".join(self._shared.spec.sources) or "none"
             raise Refusal(404, f"The spec has no source {quoted(name)}. Choose from: {known}.")
-        options = only(query_values(request.query), "user", "timezone", "date_order")
+        options = only(query_values(request.query), "user", "timezone", "date_order", "whole_days")
 
         def events(body: bytes) -> Placed:
             if not body or body.isspace():

@@ -98,6 +98,7 @@ def _operations(spec: Spec) -> dict[str, Schema]:
                 _parameter("query", "user", ATTRIBUTES["subject"], "The user, where the records name none."),
                 _parameter("query", "timezone", TEXT, "An IANA time zone, for times that name none."),
                 _parameter("query", "date_order", TEXT | {"enum": ["dmy", "mdy", "ymd"]}, "For dates such as 1/2/26."),
+                _parameter("query", "whole_days", TEXT, "The days that an export has whole: FIRST..LAST, or none."),
             ],
             "requestBody": {
                 "required": True,

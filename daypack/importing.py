@@ -20,7 +20,7 @@ from daypack.projections.errors import BadEvents, BadRequest, Problem, problems_
 from daypack.projections.event_files import json_records
 from daypack.projections.sources import DateOrder, Import, Source, stable_id
 from daypack.projections.spec import Spec
-from daypack.replacing import Events, History, replacing
+from daypack.replacing import Days, Events, History, days_in, replacing
 
 Result = TypeVar("Result")
 
@@ -52,15 +52,18 @@ def from_file(
     *,
     timezone: str | None = None,
     date_order: str | None = None,
+    whole_days: str | None = None,
     history: History = lambda _: (),
 ) -> Placed:
     """Raises `BadRequest` for a wrong option at once, and for a missing one at the first record that needs it."""
     if source is None:
-        for option, value in {"user": user, "timezone": timezone, "date_order": date_order}.items():
+        given = {"user": user, "timezone": timezone, "date_order": date_order, "whole_days": whole_days}
+        for option, value in given.items():
             if value is not None:
                 raise BadRequest(f"{option}: applies only with a source. An event has its own 'subject' and 'time'.")
         return json_records(file)
-    return _Importer(spec, source, user, timezone, date_order).file_events(file, history)
+    whole = None if whole_days is None else days_in(whole_days)
+    return _Importer(spec, source, user, timezone, date_order).file_events(file, history, whole)
 
 
 def converter(
@@ -102,12 +105,14 @@ class _Importer:
         records, models, _ = self._records(record)
         return self._written(self._events(records, models))
 
-    def file_events(self, file: IO[bytes], history: History) -> Placed:
+    def file_events(self, file: IO[bytes], history: History, whole: Days | None) -> Placed:
         records, models, table = self._records(file)
         events = self._events(records, models)
         # CSV is how exports come. JSON may be a feed, with a row or two at a time.
         if table and self.source.replaces:
-            events = replacing(events, self.source.name, self.source.replaces, history, table)
+            events = replacing(events, self.source, history, table, whole)
+        elif whole:
+            raise BadRequest("whole_days: applies only to a CSV file, whose source has `replaces`.")
         yield from self._written(events, is_new=self.source.replaces is not None)
 
     def _events(self, records: Records, models: Sequence[type[BaseModel]]) -> Events:
@@ -174,7 +179,7 @@ class _Importer:
             if event.get("type") in (self.source.replaces or ()):
                 if not (event.get("time") and isinstance(event.get("data", {}).get("id"), str)):
                     raise ValueError("an event that `replaces` names needs a 'time', and text as the 'id' in its data")
-                event["daypackday"] = str(event["time"])[:10]  # The log keeps the time in UTC, which loses the day.
+                event["daypacklocal"] = str(event["time"])  # The log keeps the time in UTC, which loses the day.
         return events
 
     def _attempt(self, step: Callable[[Any], Result], value: Any) -> Result | BadEvents:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from hashlib import blake2b
@@ -67,20 +67,17 @@ class Daypack:
         user: str | None = None,
         timezone: str | None = None,
         date_order: str | None = None,
+        whole_days: str | None = None,
         progress: Progress | None = None,
     ) -> Published:
         """Publishes JSON Lines or a JSON array or, with one of the spec's sources, foreign records or CSV.
 
         If it fails, call it again with the same file: even events without ids then count once.
         """
-        if isinstance(file, str | PathLike):
-            with open(file, "rb") as opened:
-                return self.publish_file(
-                    opened, source=source, user=user, timezone=timezone, date_order=date_order, progress=progress
-                )
-        history = self.operations.records
-        events = from_file(self.spec, file, source, user, timezone=timezone, date_order=date_order, history=history)
-        return self._publish(events, progress, is_file=True)
+        with open(file, "rb") if isinstance(file, str | PathLike) else nullcontext(file) as opened:
+            options = {"timezone": timezone, "date_order": date_order, "whole_days": whole_days}
+            events = from_file(self.spec, opened, source, user, history=self.operations.records, **options)
+            return self._publish(events, progress, is_file=True)
 
     def _publish(self, events: Placed, progress: Progress | None = None, is_file: bool = False) -> Published:
         clock, digest = NumberingClock(), blake2b(digest_size=16)

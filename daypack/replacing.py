@@ -1,101 +1,185 @@
-"""An export is whole for the days that it covers, so it deletes the rows of earlier imports that it lacks."""
+"""An export deletes the rows of earlier imports that it lacks, on the days for which it is known to be whole.
 
+Those are the days between its first and its last, unless the user names them. A file that cannot show whether a row
+is gone is refused.
+"""
+
+import json
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
+from datetime import date, datetime
 from typing import Any
 
 import apsw
 import msgspec
+from pydantic_core import to_jsonable_python
 
 from daypack.csv_files import Table
-from daypack.projections.errors import BadEvents
+from daypack.projections.database import select
+from daypack.projections.errors import BadEvents, BadRequest, quoted
 from daypack.projections.events import LogRecord, user_key
+from daypack.projections.sources import Source
 
 Events = Iterator[tuple[str, dict[str, Any] | BadEvents]]
 History = Callable[[bytes], Iterable[LogRecord]]
 """Reads one user's records from the log."""
+Days = tuple[str, str]
+"""The first and the last."""
 
 logger = logging.getLogger("daypack")
 
+# `own` is the part of the file that has one user's rows of one type, and `earlier` is what other imports left of those.
 _SCHEMA = """
-CREATE TABLE file(user, type, id, day, PRIMARY KEY(user, type, id)) WITHOUT ROWID;
-CREATE INDEX file_by_day ON file(user, type, day);
-CREATE TABLE earlier(id PRIMARY KEY, day, time) WITHOUT ROWID;
+CREATE TABLE file(user, type, id, local, content, line, PRIMARY KEY(user, type, id)) WITHOUT ROWID;
+CREATE TABLE own(id PRIMARY KEY, local, content, line, day AS (substr(local, 1, 10)));
+CREATE TABLE earlier(id PRIMARY KEY, local, content, time, day AS (substr(local, 1, 10)));
+CREATE INDEX own_by_content ON own(content, local);
+CREATE VIEW lacking AS SELECT * FROM earlier WHERE id NOT IN (SELECT id FROM own);
+CREATE VIEW added AS SELECT * FROM own WHERE id NOT IN (SELECT id FROM earlier);
+CREATE VIEW known AS SELECT * FROM own WHERE id IN (SELECT id FROM earlier);
 BEGIN
 """
-# An export may have been made in the midst of its last day. So on its outer days, it takes a new row to show a change.
-_LACKING = """
-WITH own AS (SELECT * FROM file WHERE user = :user AND type = :type)
-SELECT id, time FROM earlier WHERE id NOT IN (SELECT id FROM own) AND (
-    day IN (SELECT day FROM own WHERE id NOT IN (SELECT id FROM earlier))
-    OR day > :first AND day < :last AND (NOT :has_gaps OR day IN (SELECT day FROM own)))
-"""
-
-
-class _Row(msgspec.Struct):
-    id: str
+_DIRECTIONS = """SELECT count(DISTINCT day > former)
+    FROM (SELECT day, lag(day) OVER (ORDER BY line) AS former FROM own) WHERE day != former"""
+# On a whole day, or the same row at the same time of day in another zone.
+_GONE = """DELETE FROM earlier WHERE id NOT IN (SELECT id FROM own) AND (day BETWEEN ? AND ? OR EXISTS (
+    SELECT 1 FROM own WHERE content = earlier.content AND local != earlier.local
+    AND local BETWEEN substr(earlier.local, 1, 19) AND substr(earlier.local, 1, 19) || '~')) RETURNING id, time"""
+_CHANGED = """SELECT day, earlier.content, own.content FROM earlier JOIN own USING (id, day)
+    WHERE earlier.content != own.content AND day NOT BETWEEN ? AND ?"""
+# The same meal on a later day is usual. It is not on a day that had passed, nor if the file lacks nothing else.
+_MAYBE_MOVED = """SELECT day FROM lacking WHERE EXISTS (SELECT 1 FROM known) AND (
+    content IN (SELECT content FROM added WHERE day < (SELECT max(day) FROM known))
+    OR (SELECT count(*) FROM lacking) <= (SELECT count(*) FROM added)
+    AND NOT EXISTS (SELECT 1 FROM lacking WHERE content NOT IN (SELECT content FROM added)))"""
 
 
 class _Imported(msgspec.Struct):
     source: str
     type: str
-    time: str
-    data: _Row
-    daypackday: str | None = None
+    time: datetime
+    data: dict[str, Any]
+    daypacklocal: str | None = None
 
 
-def replacing(events: Events, source: str, deletes: Mapping[str, str], history: History, table: Table) -> Events:
-    """Yields an export's events and then, unless one of its rows was bad, the deletions."""
-    with closing(_Replacement(source, deletes, history)) as replacement:
-        is_whole = True
+def days_in(whole_days: str) -> Days:
+    if whole_days == "none":
+        return "", ""
+    try:
+        first, last = map(date.fromisoformat, whole_days.split(".."))
+        if first <= last:
+            return str(first), str(last)
+    except ValueError:
+        pass
+    raise BadRequest(f"whole_days: must be 'none', or such as 2026-03-01..2026-03-31, got {quoted(whole_days)}.")
+
+
+def replacing(events: Events, source: Source, history: History, table: Table, whole: Days | None) -> Events:
+    """Yields an export's events and then, unless one of its rows was bad, the deletions. It may raise `BadRequest`."""
+    with closing(_Replacement(source, history, table, whole)) as replacement:
+        is_good = True
         for where, event in events:
             if isinstance(event, BadEvents):
-                is_whole = False
+                is_good = False
             else:
-                replacement.add(event)
+                replacement.add(event, line=int(where.removeprefix("line ")))
             yield where, event
-        if is_whole:
-            yield from (("a row of an earlier import", event) for event in replacement.deletions(table.is_joined))
+        if is_good:
+            yield from (("a row of an earlier import", event) for event in replacement.deletions())
 
 
 class _Replacement:
-    """Holds a file's keys in memory while they are few, and then in a file that has no name."""
+    """Holds a file's rows in memory while they are few, and then in a file that has no name."""
 
-    def __init__(self, source: str, deletes: Mapping[str, str], history: History) -> None:
-        self._source, self._deletes, self._history = source, deletes, history
+    def __init__(self, source: Source, history: History, table: Table, whole: Days | None) -> None:
+        self._source, self._deletes = source.name, source.replaces or {}
+        self._history, self._table, self._whole = history, table, whole
         self._db = apsw.Connection("")
         self._db.execute(_SCHEMA)
 
-    def add(self, event: Mapping[str, Any]) -> None:
+    def add(self, event: Mapping[str, Any], line: int) -> None:
         if event.get("type") in self._deletes:
-            row = str(event["subject"]), event["type"], event["data"]["id"], event["daypackday"]
-            self._db.execute("REPLACE INTO file VALUES(?, ?, ?, ?)", row)
+            row = str(event["subject"]), event["type"], *_row_of(event["data"], event["daypacklocal"]), line
+            self._db.execute("REPLACE INTO file VALUES(?, ?, ?, ?, ?, ?)", row)
 
-    def deletions(self, has_gaps: bool) -> Iterator[dict[str, Any]]:
+    def deletions(self) -> Iterator[dict[str, Any]]:
         """Reads the log. Each has its row's own time, so that a later import can bring the row back."""
         count = 0
-        spans: Any = self._db.execute("SELECT user, type, min(day), max(day) FROM file GROUP BY user, type")
-        for user, event_type, first, last in spans.fetchall():
-            self._recall(user, event_type)
-            span = {"user": user, "type": event_type, "first": first, "last": last, "has_gaps": has_gaps}
-            for key, time in self._db.execute(_LACKING, span):
+        for user, event_type in select(self._db, "SELECT DISTINCT user, type FROM file"):
+            self._load(user, event_type)
+            span: Days = self._db.execute("SELECT min(day), max(day) FROM own").get
+            whole = self._whole or self._inner_days(span)
+            gone: Any = self._db.execute(_GONE, whole)
+            for key, time in gone:
                 count += 1
                 yield {"id": key, "type": self._deletes[event_type], "subject": user, "time": time, "data": {"id": key}}
+            self._refuse_doubts(user, span, whole)
         if count:
             logger.warning("Rows of earlier imports that this export no longer has, and so deletes: %d.", count)
 
-    def _recall(self, user: str, event_type: str) -> None:
-        self._db.execute("DELETE FROM earlier")
+    def _load(self, user: str, event_type: str) -> None:
+        copy = "INSERT INTO own SELECT id, local, content, line FROM file WHERE user = ? AND type = ?"
+        self._db.execute(f"DELETE FROM earlier; DELETE FROM own; {copy}", (user, event_type))
         for _, _, raw in self._history(user_key(user)):
             try:
                 event = msgspec.json.decode(raw, type=_Imported)
             except (ValueError, RecursionError):
                 continue
-            if event.source == self._source and event.type == event_type:
-                self._db.execute("REPLACE INTO earlier VALUES(?, ?, ?)", (event.data.id, event.daypackday, event.time))
-            elif event.source == self._source and event.type == self._deletes[event_type]:
-                self._db.execute("DELETE FROM earlier WHERE id = ?", (event.data.id,))
+            key, time = event.data.get("id"), event.time.isoformat(timespec="microseconds")
+            if not isinstance(key, str):
+                continue
+            if event.type == self._deletes[event_type]:
+                self._db.execute("DELETE FROM earlier WHERE id = ? AND time <= ?", (key, time))
+            elif event.daypacklocal and (event.source, event.type) == (self._source, event_type):
+                row = *_row_of(event.data, event.daypacklocal), time
+                self._db.execute("REPLACE INTO earlier VALUES(?, ?, ?, ?)", row)
+
+    def _inner_days(self, span: Days) -> Days:
+        """A cut can reach only the outer days of a file, if that is one export in the order of its days."""
+        if self._table.is_joined or self._db.execute(_DIRECTIONS).get > 1:
+            return "", ""
+        inner: Days = self._db.execute("SELECT date(?, '+1 day'), date(?, '-1 day')", span).get
+        return inner
+
+    def _refuse_doubts(self, user: str, span: Days, whole: Days) -> None:
+        def refuse(days: Iterable[Any], cause: str, otherwise: str) -> None:
+            if found := sorted({day for (day,) in days}):
+                first, last = min(found[0], span[0]), max(found[-1], span[1])
+                doubt = cause.format(f"of {found[0]} that was imported for {quoted(user)}")
+                raise BadRequest(
+                    f"whole_days: the file {doubt}. If it has every row from {first} to {last}, give --whole-days "
+                    f"{first}..{last}, which deletes what it lacks. If not, {otherwise}."
+                )
+
+        changed: Any = self._db.execute(_CHANGED, whole)
+        shorter = ((day,) for day, old, new in changed if _items(json.loads(old)) - _items(json.loads(new)))
+        refuse(shorter, "has only part of a row {}, which was either edited or cut off", "import the uncut file")
+        if self._whole is None:
+            keep = "give --whole-days none, which deletes nothing"
+            inside = "day IN (SELECT day FROM own)" if self._table.is_joined else "day BETWEEN :first AND :last"
+            lacking = self._db.execute(f"SELECT day FROM lacking WHERE {inside}", {"first": span[0], "last": span[1]})
+            refuse(lacking, "lacks a row {}, which was either edited, deleted or cut off", keep)
+            refuse(self._db.execute(_MAYBE_MOVED), "has a new row just like one {}, which may have been moved", keep)
 
     def close(self) -> None:
         self._db.close()
+
+
+def _row_of(data: Mapping[str, Any], local: str) -> tuple[str, str, str]:
+    content = to_jsonable_python({**data, "id": None}, fallback=str)
+    return data["id"], local, json.dumps(content, sort_keys=True)
+
+
+def _items(value: Any, path: tuple[str, ...] = ()) -> Counter[tuple[str, ...]]:
+    """Counts the items of a row's lists, each known by its text. So a corrected number is no loss, but a set is."""
+    found = Counter[tuple[str, ...]]()
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            found += _items(inner, (*path, name))
+    for item in value if isinstance(value, list) else ():
+        texts = (part for part in (item.values() if isinstance(item, dict) else [item]) if isinstance(part, str))
+        named = (*path, *texts)
+        found += Counter([named]) + _items(item, named)
+    return found

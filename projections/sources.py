@@ -74,7 +74,7 @@ def source(
     file's columns. Of the records that share a `key`, it gets the last, or all if it takes a list. `date_order` is
     how the format's maker writes dates such as 4/5/2016.
 
-    `replaces` is for exports that are whole for the days that they cover. It maps each event type that puts a row,
+    `replaces` is for exports that hold all of an app's rows for some days. It maps each event type that puts a row,
     by the `id` in its data, to the type that deletes it. The last import then counts, and deletes the rows it lacks.
     """
 

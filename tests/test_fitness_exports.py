@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from statistics import fmean, median
@@ -131,7 +132,7 @@ def times(pack, section, user="ada"):
 )
 def test_a_row_whose_identity_is_corrected_counts_once_and_can_go_back(coach, source, section, file, edit, at):
     for version, shown in zip([file, file.replace(*edit)] * 2, at * 2, strict=True):
-        load(coach, source, version)
+        load(coach, source, version, whole_days="2021-02-10..2021-02-10")
         assert times(coach, section) == [shown]
 
 
@@ -156,18 +157,66 @@ def eggs(*days):
 @pytest.mark.parametrize(
     ("later", "left"),
     [
-        (eggs(10, 12), [12, 12, 10]),
-        (eggs(10, 11, 12), [12, 12, 11, 10]),
+        (eggs(10, 12, 12), [12, 12, 10]),
+        (eggs(12, 12, 10), [12, 12, 10]),
+        (eggs(12, 12, 13), [13, 12, 12, 11, 10]),
         (eggs(13), [13, 12, 12, 11, 10]),
-        (eggs(10) + eggs(12), [12, 12, 11, 10]),
+        (eggs(10) + eggs(12, 12), [12, 12, 11, 10]),
         (b'{"Day": "2021-02-11", "Food Name": "Tea", "Energy (kcal)": 1}', [12, 12, 11, 11, 10]),
     ],
-    ids=["a deleted row", "made in the midst of its last day", "other days", "two exports joined", "a JSON feed"],
+    ids=["a deleted row", "newest first", "the same meal again", "other days", "two exports joined", "a JSON feed"],
 )
 def test_an_export_deletes_only_what_it_shows_to_be_gone(coach, later, left):
     load(coach, "cronometer", eggs(10, 11, 12, 12))
     load(coach, "cronometer", later)
     assert [int(at[:2]) for at in times(coach, "food_entries")] == left
+
+
+TEA = b"2021-02-10,16:00,Snacks,Tea,1\n"
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "kept", "whole"),
+    [
+        (CRONOMETER + EGG, CRONOMETER + TEA, [10, 10], [10]),
+        (eggs(10, 11, 12, 12), eggs(10, 11, 12), [12, 12, 11, 10], [12, 11, 10]),
+        (eggs(10, 11, 11, 12), eggs(10, 11) + eggs(12), [12, 11, 11, 10], [12, 11, 10]),
+        (eggs(10, 11, 12) + TEA, eggs(10, 12) + TEA, [12, 11, 10, 10], [12, 10, 10]),
+        (eggs(10, 12, 13), eggs(11, 12, 13), [13, 12, 11, 10], [13, 12, 11]),
+        (eggs(10, 11, 12), eggs(11, 12, 13), [13, 12, 11, 10], [13, 12, 11]),
+        (eggs(10, 11, 13), eggs(10, 11, 12), [13, 12, 11, 10], [12, 11, 10]),
+    ],
+    ids=["split", "cut short", "joined", "out of order", "first row moved", "moved to the end", "last row moved"],
+)
+def test_an_export_that_cannot_show_whether_a_row_is_gone_is_refused_until_told(coach, earlier, later, kept, whole):
+    def days():
+        return [int(at[:2]) for at in times(coach, "food_entries")]
+
+    load(coach, "cronometer", earlier)
+    end = coach.backend.end()
+    with pytest.raises(BadRequest, match="--whole-days none") as refusal:
+        load(coach, "cronometer", later)
+    assert coach.backend.end() == end
+    load(coach, "cronometer", later, whole_days="none")
+    assert days() == kept
+    for told in (re.search(r"--whole-days ([\d.-]+)", str(refusal.value))[1], None):
+        load(coach, "cronometer", later, whole_days=told)
+        assert days() == whole
+
+
+def test_a_workout_that_is_cut_in_two_loses_no_set(coach):
+    sets = [SET.replace(b",1,", b",%d," % order) for order in (1, 2, 3)]
+    load(coach, "strong", STRONG + sets[0])
+    with pytest.raises(BadEvents, match="lacks its first set"):
+        load(coach, "strong", STRONG + sets[1] + sets[2])
+    load(coach, "strong", STRONG + b"".join(sets))
+    for part in (sets[0] + sets[1], b"".join(sets).replace(b"Bench", b"Squat")):
+        for told in (None, "none"):
+            with pytest.raises(BadRequest, match="only part of a row of 2021-02-10"):
+                load(coach, "strong", STRONG + part, whole_days=told)
+    load(coach, "strong", STRONG + sets[0] + sets[1], whole_days="2021-02-10..2021-02-10")
+    [workout] = coach.packet("ada").data["recent_workouts"]
+    assert len(workout["exercises"][0]["sets"]) == 2
 
 
 def test_an_export_leaves_alone_what_was_logged_or_deleted_in_the_product(coach):
@@ -182,8 +231,9 @@ def test_an_export_leaves_alone_what_was_logged_or_deleted_in_the_product(coach)
 def test_a_corrected_export_replaces_the_old_one_over_http(deployment):
     deployment.settings |= {"spec": "coach", "partitions": 1}
     api = deployment.with_workers().serve()
+    options = {"user": "ada", "timezone": ZONE, "whole_days": "2021-02-10..2021-02-10"}
     for file in (CRONOMETER + EGG, CRONOMETER + EGG.replace(b"Egg", b"Tofu")):
-        reply = api.http.post("/v1/sources/cronometer", content=file, params={"user": "ada", "timezone": ZONE})
+        reply = api.http.post("/v1/sources/cronometer", content=file, params=options)
     assert [row["name"] for row in api.get("ada", after=reply.json()["position"]).json()["food_entries"]] == ["Tofu"]
 
 
@@ -233,6 +283,8 @@ def test_measurements_without_an_id_each_make_a_row(coach):
         ({"timezone": None}, "--timezone"),
         ({"timezone": "Vienna"}, "timezone: must be an IANA name"),
         ({"date_order": "dym"}, "date_order: must be"),
+        ({"whole_days": "2021-02-11..2021-02-10"}, "whole_days: must be"),
+        ({"whole_days": "all"}, "whole_days: must be"),
     ],
 )
 def test_an_option_that_is_missing_or_wrong_is_named(coach, options, message):
@@ -276,6 +328,6 @@ def test_the_cli_takes_the_user_the_zone_and_the_order_of_dates(embedded):
     )
     refused = embedded.run("publish", "-", *flags, stdin=file)
     assert refused.returncode and b"line 2: Day: '04/05/2021' could be" in refused.stderr
-    assert embedded.run("publish", "-", *flags, "--date-order=dmy", stdin=file).returncode == 0
+    assert embedded.run("publish", "-", *flags, "--date-order=dmy", "--whole-days=none", stdin=file).returncode == 0
     [entry] = json.loads(embedded.run("packet", "ada").stdout)["food_entries"]
     assert datetime.fromisoformat(entry["at"]) == datetime(2021, 5, 4, 8, tzinfo=ZoneInfo(ZONE))

@@ -25,9 +25,16 @@ _NAMED_TYPES = 10
     "--timezone", metavar="ZONE", help="The time zone, such as Europe/Paris, where a source's file names none."
 )
 @click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read a date such as 04/05/2016.")
+@click.option("--whole-days", metavar="FIRST..LAST", help="The days for which an export has every row, or 'none'.")
 @with_settings()
 def publish(
-    file: IO[bytes], source: str | None, user: str | None, timezone: str | None, date_order: str | None, **settings: Any
+    file: IO[bytes],
+    source: str | None,
+    user: str | None,
+    timezone: str | None,
+    date_order: str | None,
+    whole_days: str | None,
+    **settings: Any,
 ) -> None:
     """Publish JSON Lines or a JSON array. FILE may be - for standard input.
 
@@ -44,6 +51,7 @@ def publish(
                 user=user,
                 timezone=timezone,
                 date_order=date_order,
+                whole_days=whole_days,
                 progress=lambda done, total: bars.update(storing, completed=done, total=total),
             )
         click.echo(json.dumps(published.to_json(), ensure_ascii=False))

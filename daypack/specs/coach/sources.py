@@ -107,6 +107,9 @@ def strong(rows: list[StrongSet], given: Import) -> Events:
         if row.order.lower() not in NOT_SETS:
             by_exercise.setdefault(row.exercise, []).append(row)
     exercises = [{"name": name, "sets": [row.as_set() for row in sets]} for name, sets in by_exercise.items()]
+    opening = [row.order for row in next(iter(by_exercise.values()), [])]
+    if opening and all(order[0].isdigit() and float(order) > 1 for order in opening):
+        raise ValueError("its workout lacks its first set, as in a file that was cut. Import the uncut file")
     first = rows[0]
     minutes = first.minutes if first.seconds is None else round(first.seconds / 60, 2)
     at = given.zoned(first.start)
