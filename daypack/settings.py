@@ -88,6 +88,21 @@ class Settings:
 
         return Path(self.data).absolute() / checked_namespace(self.namespace)
 
+    def namespaces(self) -> list[str]:
+        """Returns this namespace if it has a log, or else the others here that do. It creates nothing."""
+        folder = self.folder
+        if self.kafka:
+            from daypack.streams.cluster_operations import namespaces_at
+
+            return namespaces_at(self.for_kafka())
+        try:
+            (folder / "log.sqlite").stat()
+        except FileNotFoundError:
+            return sorted(log.parent.name for log in folder.parent.glob("*/log.sqlite"))
+        except OSError:
+            pass  # Opening it says why it cannot be read.
+        return [self.namespace]
+
     def for_kafka(self) -> "KafkaSettings":
         from daypack.projections.errors import BadRequest
         from daypack.streams.clients import Broker

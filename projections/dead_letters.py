@@ -5,6 +5,7 @@ from pydantic import ValidationError
 
 from daypack.projections.errors import problems_in
 from daypack.projections.events import Refused
+from daypack.projections.functions import spec_place_of
 
 
 class DeadLetter(msgspec.Struct):
@@ -15,10 +16,13 @@ class DeadLetter(msgspec.Struct):
 
 
 def dead_letter(origin: str, raw: bytes, error: Exception) -> DeadLetter:
-    if isinstance(error, ValidationError):
-        cause = "; ".join(map(str, problems_in(error, "data")))
+    place = spec_place_of(error)
+    if not isinstance(error, ValidationError):
+        cause = f"{place or type(error).__name__}: {error}"
+    elif place:  # The handler made a bad item, so the fields are not the event's.
+        cause = f"{place}: {'; '.join(map(str, problems_in(error)))}"
     else:
-        cause = f"{type(error).__name__}: {error}"
+        cause = "; ".join(map(str, problems_in(error, "data")))
     try:
         refused = msgspec.json.decode(raw, type=Refused)
     except (ValueError, RecursionError):

@@ -5,8 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
+import pydantic
+
 from daypack.projections.errors import SpecError
 from daypack.projections.items import Fields, Item, plain
+
+_NOT_THE_SPEC = Path(__file__).parent, Path(pydantic.__file__).parent
 
 
 def returned_item(section: str, function: Callable[..., Any]) -> tuple[Any, bool]:
@@ -28,8 +32,17 @@ def plain_result(result: object, item: type[Item]) -> Fields:
 
 
 def place_of(error: Exception) -> str:
-    """Says what was raised and where, without the message, which may hold a user's data."""
-    frames = traceback.extract_tb(error.__traceback__)
-    ours = Path(__file__).parent
-    frame = next((frame for frame in frames if not Path(frame.filename).is_relative_to(ours)), frames[-1])
+    """Says what was raised and where in the spec, without the message, which may hold a user's data."""
+    return spec_place_of(error) or _place(error, traceback.extract_tb(error.__traceback__)[-1])
+
+
+def spec_place_of(error: Exception) -> str | None:
+    """The same, or None if no function of the spec was running."""
+    for frame in traceback.extract_tb(error.__traceback__):
+        if not any(map(Path(frame.filename).is_relative_to, _NOT_THE_SPEC)):
+            return _place(error, frame)
+    return None
+
+
+def _place(error: Exception, frame: traceback.FrameSummary) -> str:
     return f"{type(error).__name__} at {Path(frame.filename).name}, line {frame.lineno}"

@@ -24,12 +24,6 @@ def offsets_in(text: str, log_id: str, partitions: int) -> dict[int, int]:
     return offsets
 
 
-def is_start(text: str) -> bool:
-    """Whether no event is before the position. A log's first event has the offset 1."""
-    offsets = offsets_in(text, text.partition(".")[0], _ANY_PARTITION)
-    return offsets.pop(0, 0) <= 1 and not any(offsets.values())
-
-
 def later_of(first: str | None, second: str) -> str:
     """Returns a position that is after both. If they are of two logs, the second counts."""
     log_id = second.partition(".")[0]

@@ -13,6 +13,7 @@ from aiokafka.errors import KafkaError, TopicAlreadyExistsError, UnknownTopicOrP
 
 from daypack.projections.errors import StoreError
 from daypack.streams.clients import DEADLINE_S, Broker
+from daypack.streams.diagnosis import first_contact
 from daypack.streams.kafka_settings import KafkaSettings
 from daypack.streams.names import new_id
 from daypack.streams.topics import CLEAN_ELECTIONS, COMPACTED, HOUSEKEEPING_KEY, KEPT, Topics
@@ -36,7 +37,7 @@ class Identity(msgspec.Struct):
 async def open_topics(settings: KafkaSettings) -> Topics:
     """Creates the shared topics that are missing. One that could lose data is a `StoreError`."""
     log = Topics(settings, "", 0).log
-    async with settings.broker.admin() as admin, asyncio.timeout(2 * DEADLINE_S):
+    async with first_contact(settings.broker) as admin:
         created, partitions = await _ensure(admin, log, settings.partitions, COMPACTED, _compaction(settings))
         await _write_identity(settings.broker, log, partitions, 0 if created else _WAIT_FOR_CREATOR_S)
         topics = Topics(settings, (await _identity(settings.broker, log, partitions)).id, partitions)

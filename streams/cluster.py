@@ -14,7 +14,8 @@ from daypack.projections.errors import DaypackError, Unavailable
 from daypack.projections.events import Entry
 from daypack.projections.positions import offsets_in, position
 from daypack.projections.spec import Spec
-from daypack.streams.clients import FAILURES, describe
+from daypack.streams.clients import FAILURES
+from daypack.streams.diagnosis import unavailable
 from daypack.streams.kafka_log import KafkaLog
 from daypack.streams.kafka_settings import KafkaSettings
 from daypack.streams.names import generation_of
@@ -63,7 +64,7 @@ class Cluster:
             try:
                 return await work
             except (*FAILURES, apsw.Error) as error:
-                raise Unavailable(f"{failure} at {self.settings.broker.servers}: {describe(error)}.") from error
+                raise unavailable(self.settings.broker, error, failure) from error
             finally:
                 self._tasks.discard(task)
 

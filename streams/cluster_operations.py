@@ -16,6 +16,7 @@ from daypack.streams import sweeping
 from daypack.streams.admin import generations_in, members_of, open_generation, settings_of
 from daypack.streams.clients import DEADLINE_S, FAILURES
 from daypack.streams.cluster import Cluster
+from daypack.streams.diagnosis import first_contact, unavailable
 from daypack.streams.kafka_settings import KafkaSettings
 from daypack.streams.log_index import user_records
 from daypack.streams.names import base_of, successor_of
@@ -27,16 +28,20 @@ from daypack.streams.view_records import last_marks
 R = TypeVar("R")
 
 
-def lacks_log(settings: KafkaSettings) -> bool:
-    """Creates nothing, as opening the back end would. If the broker does not answer, opening will say why."""
+def namespaces_at(settings: KafkaSettings) -> list[str]:
+    """Returns the namespace if it has a log, or else those that do. It creates nothing, as opening it would."""
 
-    async def ask() -> bool:
-        with suppress(*FAILURES):
-            async with settings.broker.admin() as admin, asyncio.timeout(DEADLINE_S):
-                return await settings_of(admin, Topics(settings, "", 0).log) is None
-        return False
+    async def ask() -> list[str]:
+        async with first_contact(settings.broker) as admin:
+            if await settings_of(admin, Topics(settings, "", 0).log) is not None:
+                return [settings.namespace]
+            names = set(await admin.list_topics())
+        return sorted(name[:-4] for name in names if name.endswith(".log") and f"{name[:-4]}.inbox" in names)
 
-    return asyncio.run(ask())
+    try:
+        return asyncio.run(ask())
+    except FAILURES as error:
+        raise unavailable(settings.broker, error) from error
 
 
 class ClusterOperations:

@@ -6,12 +6,9 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 
-from aiokafka.errors import KafkaConnectionError
-
 from daypack.projections.database import connect, delete_if_damaged
 from daypack.streams.admin import VERIFY_EVERY_S, open_topics, verify
 from daypack.streams.control import Control
-from daypack.streams.diagnosis import why_unreachable
 from daypack.streams.kafka_settings import KafkaSettings
 from daypack.streams.registry import Registry, Succession
 from daypack.streams.scanning import log_ends_of
@@ -37,10 +34,7 @@ class Namespace:
 
     @classmethod
     async def open(cls, settings: KafkaSettings) -> "Namespace":
-        try:
-            topics = await open_topics(settings)
-        except KafkaConnectionError:
-            raise ConnectionError(await why_unreachable(settings.broker)) from None
+        topics = await open_topics(settings)
         async with settings.broker.reader() as reader:
             log_ends = await log_ends_of(reader, topics)
         return cls(topics, *await _caught_up(topics), log_ends)

@@ -5,10 +5,13 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from daypack.projections.backend import SheetMaker
-from daypack.projections.errors import Unavailable
+from daypack.projections.errors import StoreError, Unavailable
+from daypack.streams.admin import members_of
+from daypack.streams.clients import FAILURES
 from daypack.streams.namespace import Namespace
 from daypack.streams.registry import Succession
 from daypack.streams.scanning import lag_of, log_ends_of
@@ -16,6 +19,8 @@ from daypack.streams.supervision import keep_trying, run_each, until_one_ends
 from daypack.streams.tail import Tail
 
 _PROBE_EVERY_S = 0.5
+_SAY_AFTER_S = 2.0
+_SAY_EVERY_S = 3.0
 
 R = TypeVar("R")
 
@@ -37,6 +42,10 @@ class Serving:
         self._probes: deque[tuple[float, dict[int, int]]] = deque(maxlen=1000)
         """When the log was seen to have these ends, for as long as the views have not reached them."""
         self._complete_at: float | None = None
+        self._waiting = 0
+        self._stalled_at: float | None = None
+        """Since when reads have waited, and none has been answered."""
+        self._lacks_workers = False
 
     def stale_s(self) -> float:
         """Until the views have been seen to reach the log's end, their age is that of their last checkpoint."""
@@ -48,7 +57,8 @@ class Serving:
         return lag_of(self._log_ends.copy(), self.tail.reached)
 
     async def run(self) -> None:
-        await until_one_ends(run_each(self._wanted, self._follow), keep_trying("probe of the log's end", self._probe))
+        probing = keep_trying("probe of the log's end", self._probe)
+        await until_one_ends(run_each(self._wanted, self._follow), probing, self._explain_waits())
 
     async def _wanted(self) -> set[str]:
         self._succession = await self._namespace.succession(self._succession.base)
@@ -84,18 +94,53 @@ class Serving:
 
     async def wait_for(self, result: Callable[[], R | None], timeout_s: float) -> R:
         """Returns the first true value that `result` gives. It is asked whenever the views have moved."""
+        self._waiting, self._stalled_at = self._waiting + 1, self._stalled_at or time.monotonic()
         try:
             async with asyncio.timeout(timeout_s):
                 while not (found := result()):
                     await self._moved.wait()
-                return found
         except TimeoutError:
-            if self.tail.uncopied:
-                raise Unavailable(
-                    f"The views are still being copied from Kafka, with {self.tail.uncopied:,} records to go. "
-                    "Keep the data folder, and the next start copies only what is new."
-                ) from None
-            raise Unavailable(
-                f"The views have not {'reached the position' if self.tail.ready else 'caught up with the log'}. "
-                f"Is Kafka up, and a worker running with this spec (generation {self.tail.generation})?"
-            ) from None
+            raise Unavailable(self._why_behind()) from None
+        finally:
+            self._waiting -= 1
+        self._stalled_at, self._lacks_workers = None, False
+        return found
+
+    async def _explain_waits(self) -> None:
+        """Logs why reads wait. They wait on even if there is no worker, since one may be starting."""
+        said = ""
+        while True:
+            await asyncio.sleep(_PROBE_EVERY_S)
+            if self._waiting and self._stalled_s() > _PROBE_EVERY_S:
+                self._lacks_workers = await self._has_no_workers()
+                is_due = self._stalled_s() > (0 if self._lacks_workers else _SAY_AFTER_S)
+                if is_due and said != (said := self._why_behind()):
+                    logger.warning("Waiting. %s", said)
+                    await asyncio.sleep(_SAY_EVERY_S)
+            elif not self._stalled_at:
+                said = ""
+
+    def _stalled_s(self) -> float:
+        return time.monotonic() - self._stalled_at if self._stalled_at else 0
+
+    async def _has_no_workers(self) -> bool:
+        """False if that cannot be told: the broker is down, or a builder's ACLs do not let it ask."""
+        with suppress(StoreError, *FAILURES):
+            async with asyncio.timeout(1), self._namespace.broker.admin() as admin:
+                return not await members_of(admin, self._topics.workers(self.tail.generation))
+        return False
+
+    def _why_behind(self) -> str:
+        tail, settings = self.tail, self._topics.settings
+        if tail.uncopied:
+            return (
+                f"The views are still being copied from Kafka, with {tail.uncopied:,} records to go. "
+                "Keep the data folder, and the next start copies only what is new."
+            )
+        behind = f"The views have not {'reached the position' if tail.ready else 'caught up with the log'}"
+        spec = f"this spec (generation {tail.generation})"
+        if self._lacks_workers:
+            command = f"daypack worker --spec SPEC --kafka {settings.broker.servers} --namespace {settings.namespace}"
+            return f"{behind}, because no worker is running with {spec}. Start one: `{command}`."
+        lag = f", with {self.lag():,} records to go" if self.lag() else ""
+        return f"{behind}{lag}. Is Kafka up, and a worker running with {spec}?"

@@ -1,6 +1,9 @@
 """The mistakes that a new user makes each get a message that names the cause and the fix."""
 
 import json
+import os
+import socket
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 from types import SimpleNamespace
 
@@ -8,9 +11,11 @@ import pytest
 
 from daypack import BadRequest, Daypack, Unavailable
 from daypack.cli import progress
+from daypack.projections.events import user_key
 from daypack.settings import GivenSettings, Settings
 from tests.support.deployment import daypack
 from tests.support.events import event, gaps, json_lines
+from tests.support.inbox import admin
 from tests.support.waiting import wait_until
 
 NOTES = """
@@ -80,11 +85,67 @@ def test_editors_see_every_setting():
     assert list(GivenSettings.__annotations__) == [field.name for field in fields(Settings)]
 
 
-def test_reading_from_an_empty_log_warns_until_it_has_an_event(deployment):
-    for _ in range(2):
-        assert b"is empty. Check --data, --namespace and --kafka" in deployment.run("export").stderr
-    deployment.run("publish", "-", stdin=json_lines(gaps("ada", 1)))
-    assert deployment.run("export").stderr == b"Exported 1 event.\n"
+def test_a_mistyped_namespace_is_refused_and_nothing_is_made(deployment):
+    def made():
+        topics = admin(deployment).list_topics(timeout=60).topics if deployment.kafka else ()
+        return [name for name in [*topics, *map(str, deployment.folder.rglob("*"))] if typo in name]
+
+    typo = f"{deployment.namespace}x"
+    deployment.open().close()
+    for command in ("packet ada", "explain ada", "events ada", "export", "dead", "margins", "status", "replay"):
+        done = deployment.run(*command.split(), namespace=typo, wait_s=0.5)
+        assert (done.returncode, done.stdout) == (1, b"")
+        assert b"Error: There is no log in" in done.stderr
+        assert f"Did you mean '{deployment.namespace}'?".encode() in done.stderr
+    assert made() == []
+
+
+def test_a_folder_with_no_log_gives_an_empty_packet_but_no_backup_and_stays_as_it_was(embedded):
+    packet, export = embedded.run("packet", "ada"), embedded.run("export", "--output", embedded.folder / "backup")
+    assert b"Warning: There is no log in" in packet.stderr
+    assert (export.returncode, list(embedded.folder.iterdir())) == (1, [])
+    with embedded.open() as pack:
+        assert packet.stdout == pack.packet("ada").body
+
+
+def test_a_read_says_what_it_waits_for_and_is_answered_once_a_worker_starts(cluster):
+    reading = cluster.start("packet", "ada", wait_s=600)
+    reading.wait_for_log("in case a worker is about to create it")
+    with cluster.open() as pack:
+        pack.publish(gaps("ada", 2))
+    command = f"daypack worker --spec SPEC --kafka {cluster.kafka} --namespace {cluster.namespace}"
+    reading.wait_for_log("no worker is running")
+    assert command in reading.log
+    cluster.worker()
+    assert (reading.wait(60), '"open_gap_count":2' in reading.log) == (0, True)
+
+
+def test_a_read_in_python_says_that_no_worker_is_running_while_it_waits(cluster, caplog):
+    with cluster.open() as pack, ThreadPoolExecutor() as threads:
+        pack.publish(gaps("ada", 2))
+        reading = threads.submit(pack.packet, "ada")
+        wait_until(lambda: "no worker is running" in caplog.text, "the warning")
+        cluster.worker()
+        assert reading.result().data["current_state"] == {"open_gap_count": 2}
+
+
+@pytest.mark.parametrize("command", [["status"], ["publish", os.devnull]])
+def test_a_broker_that_does_not_answer_is_named_while_it_is_waited_for(embedded, command):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        embedded.start(*command, kafka=address).wait_for_log(f"Waiting up to 10 s for Kafka at {address}")
+
+
+def test_a_dead_letter_names_the_line_of_the_handler_that_raised(embedded, tmp_path):
+    spec = notes_in(tmp_path)
+    line = spec.read_text().splitlines().index("    return Put(note.missing)") + 1
+    with embedded.open(spec=spec) as pack:
+        pack.publish(event("ada", "note.broken", id="a"))
+        bad = json.dumps(event("ada", "note.saved", 1, id=[]) | {"source": "app"}).encode()
+        pack.backend.append([(user_key("ada"), bad)]).result()
+        raised, refused = (letter.cause for letter in pack.dead())
+    assert raised.startswith(f"AttributeError at notes.py, line {line}: ")
+    assert refused.startswith("data.id: ")
 
 
 def test_erasing_a_misspelt_user_warns(running, user):
@@ -144,7 +205,7 @@ def test_a_spec_in_a_package_loads_by_its_file_and_two_versions_stay_apart(embed
 def test_a_missing_worker_and_one_with_an_old_spec_are_told_apart(cluster, tmp_path):
     old, new = notes_in(tmp_path / "old"), notes_in(tmp_path / "new", "SHOW = 4")
     cluster.run("publish", "-", stdin=json_lines([event("ada", "note.saved", id="a")]), spec=old)
-    assert b"`daypack worker` starts one" in cluster.run("packet", "ada", spec=old, wait_s=1).stderr
+    assert b"no worker is running" in cluster.run("packet", "ada", spec=old, wait_s=5).stderr
     cluster.worker(spec=old)
     assert json.loads(cluster.run("packet", "ada", spec=old).stdout)["notes"] == [{"id": "a"}]
     assert b"Restart them" in cluster.run("packet", "ada", spec=new, wait_s=1).stderr
@@ -163,7 +224,7 @@ def test_a_new_data_folder_counts_the_views_that_it_has_to_copy(cluster, tmp_pat
         assert max(seen) > 0
 
 
-def test_a_copy_that_makes_progress_is_shown_and_waited_for(monkeypatch, capsys):
+def test_a_copy_that_makes_progress_is_waited_for(monkeypatch):
     """In a compacted topic the lag falls only at the end, with the last checkpoint."""
     left, seconds = [900], iter(range(0, 1000, 4))
 
@@ -175,4 +236,4 @@ def test_a_copy_that_makes_progress_is_shown_and_waited_for(monkeypatch, capsys)
     backend = SimpleNamespace(visible=visible, lag=lambda: 50, uncopied=lambda: left[0])
     monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(seconds)))
     progress.wait_for_views(SimpleNamespace(backend=backend, settings=Settings(kafka="a:1")), None)
-    assert "Copying the views from Kafka: 300 records to go." in capsys.readouterr().err
+    assert left == [0]

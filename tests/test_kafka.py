@@ -1,6 +1,7 @@
 """What only the cluster has: the inbox, dead letters, topics and the views topic."""
 
 import json
+import re
 
 import pytest
 from confluent_kafka.admin import NewPartitions, NewTopic
@@ -82,7 +83,7 @@ def test_a_new_generation_is_not_served_until_it_is_built_and_views_may_pass_a_m
         pack.publish([event("ada", "page.saved", second, **page) for second, page in enumerate(pages)])
     api = cluster.builder(wait_s=0.1)
     assert (api.status_of("/readyz"), api.get("ada").status_code) == (503, 503)
-    assert "a worker running" in api.get("ada").json()["detail"]
+    assert re.search("a worker running|no worker is running", api.get("ada").json()["detail"])
 
     worker = cluster.worker()
     assert json.loads(api.wait_until_ready().packet("ada"))["pages"] == pages[::-1]

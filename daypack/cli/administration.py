@@ -1,42 +1,18 @@
 """`daypack status`, `replay`, `retire` and `erase`."""
 
 import json
-import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from daypack.cli.existing import operations_on
 from daypack.cli.progress import progress_bars, stale_processes
 from daypack.cli.reports import counted, json_flag, table, terminal, warn
-from daypack.cli.shared import WithSettings, prepare, with_settings
-from daypack.settings import Settings
+from daypack.cli.shared import WithSettings, with_settings
 
 if TYPE_CHECKING:
-    from daypack.projections.backend import Operations, Status
-
-
-def _lacks_log(settings: Settings, needs_topic: bool) -> bool:
-    if not settings.kafka:
-        return not (settings.folder / "log.sqlite").exists()
-    from daypack.streams.cluster_operations import lacks_log
-
-    return needs_topic and lacks_log(settings.for_kafka())
-
-
-@contextmanager
-def _operations(spec: str, *, needs_topic: bool = False, **given: Any) -> Iterator["Operations"]:
-    from daypack.loading import load_spec
-
-    prepare(logging.WARNING)
-    settings, loaded = Settings(**given), load_spec(spec)
-    # A mistyped folder must not be taken for an empty one, least of all by an erasure.
-    if _lacks_log(settings, needs_topic):
-        raise click.ClickException(f"There is no log in {settings.place}. Check --data, --namespace and --kafka.")
-    with ExitStack() as stack:
-        yield settings.operations(loaded, lambda: stack.enter_context(closing(settings.open(loaded))))
+    from daypack.projections.backend import Status
 
 
 @click.command(cls=WithSettings)
@@ -44,7 +20,7 @@ def _operations(spec: str, *, needs_topic: bool = False, **given: Any) -> Iterat
 @with_settings()
 def status(as_json: bool, **settings: Any) -> None:
     """Show the log, and each generation of views with its lag."""
-    with _operations(**settings) as operations:
+    with operations_on(settings) as operations:
         found = operations.status()
     click.echo(json.dumps(asdict(found))) if as_json else _show_status(found)
 
@@ -73,7 +49,7 @@ def replay(as_json: bool, **settings: Any) -> None:
     They are built beside those that are being served, and it exits when they have caught up. If the spec has
     views already, this repairs them: running processes move over by themselves.
     """
-    with _operations(**settings) as operations, progress_bars() as bars:
+    with operations_on(settings) as operations, progress_bars() as bars:
         bar = bars.add_task("Replaying", total=None)
         generation = operations.replay(lambda done, total: bars.update(bar, completed=done, total=total))
     click.echo(json.dumps({"generation": generation}) if as_json else f"Generation {generation} has caught up.")
@@ -85,7 +61,7 @@ def replay(as_json: bool, **settings: Any) -> None:
 @with_settings()
 def retire(generation: str, as_json: bool, **settings: Any) -> None:
     """Delete a generation of views that is not in use. `daypack status` lists them."""
-    with _operations(**settings) as operations:
+    with operations_on(settings) as operations:
         operations.retire(generation)
     click.echo(json.dumps({"retired": generation}) if as_json else f"Generation {generation} is deleted.")
 
@@ -108,7 +84,7 @@ def erase(user: str, yes: bool, lift: bool, as_json: bool, **settings: Any) -> N
         if not click.get_text_stream("stdin").isatty():
             raise click.UsageError("Erasing cannot be undone. Add --yes.")
         click.confirm(f"Erase all that is known of {user!r}, for good?", abort=True, err=True)
-    with _operations(needs_topic=True, **settings) as operations, progress_bars() as bars:
+    with operations_on(settings) as operations, progress_bars() as bars:
         if lift:
             operations.lift(key)
             result: dict[str, Any] = {"lifted": True}

@@ -6,9 +6,10 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
+from daypack.cli.existing import opened_to_read
 from daypack.cli.progress import catch_up
 from daypack.cli.reports import counted, echo_json, printable, terminal
-from daypack.cli.shared import WithSettings, opened_to_read, with_settings
+from daypack.cli.shared import WithSettings, with_settings
 
 if TYPE_CHECKING:
     from daypack.pack import Daypack

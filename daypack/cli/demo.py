@@ -1,5 +1,6 @@
 """`daypack demo`."""
 
+import logging
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -51,6 +52,8 @@ def demo(**settings: Any) -> None:
 @contextmanager
 def _worker(pack: "Daypack", spec: str) -> Iterator[None]:
     settings = pack.settings
+    click.echo("Starting a worker.")
+    logging.getLogger("daypack").setLevel(logging.ERROR)  # Or the wait for it would advise starting one.
     flags = [f"--spec={spec}", f"--data={settings.data}", f"--kafka={settings.kafka}"]
     command = [sys.executable, "-m", "daypack", "worker", *flags, f"--namespace={settings.namespace}"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:

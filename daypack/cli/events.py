@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
+from daypack.cli.existing import opened_to_read
 from daypack.cli.progress import stages
 from daypack.cli.reports import counted, echo_json, json_flag, printable
-from daypack.cli.shared import WithSettings, opened_to_read, with_settings
+from daypack.cli.shared import WithSettings, with_settings
 
 _DATA_CHARS = 200
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import click
 
+from daypack.cli.existing import opened_to_read
 from daypack.cli.progress import stages
 from daypack.cli.reports import counted
-from daypack.cli.shared import WithSettings, opened_to_read, with_settings
+from daypack.cli.shared import WithSettings, with_settings
 
 
 @click.command(cls=WithSettings)

@@ -8,10 +8,11 @@ from typing import IO, TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
+from daypack.cli.existing import opened_to_read
 from daypack.cli.packet import take_flags, with_flags
 from daypack.cli.progress import stages
 from daypack.cli.reports import echo_json, json_flag
-from daypack.cli.shared import WithSettings, opened_to_read, with_settings
+from daypack.cli.shared import WithSettings, with_settings
 
 if TYPE_CHECKING:
     from daypack.pack import Daypack

@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import IO, TYPE_CHECKING, Any
 
 import click
 
+from daypack.cli.existing import opened_for_packet, opened_to_read
 from daypack.cli.progress import catch_up, stages
 from daypack.cli.reports import echo_json, json_flag
-from daypack.cli.shared import Command, WithSettings, opened_to_read, with_settings
+from daypack.cli.shared import Command, WithSettings, with_settings
 
 if TYPE_CHECKING:
     from daypack.pack import Daypack
@@ -54,7 +55,7 @@ def packet(user: str, **given: Any) -> None:
 
     Nothing else goes to standard output.
     """
-    with _request(given) as (pack, options):
+    with _request(given, opened_for_packet) as (pack, options):
         body = pack.packet(user, **options).body
     # A newline would put the output over the budget, so only a terminal gets one.
     click.echo(body, nl=click.get_text_stream("stdout").isatty())
@@ -72,7 +73,7 @@ def explain(user: str, as_json: bool, **given: Any) -> None:
     """
     from daypack.cli.fitting import show_explanation
 
-    with _request(given) as (pack, options):
+    with _request(given, opened_to_read) as (pack, options):
         explanation = pack.explain(user, **options)
     if as_json:
         echo_json(explanation.to_json())
@@ -82,11 +83,13 @@ def explain(user: str, as_json: bool, **given: Any) -> None:
 
 
 @contextmanager
-def _request(given: dict[str, Any]) -> Iterator[tuple["Daypack", dict[str, Any]]]:
+def _request(
+    given: dict[str, Any], opened: Callable[[dict[str, Any]], AbstractContextManager["Daypack"]]
+) -> Iterator[tuple["Daypack", dict[str, Any]]]:
     options = take_flags(given, _ONE_REQUEST)
     if "inputs" in options:
         options["inputs"] = _json_in(options["inputs"])
-    with opened_to_read(given) as pack:
+    with opened(given) as pack:
         if "receipt" in options or "at" in options:
             with stages("Reading the log") as (progress,):
                 yield pack, options | {"progress": progress}

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-import click
-
 from daypack.cli.reports import warn
 
 if TYPE_CHECKING:
@@ -17,7 +15,6 @@ if TYPE_CHECKING:
     from daypack.projections.errors import Unavailable
 
 _LOOK_EVERY_S = 0.5
-_LINE_EVERY_S = 3.0
 
 
 @contextmanager
@@ -54,7 +51,7 @@ def catch_up(pack: "Daypack", after: str | None = None) -> None:
             raise
         message = str(error)
         with suppress(Unavailable):
-            message += " " + (stale_processes(pack.operations.status()) or "`daypack worker` starts one.")
+            message = f"{message} {stale_processes(pack.operations.status())}".rstrip()
         if after or not pack.backend.ready():
             raise Unavailable(message) from None
         warn(f"the newest events may be missing. {message}")
@@ -76,7 +73,6 @@ def wait_for_views(pack: "Daypack", after: str | None) -> None:
     with progress_bars() as bars:
         bar, most = bars.add_task(folding, total=None), dict[str, int]()
         before, last_gain = (folding, backend.lag()), time.monotonic()
-        last_line = last_gain
         while error := _waited(pack, after):
             now, uncopied = time.monotonic(), backend.uncopied()
             stage, left = ("Copying the views from Kafka", uncopied) if uncopied else (folding, backend.lag())
@@ -84,9 +80,6 @@ def wait_for_views(pack: "Daypack", after: str | None) -> None:
                 last_gain = now
             before, most[stage] = (stage, left), max(left, most.get(stage, 0))
             bars.update(bar, description=stage, completed=most[stage] - left, total=most[stage] or None)
-            if uncopied and bars.disable and now - last_line > _LINE_EVERY_S:
-                click.echo(f"{stage}: {left:,} records to go.", err=True)
-                last_line = now
             if now - last_gain > wait_s:
                 raise error
 

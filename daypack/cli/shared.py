@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from daypack.cli.reports import warn
 from daypack.settings import RANGES, Settings
 
 if TYPE_CHECKING:
@@ -102,28 +101,14 @@ def opened(settings: dict[str, Any], log_level: int = logging.WARNING) -> "Daypa
     return Daypack(**settings)
 
 
-def opened_to_read(settings: dict[str, Any]) -> "Daypack":
-    """A mistyped folder or namespace opens as a new log, which would pass for users who have no events."""
-    from daypack.projections.positions import is_start
-
-    pack = opened(settings)
-    try:
-        if is_start(pack.backend.end()):
-            warn(f"The log in {pack.settings.place} is empty. Check --data, --namespace and --kafka.")
-    except BaseException:
-        pack.close()
-        raise
-    return pack
-
-
 def prepare(log_level: int, *, is_service: bool = False) -> None:
     """Sets up what belongs to the process, and so is not the library's to touch."""
     if is_service:
         from daypack.cli.service_logs import start_service_logs
 
         start_service_logs()
-    else:
-        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    elif log_level < logging.WARNING:  # Python prints bare warnings by itself, and above any progress bar.
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("daypack").setLevel(log_level)
     # Daypack reports their failures itself, once. Faust's services log under the module of their class.
     for library in ("aiokafka", "faust", "mode", "daypack.streams.faust_app"):
