@@ -207,7 +207,7 @@ def test_an_export_that_cannot_show_whether_a_row_is_gone_is_refused_until_told(
 def test_a_workout_that_is_cut_in_two_loses_no_set(coach):
     sets = [SET.replace(b",1,", b",%d," % order) for order in (1, 2, 3)]
     load(coach, "strong", STRONG + sets[0])
-    with pytest.raises(BadEvents, match="lacks its first set"):
+    with pytest.raises(BadEvents, match="first set is unreadable or cut off"):
         load(coach, "strong", STRONG + sets[1] + sets[2])
     load(coach, "strong", STRONG + b"".join(sets))
     for part in (sets[0] + sets[1], b"".join(sets).replace(b"Bench", b"Squat")):

@@ -109,7 +109,7 @@ def strong(rows: list[StrongSet], given: Import) -> Events:
     exercises = [{"name": name, "sets": [row.as_set() for row in sets]} for name, sets in by_exercise.items()]
     opening = [row.order for row in next(iter(by_exercise.values()), [])]
     if opening and all(order[0].isdigit() and float(order) > 1 for order in opening):
-        raise ValueError("its workout lacks its first set, as in a file that was cut. Import the uncut file")
+        raise ValueError("its workout's first set is unreadable or cut off. Mend the file, so that its sets start at 1")
     first = rows[0]
     minutes = first.minutes if first.seconds is None else round(first.seconds / 60, 2)
     at = given.zoned(first.start)
