@@ -214,6 +214,7 @@ def _new_app(member: Member) -> _App:
     broker, session_timeout_s = member.settings.broker, member.settings.session_timeout_s
     return _App(
         member.group,
+        env={},  # Or variables such as BROKER_URL, which other programs use too, would override these settings.
         broker_credentials=_credentials(broker.security),
         consumer_group_instance_id=member.instance,
         broker_request_timeout=session_timeout_s + 20,
@@ -221,6 +222,8 @@ def _new_app(member: Member) -> _App:
         broker=[f"kafka://{server}" for server in broker.servers.split(",")],
         broker_session_timeout=session_timeout_s,
         broker_heartbeat_interval=0.5,
+        # Faust never fetches for a member without partitions, which aiokafka would then keep out of its group.
+        broker_max_poll_interval=10**9,
         broker_max_poll_records=50_000,
         consumer_max_fetch_size=_FETCH_BYTES,
         key_serializer="raw",
