@@ -50,7 +50,7 @@ def app_for_credentials(tools: Tools, secret: str) -> Any:
     return tools.server(lambda context: context.request.user.access_token.subject).streamable_http_app(
         stateless_http=True,
         json_response=True,
-        transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
+        transport_security=TransportSecuritySettings(validate_host=False, allowed_origins=[]),
         # The SDK asks for an issuer. With no resource's address beside it, it is never shown or called.
         auth=AuthSettings(issuer_url=AnyHttpUrl("http://localhost"), resource_server_url=None),
         token_verifier=_Verifier(secret),

@@ -7,12 +7,13 @@ from importlib.metadata import version
 from typing import Any, Protocol
 
 import orjson
-from mcp import types
+from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 
+from daypack.builder.options import PageOptions
 from daypack.builder.packet import Packet
 from daypack.builder.published import Published
-from daypack.builder.schemas import data_schema
+from daypack.builder.schemas import COUNT, TEXT, data_schema, packet_options
 from daypack.projections.entry import complete
 from daypack.projections.errors import BadRequest, DaypackError, quoted
 from daypack.projections.events import decode_envelope
@@ -51,28 +52,19 @@ class Tools:
 
     def _reading_tools(self) -> list[types.Tool]:
         spec = self._pack.spec
-        shared = {
-            "budget": {"type": "integer", "description": f"In {spec.unit}. By default {spec.budget}."},
-            "unit": {"enum": ["chars", "bytes", "tokens"], "description": "Another unit needs a budget."},
-            "name": {"enum": list(spec.packets), "description": "Which packet."},
-            "now": {"type": "string", "description": "The clock for windows. Leave it out for the present."},
-        }
-        of_packet: dict[str, Any] = {
-            "reserve": {"type": "integer", "description": "Room to keep free, out of the budget."},
-            "limit": {"type": "string", "description": "Fewer items of a section, as section:3."},
-            "after": {"type": "string", "description": "A position to wait for."},
-        }
+        of_packet = packet_options(spec)
+        shared = {name: schema for name, schema in of_packet.items() if name in PageOptions.__annotations__}
         if spec.inputs:
             of_packet["inputs"] = {"type": "object", "description": f"Lists for: {', '.join(spec.inputs)}."}
         of_page = {
-            "section": {"enum": [section.name for section in spec.sections if section.name not in spec.inputs]},
-            "offset": {"type": "integer", "description": "How many items to skip: `shown`, then each `next_offset`."},
+            "section": TEXT | {"enum": [section.name for section in spec.sections if section.name not in spec.inputs]},
+            "offset": COUNT | {"description": "How many items to skip: `shown`, then each `next_offset`."},
         }
         return [
             types.Tool(
                 name="get_packet",
                 description=f"Returns what is known of the user, as JSON. {self._instruction}",
-                input_schema=_object(shared | of_packet),
+                input_schema=_object(of_packet),
                 annotations=_READ_ONLY,
             ),
             types.Tool(
@@ -85,8 +77,12 @@ class Tools:
 
     def _publishing_tool(self, name: str) -> types.Tool:
         event_type = self._types[name]
-        description = f"Records a '{event_type}' event for the user."
-        return types.Tool(name=name, description=description, input_schema=data_schema(self._pack.spec, event_type))
+        return types.Tool(
+            name=name,
+            description=f"Records a '{event_type}' event for the user.",
+            input_schema=data_schema(self._pack.spec, event_type),
+            annotations=types.ToolAnnotations(open_world_hint=False),
+        )
 
     def server(self, user_of: Callable[[Any], str]) -> Server[Any]:
         """`user_of` is given the context of a request."""
@@ -114,7 +110,9 @@ class Tools:
 
     def _call(self, user: str, name: str, arguments: Mapping[str, Any]) -> str:
         if name not in self._tools:
-            raise BadRequest(f"There is no tool {quoted(name)}. Choose from: {', '.join(self._tools)}.")
+            raise MCPError(
+                types.INVALID_PARAMS, f"There is no tool {quoted(name)}. Choose from: {', '.join(self._tools)}."
+            )
         if name in self._types:
             return self._publish(user, self._types[name], arguments)
         known = self._tools[name].input_schema["properties"]

@@ -14,6 +14,7 @@ import pytest
 from mcp.client.streamable_http import streamable_http_client
 
 from daypack import INSTRUCTION, Client
+from daypack.builder.options import PacketOptions, PageOptions
 from tests.support.deployment import ENVIRONMENT
 from tests.support.events import gaps
 from tests.support.waiting import free_port, is_listening, wait_until
@@ -75,7 +76,9 @@ async def test_by_default_the_model_can_only_read_and_only_its_own_user(embedded
         assert [tool.name for tool in tools] == ["get_packet", "read_section"]
         assert INSTRUCTION in tools[0].description
         assert "'user' is not an argument" in await call(client, "get_packet", fails=True, user="bob")
-        assert "no tool" in await call(client, "publish_gap_closed", fails=True, gap_id="g1")
+        with pytest.raises(mcp.MCPError, match="no tool") as unknown:
+            await call(client, "publish_gap_closed", gap_id="g1")
+        assert unknown.value.code == mcp.types.INVALID_PARAMS
         assert "floor" in await call(client, "get_packet", fails=True, budget=5)
         more = json.loads(await call(client, "read_section", section="open_gaps"))
         assert [gap["gap_id"] for gap in more["open_gaps"]] == ["g2", "g1"]
@@ -102,6 +105,21 @@ async def test_the_model_may_record_safety_facts_but_never_write_as_the_user(emb
     assert {memory["key"]: memory["value"] for memory in memories} == {"knee": "sore", "k": "mine"}
 
 
+async def test_the_tools_take_every_packet_option_and_say_that_they_reach_nothing_outside(embedded):
+    async with over_stdio(embedded, "--user=ada", "--allow=gap.closed") as client:
+        tools = (await client.list_tools()).tools
+        assert set(tools[0].input_schema["properties"]) == set(PacketOptions.__annotations__)
+        assert set(tools[1].input_schema["properties"]) <= {"section", *PageOptions.__annotations__}
+        assert [tool.annotations.open_world_hint for tool in tools] == [False] * 3
+
+
+def test_what_a_spec_prints_stays_out_of_the_protocols_stream(embedded, tmp_path):
+    (tmp_path / "loud.py").write_text("from daypack.specs.study import spec\nprint('loading', flush=True)")
+    result = embedded.run("mcp", "--user=ada", stdin=b"", spec=tmp_path / "loud.py")
+    assert (result.returncode, result.stdout) == (0, b"")
+    assert b"loading" in result.stderr
+
+
 async def test_over_http_the_callers_token_names_the_user(embedded, pack):
     pack.publish(gaps("ada", 2) + gaps("bob", 1))
     url = listening(embedded, env={"DAYPACK_MCP_SECRET": SECRET})
@@ -110,6 +128,10 @@ async def test_over_http_the_callers_token_names_the_user(embedded, pack):
             assert await call(client, "get_packet") == pack.packet(user).text
     for token in ("nonsense", token_for("ada", "t" * 32), token_for("ada", exp=1), token_for("ada", aud="other")):
         assert httpx2.post(url, json={}, headers={"authorization": f"Bearer {token}"}).status_code == 401
+    headers = {"authorization": f"Bearer {token_for('ada')}", "host": "daypack.example"}
+    ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+    assert httpx2.post(url, json=ping, headers=headers).status_code == 200
+    assert httpx2.post(url, json=ping, headers=headers | {"origin": "http://page.example"}).status_code == 403
 
 
 async def test_over_http_a_fixed_user_is_for_loopback_and_not_for_web_pages(embedded, pack):

@@ -2,7 +2,9 @@
 
 import gc
 import logging
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -98,7 +100,8 @@ def opened(settings: dict[str, Any], log_level: int = logging.WARNING) -> "Daypa
     from daypack.pack import Daypack
 
     prepare(log_level)
-    return Daypack(**settings)
+    with redirect_stdout(sys.stderr):  # What a spec prints as it loads is no part of a packet, or of MCP's stream.
+        return Daypack(**settings)
 
 
 def prepare(log_level: int, *, is_service: bool = False) -> None:
