@@ -79,20 +79,26 @@ class Change(Item):
     def position(self) -> dict[str, Any]:
         """The fields `log_file`, `log_position` and `log_row`, which as a `version` sort as the database's log."""
         at = self.source
-        lsn = at.lsn or (at.sequence or [None])[-1]
+        if at.file:
+            place, row = at.pos or 0, at.row or 0
+        else:
+            # Postgres sends transactions as they commit. One that wrote before a snapshot may belong after it.
+            place = max(lsn or 0 for lsn in (at.lsn, *(at.sequence or ())))
+            row = 0 if self.op == "r" else at.lsn or 0
         return {
             # Files are numbered, and the number outgrows its six digits.
             "log_file": (at.file or "").rpartition(".")[2].zfill(10),
-            "log_position": at.pos or lsn or 0,
-            "log_row": 3 * (at.row or 0) + _RANKS[self.op],
+            "log_position": place,
+            "log_row": 3 * row + _RANKS[self.op],
         }
 
     def to_event(self, event_type: str, data: dict[str, Any], user: object = None) -> dict[str, Any]:
         """The id is the same when a connector sends the change again. Without a `user`, it is the import's."""
         at = self.source
         ms = at.ts_ms or self.ts_ms  # A snapshot's rows may have 0 as their own.
+        place = at.lsn or self.position  # The last commit may be another one the second time.
         return {
-            "id": stable_id(at.name, at.db, at.table, self.position, self.op, sorted(self.row.items()), event_type),
+            "id": stable_id(at.name, at.db, at.table, place, self.op, sorted(self.row.items()), event_type),
             "type": event_type,
             "subject": None if user is None else str(user),
             "time": EPOCH + ms * 1000 * MICROSECOND if ms else None,

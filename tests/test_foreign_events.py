@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from daypack import BadEvents, BadRequest
+from daypack import BadEvents, BadRequest, Collection, Debezium, Id, Item, Spec, source
 from tests.support.data import shared
 from tests.support.events import json_lines
 
@@ -113,6 +113,65 @@ def test_snapshots_and_changes_of_key_take_their_place_in_the_log(support, earli
     for record in (later, {"op": "m", "source": {"lsn": 6}, "message": {"prefix": "p"}}, earlier):
         load(support, "debezium", record)
     assert titles(support) == ["New"]
+
+
+def postgres(op, last_commit, lsn, **after):
+    return change(op, {"lsn": lsn, "sequence": json.dumps([last_commit and str(last_commit), str(lsn)])}, **after)
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        postgres("r", None, 100),
+        change("r", {"sequence": '["90","100"]', "snapshot": "incremental"}),
+        change("r", {"sequence": '["110","110"]', "snapshot": "incremental"}),
+        postgres("u", 110, 70),
+    ],
+    ids=["first snapshot", "incremental snapshot", "one that was sent at a commit", "the same transaction"],
+)
+def test_a_postgres_transaction_counts_from_its_commit_although_it_wrote_before_a_snapshot(support, earlier):
+    load(support, "debezium", postgres("u", 110, 80, title="New"), earlier)
+    assert titles(support) == ["New"]
+    load(support, "debezium", postgres("u", 120, 130, title="Newer"))
+    assert titles(support) == ["Newer"]
+    load(support, "debezium", postgres("r", None, 140, title="From a new slot"))
+    assert titles(support) == ["From a new slot"]
+
+
+class ClockedTicket(Item):
+    id: Id
+    title: Id
+    ts_ms: int
+    log_file: Id
+    log_position: int
+    log_row: int
+
+
+@source("debezium")
+def clocked(message: Debezium):
+    for one in message.changes:
+        yield one.to_event("ticket.changed", {**one.row, **one.position, "ts_ms": one.ts_ms}, "7")
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        (change("u", {"file": "bin.000900", "pos": 9}), change("u", {"file": "bin.000002", "pos": 4}, title="New")),
+        (postgres("r", None, 100), postgres("u", None, 80, title="New")),
+    ],
+    ids=["a fail-over", "the first transaction after a snapshot"],
+)
+def test_the_connectors_clock_orders_changes_where_the_logs_position_goes_back(embedded, earlier, later):
+    version = ("ts_ms", "log_file", "log_position", "log_row")
+    tickets = Collection("open_tickets", ClockedTicket, key="id", version=version, put_on="ticket.changed", show=5)
+    with embedded.open(spec=Spec("clocked", budget=20_000, sections=[tickets], sources=[clocked])) as pack:
+        load(pack, "debezium", later | {"ts_ms": 2}, earlier | {"ts_ms": 1})
+        assert titles(pack) == ["New"]
+
+
+def test_a_change_that_is_sent_again_after_another_commit_is_a_repeat():
+    once, again = (Debezium.model_validate(postgres("u", last, 80)).changes[0] for last in (110, 115))
+    assert once.to_event("ticket.changed", {})["id"] == again.to_event("ticket.changed", {})["id"]
 
 
 def test_a_call_is_dated_by_segments_clock_rather_than_by_when_the_device_sent_it(support):
