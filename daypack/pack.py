@@ -7,7 +7,7 @@ from contextlib import closing, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from hashlib import blake2b
-from os import PathLike
+from os import PathLike, getpid
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self, Unpack
 
@@ -20,8 +20,9 @@ from daypack.builder.sheets import Sheets
 from daypack.importing import from_file, from_values, without_revision
 from daypack.loading import load_apart, load_spec
 from daypack.own_writes import OwnWrites
-from daypack.projections.backend import PART_BYTES, Erased, Progress, ReadSheet, Snapshot
+from daypack.projections.backend import PART_BYTES, Backend, Erased, Progress, ReadSheet, Snapshot
 from daypack.projections.entry import Gate, NumberingClock, Placed
+from daypack.projections.errors import FORKED, StoreError
 from daypack.projections.events import Entry
 from daypack.projections.spec import Spec
 from daypack.projections.spool import Spool
@@ -47,10 +48,16 @@ class Daypack:
         """Takes the CLI's settings by their names, such as `data`, `kafka` and `namespace`."""
         self.spec = spec if isinstance(spec, Spec) else load_spec(spec)
         self.settings = Settings.checked(settings)
-        self.backend = self.settings.open(self.spec)
+        self._backend, self._pid = self.settings.open(self.spec), getpid()
         self.operations = self.settings.operations(self.spec, lambda: self.backend)
         self._own_writes = OwnWrites()
         self._sheets = Sheets(self.spec, self.settings.tokenizers)
+
+    @property
+    def backend(self) -> Backend:
+        if getpid() != self._pid:  # Neither its threads nor its locks came along.
+            raise StoreError(FORKED)
+        return self._backend
 
     def publish(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Published:
         """Returns once the events are durable. If any is bad, raises `BadEvents` and stores none.
@@ -197,7 +204,8 @@ class Daypack:
         return export(self.spec, self.operations.records(None if user is None else checked_user(user), progress), file)
 
     def close(self) -> None:
-        self.backend.close()
+        if getpid() == self._pid:
+            self._backend.close()
 
     def __enter__(self) -> Self:
         return self

@@ -1,20 +1,34 @@
 """Opens Daypack's SQLite files, all in the same way."""
 
+import logging
 import os
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import apsw
 import apsw.sqlite_extra
 
-from daypack.projections.errors import StoreError
+from daypack.projections.errors import FORKED, StoreError
 
 FORMAT = 1
 _BUSY_TIMEOUT_MS = 60_000
 _CHECKSUM_BYTES = 8
+_TURN_MS = 250
+_QUIET_TURNS = 6
+
+logger = logging.getLogger("daypack")
+
+_paths: WeakKeyDictionary[apsw.Connection, Path] = WeakKeyDictionary()
+_inherited: set[Path] = set()
+"""The files that were open when this process was forked. SQLite believes that it still holds their locks."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _inherited.update(path for db, path in _paths.items() if db))
 
 
 def private_folder(path: Path) -> Path:
@@ -43,17 +57,23 @@ def connect(path: Path, schema: str | None = None, *, is_log: bool = False) -> a
     The log is synced at each commit, and stays a file that any SQLite tool can back up. Any other file
     can be rebuilt: a crash may set it back, and it has checksums.
     """
+    if (resolved := path.resolve()) in _inherited:
+        raise StoreError(FORKED)
     checksums = not is_log and _load_checksums()
     if schema and not path.exists():
         with suppress(FileExistsError):
             os.close(os.open(private_folder(path.parent) / path.name, os.O_CREAT | os.O_EXCL, 0o600))
     db = apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE)
+    _paths[db] = resolved
     try:
         db.set_busy_timeout(_BUSY_TIMEOUT_MS)
         if schema and db.pragma("user_version") == 0:
             _create(db, path, schema, checksums)
         if (version := db.pragma("user_version")) > FORMAT:
             raise StoreError(f"{path} has format {version}, and this Daypack reads format {FORMAT}. Upgrade Daypack.")
+        if schema and db.pragma("journal_mode") != "wal":  # It was restored from `VACUUM INTO`.
+            with _lock_beside(path):
+                db.pragma("journal_mode", "WAL")
         db.pragma("synchronous", "FULL" if is_log else "NORMAL")
         db.pragma("fullfsync", is_log)
         db.pragma("secure_delete", is_log)
@@ -107,10 +127,16 @@ def select(db: apsw.Connection, sql: str, *bindings: Any) -> list[Any]:
     return db.execute(sql, bindings).fetchall()
 
 
-def empty_write_ahead_file(db: apsw.Connection) -> None:
+def empty_write_ahead_file(path: Path, *, is_log: bool = False) -> None:
     """Waits for readers, so that no old version of a page is left beside the file."""
-    while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0]:
-        pass
+    with closing(connect(path, is_log=is_log)) as db:
+        db.set_busy_timeout(_TURN_MS)  # SQLite keeps writers out while it waits, so they take turns.
+        for turn in count():
+            if not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0]:
+                return
+            if turn == _QUIET_TURNS:
+                logger.warning("Waiting for whatever is using %s, such as a backup, to end its transaction.", path)
+            time.sleep(_TURN_MS / 1000)
 
 
 def is_open_elsewhere(path: Path) -> bool:

@@ -7,6 +7,11 @@ from pydantic import ValidationError
 
 _MAX_VALUE_CHARS = 60
 
+FORKED = (
+    "This process was forked while Daypack was open, which could lose events. "
+    "Open Daypack only after the fork, or start processes with 'spawn'."
+)
+
 
 class DaypackError(Exception):
     """The base of all of Daypack's errors."""

@@ -78,7 +78,7 @@ class EmbeddedOperations:
                     log.insert([(user, record_of(order))])
                     log.registry.note(Relayed(user, order))
                 unfinished = log.registry.erasures("NOT done")  # This finishes any that were interrupted, too.
-            empty_write_ahead_file(log.db)
+            empty_write_ahead_file(Path(log.db.filename), is_log=True)
             scrub(self._folder / "generations", log.registry)
             for finished in unfinished.values():
                 log.registry.note(replace(finished, done=True))

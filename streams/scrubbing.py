@@ -46,7 +46,7 @@ def _scrub_store(db: apsw.Connection, path: Path, registry: Registry) -> None:
     if concerned or littered:
         # Moving rows between pages leaves copies behind that `secure_delete` never reaches.
         db.execute("VACUUM")
-    empty_write_ahead_file(db)  # Before the store is marked as clean, so that an interrupted scrub is repeated.
+    empty_write_ahead_file(path)  # Before the store is marked as clean, so that an interrupted scrub is repeated.
     with writing(db):
         if littered:
             db.execute("UPDATE folded SET littered = 0 WHERE littered = 2")  # Unless it was set again meanwhile.
