@@ -21,6 +21,7 @@ pack, (parent_closed, tell) = Daypack("study", data=data), os.pipe()
 if use == "closed first":
     pack.close()
 if os.fork() == 0:
+    os.close(tell)
     try:
         own = pack if use == "inherited" else Daypack("study", data=data)
         os.read(parent_closed, 1)
