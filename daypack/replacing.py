@@ -14,7 +14,7 @@ from typing import Any
 
 import apsw
 import msgspec
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json
 
 from daypack.csv_files import Table
 from daypack.projections.database import select
@@ -108,7 +108,10 @@ class _Replacement:
         """Reads the log. Each has its row's own time, so that a later import can bring the row back."""
         count = 0
         for user, event_type in select(self._db, "SELECT DISTINCT user, type FROM file"):
-            self._load(user, event_type)
+            if not self._recall(user, event_type):
+                continue
+            copy = "INSERT INTO own SELECT id, local, content, line FROM file WHERE user = ? AND type = ?"
+            self._db.execute(f"DELETE FROM own; {copy}", (user, event_type))
             span: Days = self._db.execute("SELECT min(day), max(day) FROM own").get
             whole = self._whole or self._inner_days(span)
             gone: Any = self._db.execute(_GONE, whole)
@@ -119,9 +122,9 @@ class _Replacement:
         if count:
             logger.warning("Rows of earlier imports that this export no longer has, and so deletes: %d.", count)
 
-    def _load(self, user: str, event_type: str) -> None:
-        copy = "INSERT INTO own SELECT id, local, content, line FROM file WHERE user = ? AND type = ?"
-        self._db.execute(f"DELETE FROM earlier; DELETE FROM own; {copy}", (user, event_type))
+    def _recall(self, user: str, event_type: str) -> bool:
+        """Fills `earlier`, and returns whether it has any row."""
+        self._db.execute("DELETE FROM earlier")
         for _, _, raw in self._history(user_key(user)):
             try:
                 event = msgspec.json.decode(raw, type=_Imported)
@@ -135,6 +138,7 @@ class _Replacement:
             elif event.daypacklocal and (event.source, event.type) == (self._source, event_type):
                 row = *_row_of(event.data, event.daypacklocal), time
                 self._db.execute("REPLACE INTO earlier VALUES(?, ?, ?, ?)", row)
+        return bool(self._db.execute("SELECT 1 FROM earlier LIMIT 1").get)
 
     def _inner_days(self, span: Days) -> Days:
         """A cut can reach only the outer days of a file, if that is one export in the order of its days."""
@@ -167,9 +171,8 @@ class _Replacement:
         self._db.close()
 
 
-def _row_of(data: Mapping[str, Any], local: str) -> tuple[str, str, str]:
-    content = to_jsonable_python({**data, "id": None}, fallback=str)
-    return data["id"], local, json.dumps(content, sort_keys=True)
+def _row_of(data: Mapping[str, Any], local: str) -> tuple[str, str, bytes]:
+    return data["id"], local, to_json({**data, "id": None}, fallback=str)
 
 
 def _items(value: Any, path: tuple[str, ...] = ()) -> Counter[tuple[str, ...]]:
