@@ -40,7 +40,8 @@ async def open_topics(settings: KafkaSettings) -> Topics:
     async with first_contact(settings.broker) as admin:
         created, partitions = await _ensure(admin, log, settings.partitions, COMPACTED, _compaction(settings))
         await _write_identity(settings.broker, log, partitions, 0 if created else _WAIT_FOR_CREATOR_S)
-        topics = Topics(settings, (await _identity(settings.broker, log, partitions)).id, partitions)
+        identity, made_ms = await _identity(settings.broker, log, partitions)
+        topics = Topics(settings, identity.id, partitions, made_ms)
         await _ensure(admin, topics.inbox, partitions, KEPT, {"segment.ms": str(_lag_ms(settings))})
         await _ensure(admin, topics.control, 1, COMPACTED, {})
     return topics
@@ -63,9 +64,18 @@ async def verify(admin: Any, topics: Topics) -> None:
             if (settings := await settings_of(admin, topics.log)) is None:
                 raise StoreError(f"Topic '{topics.log}' has been deleted.")
         _require_settings(topics.log, settings, COMPACTED)
-        found = await _identity(topics.settings.broker, topics.log, await partitions_of(admin, topics.log))
+        found, _ = await _identity(topics.settings.broker, topics.log, await partitions_of(admin, topics.log))
     if found.id != topics.log_id:
         raise StoreError(f"Topic '{topics.log}' has been made anew: it was log {topics.log_id}, and is {found.id}.")
+
+
+async def confirm_log(reader: Any, topics: Topics) -> None:
+    """Raises unless all that has been fetched so far came from this log. It takes one small request, and no fetch."""
+    first = TopicPartition(topics.log, 0)
+    async with asyncio.timeout(DEADLINE_S):
+        found = (await reader.offsets_for_times({first: 0}))[first]
+    if found != (0, topics.made_ms):
+        raise ConnectionError(f"topic '{topics.log}' has been made anew")
 
 
 async def verify_generation(admin: Any, topics: Topics, generation: str) -> bool:
@@ -176,7 +186,8 @@ async def _write_identity(broker: Broker, log: str, partitions: int, patience_s:
         await producer.send_and_wait(log, msgspec.json.encode(mine), HOUSEKEEPING_KEY + mine.id.encode(), 0)
 
 
-async def _identity(broker: Broker, log: str, partitions: int) -> Identity:
+async def _identity(broker: Broker, log: str, partitions: int) -> tuple[Identity, int]:
+    """Returns it with its timestamp."""
     first = TopicPartition(log, 0)
     async with broker.reader(fetch_bytes=1024) as reader:
         reader.assign([first])
@@ -187,7 +198,7 @@ async def _identity(broker: Broker, log: str, partitions: int) -> Identity:
         raise StoreError(f"Topic '{log}' has format {found}, and this Daypack reads format {FORMAT}. Upgrade Daypack.")
     identity = msgspec.json.decode(record.value, type=Identity)
     _require_partitions(log, identity.partitions, partitions)
-    return identity
+    return identity, record.timestamp
 
 
 def _require_partitions(name: str, expected: int, found: int) -> None:

@@ -5,8 +5,10 @@ import logging
 import time
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import apsw
@@ -20,7 +22,7 @@ from daypack.projections.fold import Fold
 from daypack.projections.row_store import RowStore
 from daypack.projections.spec import Spec
 from daypack.projections.write_ahead import Copier
-from daypack.streams.admin import VERIFY_EVERY_S, verify_generation
+from daypack.streams.admin import VERIFY_EVERY_S, confirm_log, verify_generation
 from daypack.streams.clients import Sender
 from daypack.streams.feed import Feed
 from daypack.streams.namespace import Namespace
@@ -95,12 +97,16 @@ class Projector:
 
     async def _own(self, partition: int, feed: Feed, path: Path) -> None:
         topics, generation = self._topics, self._generation
-        async with topics.settings.broker.producer(topics.transactional_id(generation, partition)) as producer:
+        broker = topics.settings.broker
+        async with (
+            broker.producer(topics.transactional_id(generation, partition)) as producer,
+            broker.reader() as reader,
+        ):
             mark, views_end, log_end = await self._read_marks(partition)
             self._owned[partition] = transactions = Transactions(
                 producer, topics, generation, partition, mark, views_end
             )
-            rows = self._open_rows(path, mark.log_offset)
+            rows, confirm = self._open_rows(path, mark.log_offset), partial(confirm_log, reader, topics)
             with closing(rows.db), closing(Copier(rows.db)):
                 logger.info(
                     "Took over partition %d at offset %d, with rows up to %d.", partition, mark.log_offset, rows.offset
@@ -116,7 +122,7 @@ class Projector:
                     await feed.wait(partition)
                     with self._turns.hurrying(partition, feed.waiting(partition)):
                         await _aside(rows.db, "BEGIN IMMEDIATE")
-                        await self._batch(partition, feed, fold, transactions, log_end)
+                        await self._batch(partition, feed, fold, transactions, log_end, confirm)
                         await _aside(rows.db, "COMMIT")  # After Kafka has, so the rows are never ahead.
 
     async def _read_marks(self, partition: int) -> tuple[Mark, int, int]:
@@ -135,7 +141,15 @@ class Projector:
             rows = RowStore(connect(path, row_store.SCHEMA))
         return rows
 
-    async def _batch(self, partition: int, feed: Feed, fold: Fold, transactions: Transactions, log_end: int) -> None:
+    async def _batch(
+        self,
+        partition: int,
+        feed: Feed,
+        fold: Fold,
+        transactions: Transactions,
+        log_end: int,
+        confirm: Callable[[], Awaitable[None]],
+    ) -> None:
         checkpoint, late = transactions.mark.log_offset, set[int]()
         async with self._turns.folding(partition, feed) as give_way:
             taken = feed.take(partition)
@@ -158,8 +172,9 @@ class Projector:
             oldest_ms, transactions.mark.time_s = taken[0].timestamp, taken[-1].timestamp / 1000
             del taken, records
         if late_keys:
+            await confirm()
             await self._tombstone(partition, late_keys)
-        await transactions.commit(end, built=transactions.mark.built or end >= log_end)
+        await transactions.commit(end, transactions.mark.built or end >= log_end, confirm)
         self._tally.freshness_s = max(time.time() - oldest_ms / 1000, 0)
 
     async def _announce(self, erasures: list[Erasure]) -> None:

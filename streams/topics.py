@@ -22,6 +22,8 @@ class Topics:
     settings: KafkaSettings
     log_id: str
     partitions: int
+    made_ms: int = 0
+    """The timestamp of the log's first record."""
 
     @property
     def log(self) -> str:

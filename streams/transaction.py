@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
@@ -37,12 +38,13 @@ class Transactions:
         letters = [*output.dead, *((user, origin, None) for user, origin in output.resolved)]
         await self.dead.send((self._partition, user + origin.encode(), letter) for user, origin, letter in letters)
 
-    async def commit(self, log_offset: int, built: bool) -> None:
+    async def commit(self, log_offset: int, built: bool, *checks: Callable[[], Awaitable[None]]) -> None:
+        """Commits nothing if a check raises. They run while the records are on their way, so they add no wait."""
         self.mark.log_offset, self.mark.built = log_offset, built
         await self.views.send([(self._partition, CHECKPOINT_KEY, msgspec.json.encode(self.mark))])
         # aiokafka commits even if sends have failed, so every delivery is awaited first.
         await self.dead.flush()
-        ends = await self.views.flush()
+        ends, _ = await asyncio.gather(self.views.flush(), asyncio.gather(*(check() for check in checks)))
         async with asyncio.timeout(DEADLINE_S):
             await self._producer.commit_transaction()
         self.committed_end = ends[self._partition]

@@ -1,13 +1,15 @@
 """Operators' mistakes give a clear refusal or a rebuild, and never a wrong packet."""
 
 import re
+import sys
 
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
+from tests.support.deployment import Builder
 from tests.support.events import answer
 from tests.support.inbox import TIMEOUT_S, admin
-from tests.support.waiting import wait_until
+from tests.support.waiting import free_port, wait_until
 
 
 def topics_of(client, prefix):
@@ -77,6 +79,17 @@ def test_a_recreated_log_stops_running_processes_and_is_never_mixed_with_the_old
     refusal = api.get("ada", after=old_position)
     assert refusal.status_code == 422
     assert "a position in another log" in refusal.json()["detail"]
+
+
+def test_a_worker_commits_nothing_of_a_recreated_log_even_before_the_next_check_of_the_topics(cluster):
+    unwatched = "import daypack.streams.admin as a; a.VERIFY_EVERY_S = 3600; from daypack.cli import main; main()"
+    worker = cluster.start("worker", program=(sys.executable, "-c", unwatched))
+    api = cluster.start("serve", f"--port={(port := free_port())}", program=(sys.executable, "-c", unwatched))
+    api = Builder(api, port).wait_until_ready()
+    assert progress_of(api, after=api.publish([answer("ada", second) for second in range(3)])) == (3, 1)
+    recreate_log(cluster)
+    wait_until(lambda: ".log' has been made anew" in worker.log or progress_of(api) != (3, 1), "the new log's records")
+    assert progress_of(api) == (3, 1)
 
 
 def test_a_deleted_views_topic_is_rebuilt_though_no_event_comes(stage, broker):
