@@ -102,6 +102,7 @@ def test_a_changed_cap_is_replayed_and_switched_to_under_traffic(deployment):
 def test_a_replay_of_the_same_spec_gives_the_same_bytes_and_running_processes_move_over(deployment):
     api = deployment.with_workers().builder().wait_until_ready()
     [first] = generations(deployment)
+    wait_until(lambda: b'"in_use": true' in deployment.run("status", "--json").stdout, "a process to join its group")
     refused = deployment.run("retire", first)
     assert (refused.returncode, b"is in use" in refused.stderr) == (1, True)
 

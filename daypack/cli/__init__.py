@@ -54,6 +54,8 @@ class _Commands(click.Group):
         except Exception as error:
             from daypack.projections.errors import BadEvents, DaypackError
 
+            if isinstance(error.__cause__, KeyboardInterrupt):  # Python 3.11 wraps one that lands in a class's making.
+                raise click.Abort from None
             if isinstance(error, BadEvents):
                 raise click.ClickException(f"Nothing was stored, because of:\n{error}") from None
             if isinstance(error, DaypackError):
