@@ -1,6 +1,6 @@
 """What a back end is, and what it hands back. `streams` has the two, and `builder` uses either."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
+from daypack.projections.erasure import Relayable
 from daypack.projections.errors import BadRequest
 from daypack.projections.events import Entry, LogRecord
 
@@ -163,7 +164,8 @@ class Operations(Protocol):
 
     def erase(self, user: bytes) -> Erased: ...
 
-    def lift(self, user: bytes) -> None: ...
+    def relay(self, orders: Sequence[tuple[bytes, Relayable]]) -> None:
+        """Gives each user's order to the fold, and to publishers."""
 
     def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
         """Yields the user and the JSON of each of the current generation's dead letters."""

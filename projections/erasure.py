@@ -1,6 +1,6 @@
 """Who has been erased, and so which later events must be dropped.
 
-The log holds three kinds of record about erasure, none with anything but hashes and a time. The fold
+The log holds four kinds of record about erasure, none with anything but hashes and a time. The fold
 keeps their effect beside its rows, and publishers keep a copy to turn late retries away at the door.
 """
 
@@ -31,6 +31,12 @@ class Erase(msgspec.Struct, tag="erase"):
     time_us: int
 
 
+class Block(msgspec.Struct, tag="block"):
+    """An erasure that was made in another log. It drops later events as that would, and nothing that came before."""
+
+    time_us: int
+
+
 class EraseIds(msgspec.Struct, tag="erase-ids"):
     """The erased events' ids, hashed. They outlive the events, so a retry is dropped after a replay too."""
 
@@ -47,7 +53,9 @@ class Resolve(msgspec.Struct, tag="resolve"):
     origin: str
 
 
-Order = Erase | EraseIds | Lift | Resolve
+Relayable = Block | EraseIds | Lift
+"""The orders that change only what is turned away from now on."""
+Order = Erase | Relayable | Resolve
 
 _decode_order = msgspec.json.Decoder(Order).decode
 
@@ -87,7 +95,7 @@ class ErasedUsers:
 
     def obey(self, user: bytes, order: Order) -> None:
         match order:
-            case Erase():
+            case Erase() | Block():
                 sql = (
                     "INSERT INTO erased VALUES(?, ?) ON CONFLICT DO UPDATE SET time_us = max(time_us, excluded.time_us)"
                 )
@@ -98,6 +106,13 @@ class ErasedUsers:
                 self._db.execute(
                     "DELETE FROM erased WHERE user = ?; DELETE FROM erased_ids WHERE user = ?", (user, user)
                 )
+
+    def orders(self) -> Iterator[tuple[bytes, Block | EraseIds]]:
+        """Yields the orders that would bring another log to the same state."""
+        for user, time_us in self._db.execute("SELECT user, time_us FROM erased"):
+            yield user, Block(time_us)
+            ids = self._db.execute("SELECT id FROM erased_ids WHERE user = ?", (user,))
+            yield from ((user, order) for order in id_orders(id_ for (id_,) in ids))
 
     def keep_ids(self, user: bytes, ids: Iterable[bytes]) -> None:
         """They have no effect until the user is erased."""

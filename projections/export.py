@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import mkstemp
 from typing import IO
 
-from daypack.projections.erasure import order_in
+from daypack.projections.erasure import Block, Erase, Lift, order_in
 from daypack.projections.events import LogRecord, event_of
 from daypack.projections.scratch import batches
 from daypack.projections.spec import Spec
@@ -21,20 +21,25 @@ class Exported:
     events: int = 0
     left_out: int = 0
     """Records that are not events, or that fail the spec. They changed no packet, and `publish` would refuse them."""
+    erasures: int = 0
+    """Erased users. Their erasures are not among the events: `daypack export --erasures` writes them."""
 
 
 def export(spec: Spec, records: Iterable[LogRecord], file: IO[bytes] | str | os.PathLike[str]) -> Exported:
-    """A path gets a file that only its owner can read, and only once that is whole."""
-    if isinstance(file, str | os.PathLike):
-        with _replacing(Path(file)) as opened:
-            return export(spec, records, opened)
-    exported = Exported()
-    for batch in batches(records, _BATCH_BYTES):
-        good = _good_in(spec, batch)
-        file.write(b"".join([raw.replace(b"\n", b" ") + b"\n" for raw in good]))
-        exported.events += len(good)
-        exported.left_out += sum(order_in(raw) is None for _, _, raw in batch) - len(good)
-    file.flush()
+    exported, erased = Exported(), set[bytes]()
+    with writing_to(file) as opened:
+        for batch in batches(records, _BATCH_BYTES):
+            good = _good_in(spec, batch)
+            opened.write(b"".join([raw.replace(b"\n", b" ") + b"\n" for raw in good]))
+            orders = [(user, order) for _, user, raw in batch if (order := order_in(raw))]
+            exported.events += len(good)
+            exported.left_out += len(batch) - len(good) - len(orders)
+            for user, order in orders:
+                if isinstance(order, Erase | Block):
+                    erased.add(user)
+                elif isinstance(order, Lift):
+                    erased.discard(user)
+    exported.erasures = len(erased)
     return exported
 
 
@@ -45,7 +50,13 @@ def _good_in(spec: Spec, records: Iterable[LogRecord]) -> list[bytes]:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
+def writing_to(target: IO[bytes] | str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """A path gets a file that only its owner can read, and only once that is whole."""
+    if not isinstance(target, str | os.PathLike):
+        yield target
+        target.flush()
+        return
+    path = Path(target)
     if path.exists() and not path.is_file():  # A pipe or a device must stay what it is.
         with open(path, "wb") as file:
             yield file
@@ -55,6 +66,7 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
     try:
         with open(descriptor, "wb") as file:
             yield file
+            file.flush()
             os.fsync(descriptor)
         os.replace(partial, path)
     finally:

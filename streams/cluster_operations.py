@@ -3,14 +3,14 @@
 import asyncio
 import shutil
 import threading
-from collections.abc import AsyncGenerator, Awaitable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
 from aiokafka import TopicPartition
 
 from daypack.projections.backend import Erased, Generation, Progress, Status
-from daypack.projections.erasure import ORDER_PREFIX
+from daypack.projections.erasure import ORDER_PREFIX, Relayable
 from daypack.projections.events import USER_KEY_BYTES, LogRecord
 from daypack.streams import sweeping
 from daypack.streams.admin import generations_in, members_of, open_generation, settings_of
@@ -126,8 +126,8 @@ class ClusterOperations:
     def erase(self, user: bytes) -> Erased:
         return self._wait(sweeping.erase(self._cluster.namespace, user))
 
-    def lift(self, user: bytes) -> None:
-        self._wait(sweeping.lift(self._cluster.namespace, user))
+    def relay(self, orders: Sequence[tuple[bytes, Relayable]]) -> None:
+        self._wait(sweeping.relay(self._cluster.namespace, orders))
 
     def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
         return self._iterate(self._dead_letters())

@@ -1,6 +1,6 @@
 """What operators do to the embedded back end."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,7 +16,7 @@ from daypack.projections.database import (
     is_open_elsewhere,
     writing,
 )
-from daypack.projections.erasure import Erase, Lift, hashed_id, id_orders, record_of
+from daypack.projections.erasure import Erase, Relayable, hashed_id, id_orders, record_of
 from daypack.projections.errors import Unavailable
 from daypack.projections.events import LogRecord, envelope_in, identity_of
 from daypack.projections.ordering import microseconds
@@ -74,9 +74,7 @@ class EmbeddedOperations:
                 log.db.execute("UPDATE log SET event = NULL WHERE user = ? AND substr(event, 1, 1) != x'21'", (user,))
                 erasure = Erasure(user, 0, log.insert([(user, record_of(Erase(time_us)))]) - 1, time_us)
                 log.registry.note(erasure)
-                for order in id_orders(ids):
-                    log.insert([(user, record_of(order))])
-                    log.registry.note(Relayed(user, order))
+                _relay(log, ((user, order) for order in id_orders(ids)))
                 unfinished = log.registry.erasures("NOT done")  # This finishes any that were interrupted, too.
             empty_write_ahead_file(Path(log.db.filename), is_log=True)
             scrub(self._folder / "generations", log.registry)
@@ -84,10 +82,9 @@ class EmbeddedOperations:
                 log.registry.note(replace(finished, done=True))
         return Erased(count, datetime.now(UTC))
 
-    def lift(self, user: bytes) -> None:
+    def relay(self, orders: Sequence[tuple[bytes, Relayable]]) -> None:
         with self._log() as log, writing(log.db):
-            log.insert([(user, record_of(Lift()))])
-            log.registry.note(Relayed(user, Lift()))
+            _relay(log, orders)
 
     def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
         with (
@@ -135,6 +132,12 @@ class EmbeddedOperations:
             if succession.next == generation:
                 log.registry.note(Succession(succession.base, succession.current))
         delete_file(path_of(self._folder, generation))
+
+
+def _relay(log: SqliteLog, orders: Iterable[tuple[bytes, Relayable]]) -> None:
+    for user, order in orders:
+        log.insert([(user, record_of(order))])
+        log.registry.note(Relayed(user, order))
 
 
 def _offset_in(path: Path) -> int:

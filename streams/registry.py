@@ -9,7 +9,7 @@ import msgspec
 from daypack.projections import erasure
 from daypack.projections.backend import ImportBegan, ImportEnded
 from daypack.projections.database import select
-from daypack.projections.erasure import Erase, ErasedUsers, EraseIds, Lift
+from daypack.projections.erasure import Erase, ErasedUsers, Relayable
 
 SCHEMA = f"""{erasure.SCHEMA}
 CREATE TABLE erasures(number INTEGER PRIMARY KEY, user BLOB, partition, offset, time_us, done, UNIQUE(user, offset));
@@ -40,7 +40,7 @@ class Relayed(msgspec.Struct, tag="order"):
     """Another order about erasure, for publishers, who do not read the log."""
 
     user: bytes
-    order: EraseIds | Lift
+    order: Relayable
 
 
 class Succession(msgspec.Struct, tag="succession"):

@@ -17,6 +17,7 @@ from daypack.projections.erasure import (
     ORDER_PREFIX,
     Erase,
     Lift,
+    Relayable,
     hashed_id,
     id_orders,
     order_in,
@@ -51,10 +52,10 @@ async def erase(namespace: Namespace, user: bytes) -> Erased:
     return Erased(count, datetime.now(UTC) + 2 * await compaction_lag(namespace) + _BROKER_DELAYS)
 
 
-async def lift(namespace: Namespace, user: bytes) -> None:
+async def relay(namespace: Namespace, orders: Sequence[tuple[bytes, Relayable]]) -> None:
     async with namespace.broker.producer() as producer:
-        await append(producer, namespace.topics, [(user, record_of(Lift()))], namespace.log_ends)
-    await namespace.control.announce([Relayed(user, Lift())])
+        await append(producer, namespace.topics, ((user, record_of(it)) for user, it in orders), namespace.log_ends)
+    await namespace.control.announce(Relayed(user, order) for user, order in orders)
 
 
 async def compaction_lag(namespace: Namespace) -> timedelta:
@@ -98,11 +99,9 @@ async def _sweep_log(namespace: Namespace, reader: Any, erasure: Erasure) -> int
                     keys[record.key] = None
                 elif hashed and hashed in ids and not lifted:  # A retry that slipped in before its id was known.
                     keys[record.key] = None
-    orders = [] if lifted or not keys else list(id_orders(ids - {b""}))
+    if keys and not lifted and (orders := [(user, order) for order in id_orders(ids - {b""})]):
+        await relay(namespace, orders)
     async with namespace.broker.producer() as producer:
-        await append(producer, topics, [(user, record_of(order)) for order in orders], namespace.log_ends)
-        if orders:
-            await namespace.control.announce(Relayed(user, order) for order in orders)
         sender = Sender(producer, topics.log)
         await sender.send((erasure.partition, key, None) for key in reversed(keys))
         await sender.flush()

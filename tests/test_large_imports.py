@@ -12,6 +12,7 @@ import pytest
 
 from daypack import BadEvents, Unavailable
 from daypack.projections.backend import PART_BYTES
+from daypack.projections.erasure import Lift
 from daypack.projections.events import user_key
 from daypack.streams.clients import Sender
 from tests.support.events import answer, event, json_lines
@@ -73,7 +74,7 @@ def test_what_an_interrupted_import_stored_is_stored_again_once_its_erasure_is_l
     with pytest.raises(KeyboardInterrupt):
         pack.publish_file(BytesIO(WITHOUT_IDS), progress=at(3000, interrupt))
     assert pack.erase("ada").records > 0
-    pack.operations.lift(user_key("ada"))
+    pack.operations.relay([(user_key("ada"), Lift())])
     assert pack.publish_file(BytesIO(WITHOUT_IDS)).accepted == EVENTS
     assert numbers(pack) == list(range(EVENTS))
 
@@ -94,7 +95,7 @@ def test_an_import_that_is_interrupted_again_after_a_lifted_erasure_counts_once(
         with pytest.raises(error):
             pack.publish_file(BytesIO(answers(EVENTS)), progress=at(3000, stop))
         assert pack.erase("ada").records > 0
-        pack.operations.lift(user_key("ada"))
+        pack.operations.relay([(user_key("ada"), Lift())])
         with pytest.raises(error):
             pack.publish_file(BytesIO(answers(EVENTS)), progress=at(2000, stop))
         pack.publish_file(BytesIO(answers(EVENTS)))

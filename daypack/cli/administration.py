@@ -78,6 +78,7 @@ def erase(user: str, yes: bool, lift: bool, as_json: bool, **settings: Any) -> N
     The user leaves the log, the dead letters and every generation.
     """
     from daypack.builder.options import checked_user
+    from daypack.projections.erasure import Lift
 
     key = checked_user(user)
     if not yes and not lift:
@@ -86,7 +87,7 @@ def erase(user: str, yes: bool, lift: bool, as_json: bool, **settings: Any) -> N
         click.confirm(f"Erase all that is known of {user!r}, for good?", abort=True, err=True)
     with operations_on(settings) as operations, progress_bars() as bars:
         if lift:
-            operations.lift(key)
+            operations.relay([(key, Lift())])
             result: dict[str, Any] = {"lifted": True}
             text = f"The history of {user!r} may be published again."
         else:

@@ -6,7 +6,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from daypack.cli.progress import progress_bars, wait_for_views
+from daypack.cli.progress import progress_bars, stages, wait_for_views
 from daypack.cli.reports import counted, warn
 from daypack.cli.shared import WithSettings, opened, with_settings
 
@@ -26,6 +26,7 @@ _NAMED_TYPES = 10
 )
 @click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read a date such as 04/05/2016.")
 @click.option("--whole-days", metavar="FIRST..LAST", help="The days for which an export has every row, or 'none'.")
+@click.option("--erasures", is_flag=True, help="FILE is from `export --erasures`. Publish it before the events.")
 @with_settings()
 def publish(
     file: IO[bytes],
@@ -34,12 +35,17 @@ def publish(
     timezone: str | None,
     date_order: str | None,
     whole_days: str | None,
+    erasures: bool,
     **settings: Any,
 ) -> None:
     """Publish JSON Lines or a JSON array. FILE may be - for standard input.
 
     The whole file is checked first: if any event is bad, none is stored.
     """
+    if erasures:
+        if source or user or timezone or date_order or whole_days:
+            raise click.UsageError("--erasures takes the whole file, and none of a source's flags.")
+        return _publish_erasures(file, settings)
     with opened(settings) as pack:
         with progress_bars() as bars:
             if not bars.disable and file.seekable():
@@ -58,6 +64,14 @@ def publish(
         if not pack.settings.kafka:  # Embedded, the next reader would otherwise have to fold them.
             wait_for_views(pack, published.position)
         _warn_of_lost_effects(pack, published)
+
+
+def _publish_erasures(file: IO[bytes], settings: dict[str, Any]) -> None:
+    from daypack.projections.carrying import take_erasures
+
+    with opened(settings) as pack, stages("Reading the log") as (progress,):
+        count = take_erasures(file, pack.operations, progress)
+    click.echo(json.dumps({"erasures": count}))
 
 
 def _warn_of_lost_effects(pack: "Daypack", published: "Published") -> None:
