@@ -2,15 +2,17 @@
 
 import json
 import os
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 from types import SimpleNamespace
 
 import pytest
+from click.testing import CliRunner
 
 from daypack import BadRequest, Daypack, Unavailable
-from daypack.cli import progress
+from daypack.cli import main, progress
 from daypack.projections.events import user_key
 from daypack.settings import GivenSettings, Settings
 from tests.support.deployment import daypack
@@ -159,7 +161,7 @@ def test_publish_warns_of_events_that_will_have_no_effect(embedded, tmp_path):
     done = embedded.run(
         "publish", "-", stdin=json_lines([*events, events[0] | {"data": {"id": "b"}}]), spec=notes_in(tmp_path)
     )
-    _, misspelt, dead, repeated = done.stderr.decode().split("Warning: ")
+    *_, misspelt, dead, repeated = done.stderr.decode().split("Warning: ")
     assert "'note.svaed', so it reaches no packet. Did you mean 'note.saved'?" in misspelt
     assert "1 dead letter" in dead
     assert "1 event with an earlier event's id" in repeated
@@ -237,3 +239,10 @@ def test_a_copy_that_makes_progress_is_waited_for(monkeypatch):
     monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(seconds)))
     progress.wait_for_views(SimpleNamespace(backend=backend, settings=Settings(kafka="a:1")), None)
     assert left == [0]
+
+
+def test_a_long_replay_shows_its_progress_off_a_terminal(embedded, pack, monkeypatch):
+    pack.publish(gaps("ada", 3))
+    monkeypatch.setattr("daypack.cli.existing.prepare", lambda _: None)  # It would set up this process as a command's.
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=iter(range(0, 1000, 4)).__next__))
+    assert re.search(r"Replaying: \d of 4 records", CliRunner().invoke(main, ["replay", *embedded.flags()]).output)

@@ -26,7 +26,7 @@ _SHAPING: dict[str, dict[str, Any]] = {
 }
 _ONE_REQUEST: dict[str, dict[str, Any]] = _SHAPING | {
     "after": {"metavar": "POSITION", "help": "Wait until this position is visible."},
-    "inputs": {"type": click.File("rb"), "help": 'Request-time sections, as {"citations": [...]}.'},
+    "inputs": {"type": click.File("rb"), "help": 'A file, or -, of request-time sections: {"citations": [...]}.'},
     "receipt": {"help": "Rebuild the packet that was served with this Daypack-Receipt. Give its inputs too."},
     "at": {"metavar": "TIME", "help": "Use only the events dated up to this time, which is also the default --now."},
 }

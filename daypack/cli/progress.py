@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+import click
+
 from daypack.cli.reports import warn
 
 if TYPE_CHECKING:
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from daypack.projections.errors import Unavailable
 
 _LOOK_EVERY_S = 0.5
+_LINE_EVERY_S = 3.0
 
 
 @contextmanager
@@ -38,6 +41,21 @@ def stages(*names: str) -> Iterator[list["Progress"]]:
             return lambda done, total: bars.update(bar, completed=done, total=total, visible=True)
 
         yield list(map(stage, names))
+
+
+@contextmanager
+def unattended(name: str) -> Iterator["Progress"]:
+    """One stage, of work that often runs as a job. Off a terminal it prints a line now and then."""
+    last_line = time.monotonic()
+
+    def line(done: int, total: int) -> None:
+        nonlocal last_line
+        if (now := time.monotonic()) - last_line > _LINE_EVERY_S:
+            click.echo(f"{name}: {done:,} of {total:,} records.", err=True)
+            last_line = now
+
+    with stages(name) as (bar,):
+        yield bar if click.get_text_stream("stderr").isatty() else line
 
 
 def catch_up(pack: "Daypack", after: str | None = None) -> None:

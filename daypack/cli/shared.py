@@ -110,8 +110,10 @@ def prepare(log_level: int, *, is_service: bool = False) -> None:
         from daypack.cli.service_logs import start_service_logs
 
         start_service_logs()
-    elif log_level < logging.WARNING:  # Python prints bare warnings by itself, and above any progress bar.
+    elif log_level < logging.WARNING:
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    elif logging.lastResort:  # It follows `sys.stderr`, so its lines go above a progress bar and not through it.
+        logging.lastResort.setFormatter(logging.Formatter("Warning: %(message)s"))
     logging.getLogger("daypack").setLevel(log_level)
     # Daypack reports their failures itself, once. Faust's services log under the module of their class.
     for library in ("aiokafka", "faust", "mode", "daypack.streams.faust_app"):
