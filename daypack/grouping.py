@@ -27,7 +27,8 @@ class Grouping:
     def __iter__(self) -> Iterator[tuple[str, list[Any]]]:
         """Yields each group in the file's order, after the place of its first record."""
         kept = "WHERE rowid IN (SELECT max(rowid) FROM records GROUP BY key)" if self._only_last else ""
-        rows: Any = self._db.execute(f"SELECT key, place, record FROM records {kept} ORDER BY key, rowid")
+        order = "min(rowid) OVER (PARTITION BY key), rowid"
+        rows: Any = self._db.execute(f"SELECT key, place, record FROM records {kept} ORDER BY {order}")
         for _, group in groupby(rows, itemgetter(0)):
             first, records, size = "", [], 0
             for _, where, record in group:

@@ -1,7 +1,7 @@
 """An export deletes the rows of earlier imports that it lacks, on the days for which it is known to be whole.
 
-Those are the days between its first and its last, unless the user names them. A file that cannot show whether a row
-is gone is refused.
+Unless the user names them, those are the days between its first and its last, and those two where they show an edit
+that no cut explains. A file that could only double or lose a row is refused.
 """
 
 import json
@@ -34,7 +34,7 @@ logger = logging.getLogger("daypack")
 _SCHEMA = """
 CREATE TABLE file(user, type, id, local, content, line, PRIMARY KEY(user, type, id)) WITHOUT ROWID;
 CREATE TABLE own(id PRIMARY KEY, local, content, line, day AS (substr(local, 1, 10)));
-CREATE TABLE earlier(id PRIMARY KEY, local, content, time, day AS (substr(local, 1, 10)));
+CREATE TABLE earlier(id PRIMARY KEY, local, content, time, run, day AS (substr(local, 1, 10)));
 CREATE INDEX own_by_content ON own(content, local);
 CREATE VIEW lacking AS SELECT * FROM earlier WHERE id NOT IN (SELECT id FROM own);
 CREATE VIEW added AS SELECT * FROM own WHERE id NOT IN (SELECT id FROM earlier);
@@ -43,17 +43,17 @@ BEGIN
 """
 _DIRECTIONS = """SELECT count(DISTINCT day > former)
     FROM (SELECT day, lag(day) OVER (ORDER BY line) AS former FROM own) WHERE day != former"""
+_OVERLAPS_BESIDE = """SELECT 1 FROM earlier WHERE day != :day AND id IN (SELECT id FROM own)
+    AND run = (SELECT min(run) FROM earlier WHERE day = :day)"""
 # On a whole day, or the same row at the same time of day in another zone.
 _GONE = """DELETE FROM earlier WHERE id NOT IN (SELECT id FROM own) AND (day BETWEEN ? AND ? OR EXISTS (
     SELECT 1 FROM own WHERE content = earlier.content AND local != earlier.local
     AND local BETWEEN substr(earlier.local, 1, 19) AND substr(earlier.local, 1, 19) || '~')) RETURNING id, time"""
 _CHANGED = """SELECT day, earlier.content, own.content FROM earlier JOIN own USING (id, day)
     WHERE earlier.content != own.content AND day NOT BETWEEN ? AND ?"""
-# The same meal on a later day is usual. It is not on a day that had passed, nor if the file lacks nothing else.
-_MAYBE_MOVED = """SELECT day FROM lacking WHERE EXISTS (SELECT 1 FROM known) AND (
-    content IN (SELECT content FROM added WHERE day < (SELECT max(day) FROM known))
-    OR (SELECT count(*) FROM lacking) <= (SELECT count(*) FROM added)
-    AND NOT EXISTS (SELECT 1 FROM lacking WHERE content NOT IN (SELECT content FROM added)))"""
+# The same meal on another day is usual. It is not amid days that were imported before.
+_MAYBE_MOVED = """SELECT day FROM lacking WHERE EXISTS (SELECT 1 FROM known) AND content IN (
+    SELECT content FROM added WHERE day > (SELECT min(day) FROM earlier) AND day < (SELECT max(day) FROM earlier))"""
 
 
 class _Imported(msgspec.Struct):
@@ -62,6 +62,7 @@ class _Imported(msgspec.Struct):
     time: datetime
     data: dict[str, Any]
     daypacklocal: str | None = None
+    daypackrevision: Any = None
 
 
 def days_in(whole_days: str) -> Days:
@@ -113,7 +114,7 @@ class _Replacement:
             copy = "INSERT INTO own SELECT id, local, content, line FROM file WHERE user = ? AND type = ?"
             self._db.execute(f"DELETE FROM own; {copy}", (user, event_type))
             span: Days = self._db.execute("SELECT min(day), max(day) FROM own").get
-            whole = self._whole or self._inner_days(span)
+            whole = self._whole or self._whole_days(span)
             gone: Any = self._db.execute(_GONE, whole)
             for key, time in gone:
                 count += 1
@@ -136,16 +137,34 @@ class _Replacement:
             if event.type == self._deletes[event_type]:
                 self._db.execute("DELETE FROM earlier WHERE id = ? AND time <= ?", (key, time))
             elif event.daypacklocal and (event.source, event.type) == (self._source, event_type):
-                row = *_row_of(event.data, event.daypacklocal), time
-                self._db.execute("REPLACE INTO earlier VALUES(?, ?, ?, ?)", row)
+                row = *_row_of(event.data, event.daypacklocal), time, event.daypackrevision
+                self._db.execute("REPLACE INTO earlier VALUES(?, ?, ?, ?, ?)", row)
         return bool(self._db.execute("SELECT 1 FROM earlier LIMIT 1").get)
 
-    def _inner_days(self, span: Days) -> Days:
+    def _whole_days(self, span: Days) -> Days:
         """A cut can reach only the outer days of a file, if that is one export in the order of its days."""
         if self._table.is_joined or self._db.execute(_DIRECTIONS).get > 1:
             return "", ""
-        inner: Days = self._db.execute("SELECT date(?, '+1 day'), date(?, '-1 day')", span).get
-        return inner
+        first, last = self._db.execute("SELECT date(?, '+1 day'), date(?, '-1 day')", span).get
+        return span[0] if self._is_edited(span[0]) else first, span[1] if self._is_edited(span[1]) else last
+
+    def _is_edited(self, day: str) -> bool:
+        """Where one earlier import runs from this day on into the file, a cut only takes away. An edit gives back."""
+        old, new = (Counter[tuple[str, ...]]() for _ in range(2))
+        for items, table in ((old, "earlier"), (new, "own")):
+            for key, content in select(self._db, f"SELECT id, content FROM {table} WHERE day = ?", day):
+                items.update([(key,), *_items(json.loads(content), (key,)).elements()])
+        gives_back = 0 < (old - new).total() <= (new - old).total()
+        return gives_back and bool(self._db.execute(_OVERLAPS_BESIDE, {"day": day}).get)
+
+    def _runs_on(self, day: str) -> bool:
+        """Whether the day's rows start as its earlier ones end, or end as those start: two pieces that overlap."""
+        old, new = (
+            [key for (key,) in select(self._db, f"SELECT id FROM {table} WHERE day = ? ORDER BY {order}", day)]
+            for table, order in (("earlier", "rowid"), ("own", "line"))
+        )
+        shared = len({*old} & {*new})
+        return shared > 0 and (old[-shared:] == new[:shared] or old[:shared] == new[-shared:])
 
     def _refuse_doubts(self, user: str, span: Days, whole: Days) -> None:
         def refuse(days: Iterable[Any], cause: str, otherwise: str) -> None:
@@ -163,9 +182,17 @@ class _Replacement:
         if self._whole is None:
             keep = "give --whole-days none, which deletes nothing"
             inside = "day IN (SELECT day FROM own)" if self._table.is_joined else "day BETWEEN :first AND :last"
-            lacking = self._db.execute(f"SELECT day FROM lacking WHERE {inside}", {"first": span[0], "last": span[1]})
-            refuse(lacking, "lacks a row {}, which was either edited, deleted or cut off", keep)
+            lacking = f"SELECT day FROM lacking WHERE {inside}"
+            days = {"first": span[0], "last": span[1]}
+            changed = self._db.execute(f"{lacking} INTERSECT SELECT day FROM added", days).fetchall()
+            doubled = (found for found in changed if not self._runs_on(*found))
+            refuse(doubled, "has a new row, and lacks one {}, which was either edited or cut off", keep)
             refuse(self._db.execute(_MAYBE_MOVED), "has a new row just like one {}, which may have been moved", keep)
+            if kept := self._db.execute(lacking, days).fetchall():
+                advice = "If they were deleted, import it again with --whole-days %s..%s."
+                logger.warning(
+                    f"Rows that this export lacks, but may just be cut off, stay: %d. {advice}", len(kept), *span
+                )
 
     def close(self) -> None:
         self._db.close()

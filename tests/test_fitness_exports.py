@@ -160,11 +160,20 @@ def eggs(*days):
         (eggs(10, 12, 12), [12, 12, 10]),
         (eggs(12, 12, 10), [12, 12, 10]),
         (eggs(12, 12, 13), [13, 12, 12, 11, 10]),
+        (eggs(11, 12, 12, 13), [13, 12, 12, 11, 10]),
         (eggs(13), [13, 12, 12, 11, 10]),
         (eggs(10) + eggs(12, 12), [12, 12, 11, 10]),
         (b'{"Day": "2021-02-11", "Food Name": "Tea", "Energy (kcal)": 1}', [12, 12, 11, 11, 10]),
     ],
-    ids=["a deleted row", "newest first", "the same meal again", "other days", "two exports joined", "a JSON feed"],
+    ids=[
+        "a deleted row",
+        "newest first",
+        "the same meal again",
+        "a rolling export",
+        "other days",
+        "two exports joined",
+        "a JSON feed",
+    ],
 )
 def test_an_export_deletes_only_what_it_shows_to_be_gone(coach, later, left):
     load(coach, "cronometer", eggs(10, 11, 12, 12))
@@ -179,14 +188,11 @@ TEA = b"2021-02-10,16:00,Snacks,Tea,1\n"
     ("earlier", "later", "kept", "whole"),
     [
         (CRONOMETER + EGG, CRONOMETER + TEA, [10, 10], [10]),
-        (eggs(10, 11, 12, 12), eggs(10, 11, 12), [12, 12, 11, 10], [12, 11, 10]),
-        (eggs(10, 11, 11, 12), eggs(10, 11) + eggs(12), [12, 11, 11, 10], [12, 11, 10]),
-        (eggs(10, 11, 12) + TEA, eggs(10, 12) + TEA, [12, 11, 10, 10], [12, 10, 10]),
+        (eggs(9, 10), CRONOMETER + TEA + eggs(11).removeprefix(CRONOMETER), [11, 10, 10, 9], [11, 10, 9]),
         (eggs(10, 12, 13), eggs(11, 12, 13), [13, 12, 11, 10], [13, 12, 11]),
-        (eggs(10, 11, 12), eggs(11, 12, 13), [13, 12, 11, 10], [13, 12, 11]),
         (eggs(10, 11, 13), eggs(10, 11, 12), [13, 12, 11, 10], [12, 11, 10]),
     ],
-    ids=["split", "cut short", "joined", "out of order", "first row moved", "moved to the end", "last row moved"],
+    ids=["split", "split between two long files", "first row moved", "last row moved"],
 )
 def test_an_export_that_cannot_show_whether_a_row_is_gone_is_refused_until_told(coach, earlier, later, kept, whole):
     def days():
@@ -202,6 +208,50 @@ def test_an_export_that_cannot_show_whether_a_row_is_gone_is_refused_until_told(
     for told in (re.search(r"--whole-days ([\d.-]+)", str(refusal.value))[1], None):
         load(coach, "cronometer", later, whole_days=told)
         assert days() == whole
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "kept", "whole"),
+    [
+        (eggs(10, 11, 12, 12), eggs(10, 11, 12), [12, 12, 11, 10], [12, 11, 10]),
+        (eggs(10, 10, 11), eggs(10, 11, 12), [12, 11, 10, 10], [12, 11, 10]),
+        (eggs(10, 11, 11, 12), eggs(10, 11) + eggs(12), [12, 11, 11, 10], [12, 11, 10]),
+        (eggs(10, 11, 12) + TEA, eggs(10, 12) + TEA, [12, 11, 10, 10], [12, 10, 10]),
+    ],
+    ids=["cut short", "starts in mid-day", "joined", "out of order"],
+)
+def test_an_overlapping_export_that_may_be_cut_loads_and_loses_nothing(coach, caplog, earlier, later, kept, whole):
+    load(coach, "cronometer", earlier)
+    load(coach, "cronometer", later)
+    assert [int(at[:2]) for at in times(coach, "food_entries")] == kept
+    load(coach, "cronometer", later, whole_days=re.search(r"--whole-days ([\d.-]+\d)", caplog.text)[1])
+    assert [int(at[:2]) for at in times(coach, "food_entries")] == whole
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["in order", "the later one first"])
+def test_two_pieces_that_overlap_within_a_day_count_each_row_once(coach, step):
+    rows = [EGG.replace(b"Egg", b"Food %d" % number) for number in range(5)]
+    for piece in [rows[:3], rows[2:]][::step]:
+        load(coach, "cronometer", CRONOMETER + b"".join(piece))
+    names = sorted(entry["name"] for entry in coach.packet("ada").data["food_entries"])
+    assert names == [f"Food {number}" for number in range(5)]
+
+
+@pytest.mark.parametrize("day", [10, 11, 12])
+def test_a_row_that_is_renamed_on_any_day_of_an_export_is_replaced(coach, day):
+    load(coach, "cronometer", eggs(10, 11, 12))
+    row = eggs(day).removeprefix(CRONOMETER)
+    load(coach, "cronometer", eggs(10, 11, 12).replace(row, row.replace(b"Egg", b"Tofu")))
+    names = [entry["name"] for entry in coach.packet("ada").data["food_entries"]]
+    assert names == ["Tofu" if at == day else "Egg" for at in (12, 11, 10)]
+
+
+def test_an_exercise_that_is_renamed_in_the_last_workout_is_replaced(coach):
+    last = SET.replace(b"2021-02-10", b"2021-02-11")
+    for name in (b"Bench", b"Squat"):
+        load(coach, "strong", STRONG + SET + last.replace(b"Bench", name))
+    workouts = coach.packet("ada").data["recent_workouts"]
+    assert [[exercise["name"] for exercise in each["exercises"]] for each in workouts] == [["Squat"], ["Bench"]]
 
 
 def test_a_workout_that_is_cut_in_two_loses_no_set(coach):
