@@ -156,7 +156,7 @@ def parse_time(text: Any) -> datetime:
     except (AttributeError, ValueError, OverflowError):
         raise ValueError(f"must be a time such as 2026-08-22T09:30:00Z, got {quoted(text)}") from None
     if not in_utc:
-        raise ValueError(f"has no time zone: add Z or an offset such as +02:00, got {quoted(text)}")
+        raise ValueError(f"has no time zone: write it as 2026-08-22T09:30:00Z or with +02:00, got {quoted(text)}")
     if not 1000 <= in_utc.year < 9000:
         raise ValueError(f"must be in the years 1000 to 8999, got {quoted(text)}")
     return in_utc

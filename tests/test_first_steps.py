@@ -2,20 +2,21 @@
 
 import json
 import os
-import re
+import select
 import socket
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
+from subprocess import PIPE
 from types import SimpleNamespace
 
 import pytest
-from click.testing import CliRunner
 
 from daypack import BadRequest, Daypack, Unavailable
-from daypack.cli import main, progress
+from daypack.cli import progress
 from daypack.projections.events import user_key
 from daypack.settings import GivenSettings, Settings
-from tests.support.deployment import daypack
+from tests.support.deployment import ENVIRONMENT, PROGRAM, daypack
 from tests.support.events import event, gaps, json_lines
 from tests.support.inbox import admin
 from tests.support.waiting import wait_until
@@ -241,8 +242,18 @@ def test_a_copy_that_makes_progress_is_waited_for(monkeypatch):
     assert left == [0]
 
 
-def test_a_long_replay_shows_its_progress_off_a_terminal(embedded, pack, monkeypatch):
-    pack.publish(gaps("ada", 3))
-    monkeypatch.setattr("daypack.cli.existing.prepare", lambda _: None)  # It would set up this process as a command's.
-    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=iter(range(0, 1000, 4)).__next__))
-    assert re.search(r"Replaying: \d of 4 records", CliRunner().invoke(main, ["replay", *embedded.flags()]).output)
+def test_long_work_shows_its_stage_and_progress_off_a_terminal(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "_LINE_EVERY_S", 0.01)
+    with progress.stages("Reading", "Measuring") as (reading, measuring):
+        wait_until(lambda: "Reading…\n" in capsys.readouterr().err, "the first stage to be named")
+        reading(4, 4)
+        measuring(1, 4)
+        wait_until(lambda: "Measuring: 25%\n" in capsys.readouterr().err, "the second stage's share")
+
+
+def test_publishing_from_a_slow_pipe_says_what_it_is_doing(embedded):
+    command = [*PROGRAM, "publish", "-", *embedded.flags()]
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=ENVIRONMENT) as publishing:
+        assert select.select([publishing.stderr], [], [], 60)[0]
+        assert publishing.stderr.readline().decode() == "Checking…\n"
+        assert json.loads(publishing.communicate(json_lines(gaps("ada", 3)))[0])["accepted"] == 3

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from daypack.cli.existing import operations_on
-from daypack.cli.progress import progress_bars, stale_processes, unattended
+from daypack.cli.progress import progress_bars, stages, stale_processes
 from daypack.cli.reports import counted, json_flag, table, terminal, warn
 from daypack.cli.shared import WithSettings, with_settings
 
@@ -49,7 +49,7 @@ def replay(as_json: bool, **settings: Any) -> None:
     They are built beside those that are being served, and it exits when they have caught up. If the spec has
     views already, this repairs them: running processes move over by themselves.
     """
-    with operations_on(settings) as operations, unattended("Replaying") as progress:
+    with operations_on(settings) as operations, stages("Replaying") as (progress,):
         generation = operations.replay(progress)
     click.echo(json.dumps({"generation": generation}) if as_json else f"Generation {generation} has caught up.")
 

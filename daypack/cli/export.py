@@ -31,8 +31,8 @@ def export(user: str | None, output: Path | None, erasures: bool, as_json: bool,
     from daypack.projections.carrying import write_erasures
     from daypack.projections.export import writing_to
 
-    # A bar would draw over events that go to the same terminal.
-    bar = stages("Exporting") if output or not sys.stdout.isatty() else nullcontext([None])
+    # Progress would draw over events that go to the same terminal, and spoil the JSON on standard error.
+    bar = nullcontext([None]) if as_json or (not output and sys.stdout.isatty()) else stages("Exporting")
     with opened_to_read(settings) as pack, bar as (progress,):
         try:
             with writing_to(output or sys.stdout.buffer) as file:

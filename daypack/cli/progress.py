@@ -1,5 +1,6 @@
 """Shows that a command is getting on, and waits for the views."""
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,13 +23,26 @@ _LINE_EVERY_S = 3.0
 
 @contextmanager
 def progress_bars() -> Iterator["Bars"]:
-    """Draws on standard error, and only if that is a terminal."""
+    """Draws on standard error. If that is not a terminal, it prints a line now and then."""
     from rich.console import Console
     from rich.progress import Progress as Bars
 
     console = Console(stderr=True)
     with Bars(console=console, disable=not console.is_terminal, transient=True, redirect_stdout=False) as bars:
-        yield bars
+        ended = threading.Event()
+        lines = threading.Thread(target=_print_lines, args=(bars, ended), daemon=True)
+        lines.start()
+        try:
+            yield bars
+        finally:
+            ended.set()
+            lines.join()
+
+
+def _print_lines(bars: "Bars", ended: threading.Event) -> None:
+    while bars.disable and not ended.wait(_LINE_EVERY_S):
+        if task := next((task for task in bars.tasks if task.visible and not task.finished), None):
+            click.echo(task.description + (f": {task.percentage:.0f}%" if task.total else "…"), err=True)
 
 
 @contextmanager
@@ -41,21 +55,6 @@ def stages(*names: str) -> Iterator[list["Progress"]]:
             return lambda done, total: bars.update(bar, completed=done, total=total, visible=True)
 
         yield list(map(stage, names))
-
-
-@contextmanager
-def unattended(name: str) -> Iterator["Progress"]:
-    """One stage, of work that often runs as a job. Off a terminal it prints a line now and then."""
-    last_line = time.monotonic()
-
-    def line(done: int, total: int) -> None:
-        nonlocal last_line
-        if (now := time.monotonic()) - last_line > _LINE_EVERY_S:
-            click.echo(f"{name}: {done:,} of {total:,} records.", err=True)
-            last_line = now
-
-    with stages(name) as (bar,):
-        yield bar if click.get_text_stream("stderr").isatty() else line
 
 
 def catch_up(pack: "Daypack", after: str | None = None) -> None:

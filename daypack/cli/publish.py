@@ -48,9 +48,9 @@ def publish(
         return _publish_erasures(file, settings)
     with opened(settings) as pack:
         with progress_bars() as bars:
-            if not bars.disable and file.seekable():
+            if file.seekable():
                 file = bars.wrap_file(file, os.fstat(file.fileno()).st_size, description="Checking")  # type: ignore[arg-type]
-            storing = bars.add_task("Storing", total=None)
+            storing = bars.add_task("Checking", total=None, visible=not bars.tasks)
             published = pack.publish_file(
                 file,
                 source=source,
@@ -58,7 +58,9 @@ def publish(
                 timezone=timezone,
                 date_order=date_order,
                 whole_days=whole_days,
-                progress=lambda done, total: bars.update(storing, completed=done, total=total),
+                progress=lambda done, total: bars.update(
+                    storing, description="Storing", completed=done, total=total, visible=True
+                ),
             )
         click.echo(json.dumps(published.to_json(), ensure_ascii=False))
         if not pack.settings.kafka:  # Embedded, the next reader would otherwise have to fold them.

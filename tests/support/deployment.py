@@ -1,6 +1,7 @@
 """Daypack as its users run it: real processes, on either back end."""
 
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -15,13 +16,16 @@ from tests.support.waiting import free_port, wait_until
 
 PROGRAM = (sys.executable, "-m", "daypack")
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("DAYPACK_")}
+_PROGRESS = re.compile(r"^[A-Z][A-Za-z ]+(…|: \d+%)\n".encode(), re.MULTILINE)
 
 
 def daypack(*arguments, stdin=None, env=(), **options):
-    """Runs the CLI to its end."""
+    """Runs the CLI to its end. Lines of progress are left out, as they depend on how busy the machine is."""
     command = [*PROGRAM, *map(str, arguments)]
     environment = ENVIRONMENT | dict(env)
-    return subprocess.run(command, input=stdin, capture_output=True, env=environment, timeout=180, **options)
+    done = subprocess.run(command, input=stdin, capture_output=True, env=environment, timeout=180, **options)
+    done.stderr = _PROGRESS.sub(b"", done.stderr)
+    return done
 
 
 class Process(subprocess.Popen):
