@@ -92,8 +92,8 @@ class Daypack:
         with closing(Spool()) as checked:
             checked.extend(gate.admit(_noting(events, digest.update)))
             entries = _reporting(checked, gate.accepted, progress) if progress else checked
-            # Embedded, one append is stored whole or not at all. On Kafka it is not, but `publish` must stay quick.
-            if checked.size_bytes > PART_BYTES or (is_file and self.settings.kafka):
+            # Noting a run takes two more writes, and a small `publish` must stay quick.
+            if is_file or checked.size_bytes > PART_BYTES:
                 appended = append_resumably(self.backend, entries, digest.digest(), clock.id_prefix)
             else:
                 appended = self.backend.append(list(entries)).result()

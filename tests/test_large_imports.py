@@ -136,6 +136,24 @@ def fail():
     raise OSError("the network is down")
 
 
+KILLED_AT_THE_COMMIT = """
+import os
+from daypack.cli import main
+from daypack.streams.embedded import Embedded
+Embedded._check_log_file = lambda _: os._exit(9)
+main()
+"""
+
+
+def test_a_small_file_that_was_stored_but_never_acknowledged_counts_once(embedded, pack, tmp_path):
+    (file := tmp_path / "events.jsonl").write_bytes(answers(2))
+    killed = embedded.start("publish", file, program=(sys.executable, "-c", KILLED_AT_THE_COMMIT))
+    assert (killed.wait(60), answered(pack)) == (9, 2)
+    for total in (2, 4):
+        pack.publish_file(file)
+        assert answered(pack) == total
+
+
 def test_on_kafka_an_interrupted_import_counts_once_from_any_machine_and_a_finished_one_starts_afresh(cluster):
     cluster.settings["partitions"] = 1
     file = answers(EVENTS)
