@@ -20,7 +20,7 @@ from daypack.builder.sheets import Sheets
 from daypack.importing import from_file, from_values, without_revision
 from daypack.loading import load_apart, load_spec
 from daypack.own_writes import OwnWrites
-from daypack.projections.backend import PART_BYTES, Backend, Erased, Progress, ReadSheet, Snapshot
+from daypack.projections.backend import PART_BYTES, Backend, Erased, Operations, Progress, ReadSheet, Snapshot
 from daypack.projections.entry import Gate, NumberingClock, Placed
 from daypack.projections.errors import FORKED, StoreError
 from daypack.projections.events import Entry
@@ -49,15 +49,23 @@ class Daypack:
         self.spec = spec if isinstance(spec, Spec) else load_spec(spec)
         self.settings = Settings.checked(settings)
         self._backend, self._pid = self.settings.open(self.spec), getpid()
-        self.operations = self.settings.operations(self.spec, lambda: self.backend)
+        self._operations = self.settings.operations(self.spec, lambda: self.backend)
         self._own_writes = OwnWrites()
         self._sheets = Sheets(self.spec, self.settings.tokenizers)
 
     @property
     def backend(self) -> Backend:
+        self._refuse_a_fork()
+        return self._backend
+
+    @property
+    def operations(self) -> Operations:
+        self._refuse_a_fork()
+        return self._operations
+
+    def _refuse_a_fork(self) -> None:
         if getpid() != self._pid:  # Neither its threads nor its locks came along.
             raise StoreError(FORKED)
-        return self._backend
 
     def publish(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Published:
         """Returns once the events are durable. If any is bad, raises `BadEvents` and stores none.

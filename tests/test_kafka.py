@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 from confluent_kafka.admin import NewPartitions, NewTopic
@@ -10,6 +12,7 @@ from daypack import StoreError
 from daypack.importing import from_values
 from daypack.projections.entry import Gate
 from daypack.streams import kafka_log
+from tests.support.deployment import ENVIRONMENT
 from tests.support.events import answer, event, gaps
 from tests.support.inbox import TIMEOUT_S, Inbox, admin, dead_letters
 from tests.support.waiting import wait_until
@@ -126,3 +129,25 @@ def test_a_lone_publisher_never_waits_for_others(cluster, monkeypatch):
         entries = list(Gate(pack.spec).admit(from_values(gaps("ada", 50))))
         positions = {pack.backend.append([entry]).result(60).position for entry in entries}
     assert len(positions) == 50
+
+
+FORKING = """
+import os, signal, sys
+from daypack import Daypack, StoreError
+
+with Daypack("study", data=sys.argv[1], kafka=sys.argv[2], namespace=sys.argv[3], partitions=1) as pack:
+    if os.fork() == 0:
+        signal.alarm(20)
+        try:
+            pack.erase("ada")
+        except StoreError as error:
+            print(error, flush=True)
+        os._exit(0)
+    os.wait()
+"""
+
+
+def test_an_erasure_in_a_forked_process_is_refused_and_does_not_hang(cluster):
+    command = [sys.executable, "-c", FORKING, cluster.folder, cluster.kafka, cluster.namespace]
+    done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=120)
+    assert "after the fork" in done.stdout, done.stderr
