@@ -151,6 +151,14 @@ def test_a_dead_letter_names_the_line_of_the_handler_that_raised(embedded, tmp_p
     assert refused.startswith("data.id: ")
 
 
+@pytest.mark.parametrize("command", ["status", "check"])
+def test_what_a_spec_prints_stays_out_of_a_json_report(embedded, pack, tmp_path, command):
+    (tmp_path / "loud.py").write_text("from daypack.specs.study import spec\nprint('loading')")
+    done = embedded.run(command, "--json", spec=tmp_path / "loud.py")
+    assert json.loads(done.stdout)
+    assert b"loading" in done.stderr
+
+
 def test_erasing_a_misspelt_user_warns(running, user):
     running.api.publish(gaps(user, 1))
     assert b"The log had no events of" in running.run("erase", f"{user}x", "--yes").stderr

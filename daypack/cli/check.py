@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from daypack.cli.reports import json_flag, table, terminal
-from daypack.cli.shared import WithSettings, with_settings
+from daypack.cli.shared import WithSettings, spec_named, with_settings
 
 if TYPE_CHECKING:
     from daypack.builder.worst_case import WorstCase
@@ -23,9 +23,8 @@ def check(spec: str, as_json: bool, **_: Any) -> None:
     It fails if the bounded part of the floor can exceed the budget.
     """
     from daypack.builder.worst_case import ESCAPED, PLAIN, worst_case
-    from daypack.loading import load_spec
 
-    loaded = load_spec(spec)
+    loaded = spec_named(spec)
     plain, worst = worst_case(loaded, PLAIN), worst_case(loaded, ESCAPED)
     if as_json:
         click.echo(json.dumps({"budget": loaded.budget, "plain_text": asdict(plain), "worst_case": asdict(worst)}))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from daypack.cli.reports import printable, warn
-from daypack.cli.shared import opened, prepare
+from daypack.cli.shared import opened, prepare, spec_named
 from daypack.settings import Settings
 
 if TYPE_CHECKING:
@@ -74,9 +74,7 @@ def opened_for_packet(given: dict[str, Any]) -> Iterator["Daypack"]:
 
 @contextmanager
 def operations_on(given: dict[str, Any]) -> Iterator["Operations"]:
-    from daypack.loading import load_spec
-
-    settings, spec = _settings_in(given), load_spec(given["spec"])
+    settings, spec = _settings_in(given), spec_named(given["spec"])
     _require_log(settings)
     with ExitStack() as stack:
         yield settings.operations(spec, lambda: stack.enter_context(closing(settings.open(spec))))

@@ -14,6 +14,7 @@ from daypack.settings import RANGES, Settings
 
 if TYPE_CHECKING:
     from daypack.pack import Daypack
+    from daypack.projections.spec import Spec
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -96,12 +97,20 @@ def with_settings(default_spec: str | None = None) -> Callable[[Command], Comman
     return decorate
 
 
+def spec_named(name: str) -> "Spec":
+    """What a spec prints as it loads is no part of a packet, of a JSON report or of MCP's stream."""
+    from daypack.loading import load_spec
+
+    with redirect_stdout(sys.stderr):
+        return load_spec(name)
+
+
 def opened(settings: dict[str, Any], log_level: int = logging.WARNING) -> "Daypack":
     from daypack.pack import Daypack
 
     prepare(log_level)
-    with redirect_stdout(sys.stderr):  # What a spec prints as it loads is no part of a packet, or of MCP's stream.
-        return Daypack(**settings)
+    others = settings.copy()
+    return Daypack(spec_named(others.pop("spec")), **others)
 
 
 def prepare(log_level: int, *, is_service: bool = False) -> None:
