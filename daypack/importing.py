@@ -20,7 +20,7 @@ from daypack.projections.errors import BadEvents, BadRequest, Problem, problems_
 from daypack.projections.event_files import json_records
 from daypack.projections.sources import DateOrder, Import, Source, stable_id
 from daypack.projections.spec import Spec
-from daypack.replacing import Days, Events, History, days_in, replacing
+from daypack.replacing import Days, Events, History, days_in, deletions_first, replacing
 
 Result = TypeVar("Result")
 
@@ -111,9 +111,11 @@ class _Importer:
         # CSV is how exports come. JSON may be a feed, with a row or two at a time.
         if table and self.source.replaces:
             events = replacing(events, self.source, history, table, whole)
+            yield from deletions_first(self._written(events, is_new=True))
         elif whole:
             raise BadRequest("whole_days: applies only to a CSV file, whose source has `replaces`.")
-        yield from self._written(events, is_new=self.source.replaces is not None)
+        else:
+            yield from self._written(events, is_new=self.source.replaces is not None)
 
     def _events(self, records: Records, models: Sequence[type[BaseModel]]) -> Events:
         for where, rows in self._groups(records, models):

@@ -18,9 +18,11 @@ from pydantic_core import to_json
 
 from daypack.csv_files import Table
 from daypack.projections.database import select
+from daypack.projections.entry import Placed
 from daypack.projections.errors import BadEvents, BadRequest, quoted
 from daypack.projections.events import LogRecord, user_key
 from daypack.projections.sources import Source
+from daypack.projections.spool import Spool
 
 Events = Iterator[tuple[str, dict[str, Any] | BadEvents]]
 History = Callable[[bytes], Iterable[LogRecord]]
@@ -29,6 +31,8 @@ Days = tuple[str, str]
 """The first and the last."""
 
 logger = logging.getLogger("daypack")
+
+_DELETION = "a row of an earlier import"
 
 # `own` is the part of the file that has one user's rows of one type, and `earlier` is what other imports left of those.
 _SCHEMA = """
@@ -43,8 +47,9 @@ BEGIN
 """
 _DIRECTIONS = """SELECT count(DISTINCT day > former)
     FROM (SELECT day, lag(day) OVER (ORDER BY line) AS former FROM own) WHERE day != former"""
-_OVERLAPS_BESIDE = """SELECT 1 FROM earlier WHERE day != :day AND id IN (SELECT id FROM own)
-    AND run = (SELECT min(run) FROM earlier WHERE day = :day)"""
+_OVERLAPS_BESIDE = """SELECT 1 FROM earlier WHERE day != ?1 AND id IN (SELECT id FROM own)
+    AND run = (SELECT min(run) FROM earlier WHERE day = ?1)"""
+_MOVED_WITHIN = "SELECT 1 FROM lacking JOIN added USING (day, content) WHERE day = ?"
 # On a whole day, or the same row at the same time of day in another zone.
 _GONE = """DELETE FROM earlier WHERE id NOT IN (SELECT id FROM own) AND (day BETWEEN ? AND ? OR EXISTS (
     SELECT 1 FROM own WHERE content = earlier.content AND local != earlier.local
@@ -88,7 +93,18 @@ def replacing(events: Events, source: Source, history: History, table: Table, wh
                 replacement.add(event, line=int(where.removeprefix("line ")))
             yield where, event
         if is_good:
-            yield from (("a row of an earlier import", event) for event in replacement.deletions())
+            yield from ((_DELETION, event) for event in replacement.deletions())
+
+
+def deletions_first(events: Placed) -> Placed:
+    """If an import stopped between its rows and its deletions, the next could not tell an edit from a cut."""
+    with closing(Spool()) as rows:
+        for where, raw in events:
+            if isinstance(raw, BadEvents) or where == _DELETION:
+                yield where, raw
+            else:
+                rows.extend([(where.encode(), raw)])
+        yield from ((where.decode(), raw) for where, raw in rows)
 
 
 class _Replacement:
@@ -154,17 +170,23 @@ class _Replacement:
         for items, table in ((old, "earlier"), (new, "own")):
             for key, content in select(self._db, f"SELECT id, content FROM {table} WHERE day = ?", day):
                 items.update([(key,), *_items(json.loads(content), (key,)).elements()])
-        gives_back = 0 < (old - new).total() <= (new - old).total()
-        return gives_back and bool(self._db.execute(_OVERLAPS_BESIDE, {"day": day}).get)
+        if not 0 < (old - new).total() <= (new - old).total() or not select(self._db, _OVERLAPS_BESIDE, day):
+            return False
+        was, now = self._keys_on(day)
+        is_shorn = any(was[end] not in now and now[end] in was for end in (0, -1))
+        return not is_shorn or bool(select(self._db, _MOVED_WITHIN, day))
 
     def _runs_on(self, day: str) -> bool:
         """Whether the day's rows start as its earlier ones end, or end as those start: two pieces that overlap."""
-        old, new = (
-            [key for (key,) in select(self._db, f"SELECT id FROM {table} WHERE day = ? ORDER BY {order}", day)]
-            for table, order in (("earlier", "rowid"), ("own", "line"))
-        )
-        shared = len({*old} & {*new})
-        return shared > 0 and (old[-shared:] == new[:shared] or old[:shared] == new[-shared:])
+        was, now = self._keys_on(day)
+        shared = len({*was} & {*now})
+        overlaps = shared > 0 and (was[-shared:] == now[:shared] or was[:shared] == now[-shared:])
+        return overlaps and not select(self._db, _MOVED_WITHIN, day)
+
+    def _keys_on(self, day: str) -> Iterator[list[str]]:
+        """Yields the earlier rows' keys and then the file's, each in its file's order."""
+        for table, order in (("earlier", "rowid"), ("own", "line")):
+            yield [key for (key,) in select(self._db, f"SELECT id FROM {table} WHERE day = ? ORDER BY {order}", day)]
 
     def _refuse_doubts(self, user: str, span: Days, whole: Days) -> None:
         def refuse(days: Iterable[Any], cause: str, otherwise: str) -> None:

@@ -246,6 +246,37 @@ def test_a_row_that_is_renamed_on_any_day_of_an_export_is_replaced(coach, day):
     assert names == ["Tofu" if at == day else "Egg" for at in (12, 11, 10)]
 
 
+@pytest.mark.parametrize("stored", [1, 2, 3])
+def test_an_import_that_stops_at_any_event_and_is_run_again_replaces_a_renamed_row(coach, monkeypatch, stored):
+    def stop(entries):
+        coach.backend.append(list(entries)[:stored]).result()
+        raise KeyboardInterrupt
+
+    load(coach, "cronometer", eggs(10, 11, 12))
+    renamed = eggs(10, 11, 12).replace(b"Egg", b"Tofu", 1)
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(coach.backend, "append_many", stop)
+        load(coach, "cronometer", renamed)
+    load(coach, "cronometer", renamed)
+    assert [entry["name"] for entry in coach.packet("ada").data["food_entries"]] == ["Egg", "Egg", "Tofu"]
+
+
+def test_an_export_that_starts_in_mid_day_and_has_a_new_row_there_loses_none(coach):
+    later = eggs(11).removeprefix(CRONOMETER)
+    load(coach, "cronometer", CRONOMETER + EGG + TEA + later)
+    load(coach, "cronometer", CRONOMETER + TEA + TEA.replace(b"16:00,Snacks,Tea", b"17:00,Snacks,Fig") + later)
+    assert [entry["name"] for entry in coach.packet("ada").data["food_entries"]] == ["Egg", "Fig", "Tea", "Egg"]
+
+
+def test_a_row_that_moves_to_the_end_of_its_day_is_never_doubled(coach):
+    moved, later = TEA.replace(b"16:00", b"23:00"), eggs(11).removeprefix(CRONOMETER)
+    load(coach, "cronometer", CRONOMETER + TEA + EGG + later)
+    with pytest.raises(BadRequest, match="either edited or cut off"):
+        load(coach, "cronometer", CRONOMETER + EGG + moved)
+    load(coach, "cronometer", CRONOMETER + EGG + moved + later)
+    assert [entry["name"] for entry in coach.packet("ada").data["food_entries"]] == ["Egg", "Tea", "Egg"]
+
+
 def test_an_exercise_that_is_renamed_in_the_last_workout_is_replaced(coach):
     last = SET.replace(b"2021-02-10", b"2021-02-11")
     for name in (b"Bench", b"Squat"):
