@@ -1,9 +1,11 @@
 """What only the cluster has: the inbox, dead letters, topics and the views topic."""
 
+import asyncio
 import json
 import re
 import subprocess
 import sys
+import threading
 
 import pytest
 from confluent_kafka.admin import NewPartitions, NewTopic
@@ -151,3 +153,26 @@ def test_an_erasure_in_a_forked_process_is_refused_and_does_not_hang(cluster):
     command = [sys.executable, "-c", FORKING, cluster.folder, cluster.kafka, cluster.namespace]
     done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=120)
     assert "after the fork" in done.stdout, done.stderr
+
+
+def test_a_steady_stream_of_publishes_shares_its_sends(cluster, monkeypatch):
+    sizes, append, sending, queued = [], kafka_log.append, threading.Event(), threading.Event()
+
+    async def counting(producer, topics, entries, ends):
+        sizes.append(len(entries := list(entries)))
+        sending.set()
+        await asyncio.to_thread(queued.wait, 60)
+        return await append(producer, topics, entries, ends)
+
+    monkeypatch.setattr(kafka_log, "_GATHER_STEP_S", 2)
+    monkeypatch.setattr(kafka_log, "append", counting)
+    with cluster.open() as pack:
+        first, second, *rest = Gate(pack.spec).admit(from_values(gaps("ada", 10)))
+        alone = pack.backend.append([first])
+        assert sending.wait(60)
+        waiting = [pack.backend.append([second])]
+        queued.set()
+        alone.result(60)
+        for appending in waiting + [pack.backend.append([entry]) for entry in rest]:
+            appending.result(60)
+    assert sizes == [1, 9]
