@@ -151,10 +151,11 @@ def test_a_dead_letter_names_the_line_of_the_handler_that_raised(embedded, tmp_p
     assert refused.startswith("data.id: ")
 
 
-@pytest.mark.parametrize("command", ["status", "check"])
+@pytest.mark.parametrize("command", ["status", "check", "margins", "diff"])
 def test_what_a_spec_prints_stays_out_of_a_json_report(embedded, pack, tmp_path, command):
-    (tmp_path / "loud.py").write_text("from daypack.specs.study import spec\nprint('loading')")
-    done = embedded.run(command, "--json", spec=tmp_path / "loud.py")
+    (loud := tmp_path / "loud.py").write_text("from daypack.specs.study import spec\nprint('loading')")
+    pack.publish(gaps("ada", 1))
+    done = embedded.run(command, "--json", *([f"--new={loud}"] if command == "diff" else []), spec=loud)
     assert json.loads(done.stdout)
     assert b"loading" in done.stderr
 

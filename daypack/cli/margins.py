@@ -12,7 +12,7 @@ from daypack.cli.existing import opened_to_read
 from daypack.cli.packet import take_flags, with_flags
 from daypack.cli.progress import stages
 from daypack.cli.reports import echo_json, json_flag
-from daypack.cli.shared import WithSettings, with_settings
+from daypack.cli.shared import WithSettings, spec_named, with_settings
 
 if TYPE_CHECKING:
     from daypack.pack import Daypack
@@ -84,7 +84,7 @@ def diff(specs: tuple[str, ...], new: str | None, as_json: bool, **given: Any) -
     if len(names) != 2:
         raise click.UsageError(f"Give two specs, as OLD NEW or as --spec OLD --new NEW. Got {len(names)}.")
     with _survey(given | {"spec": names[0]}) as (pack, options):
-        difference = pack.diff(names[1], **options)
+        difference = pack.diff(spec_named(names[1], apart=True), **options)
     if as_json:
         echo_json(asdict(difference))
     else:

@@ -97,12 +97,12 @@ def with_settings(default_spec: str | None = None) -> Callable[[Command], Comman
     return decorate
 
 
-def spec_named(name: str) -> "Spec":
+def spec_named(name: str, *, apart: bool = False) -> "Spec":
     """What a spec prints as it loads is no part of a packet, of a JSON report or of MCP's stream."""
-    from daypack.loading import load_spec
+    from daypack.loading import load_apart, load_spec
 
     with redirect_stdout(sys.stderr):
-        return load_spec(name)
+        return load_apart(name) if apart else load_spec(name)
 
 
 def opened(settings: dict[str, Any], log_level: int = logging.WARNING) -> "Daypack":
