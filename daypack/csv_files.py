@@ -59,7 +59,15 @@ class Table:
 
     def rows(self) -> Records:
         """Yields each row, by the names of the record's fields."""
-        rows = csv.reader(self._lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        ends_line = True
+
+        def lines() -> Iterator[str]:
+            nonlocal ends_line
+            for text in self._lines:
+                ends_line = text.endswith(("\n", "\r"))
+                yield text
+
+        rows = csv.reader(lines(), delimiter=self.separator, skipinitialspace=True, strict=True)
         line = self._line
         try:
             for raw in rows:
@@ -68,7 +76,7 @@ class Table:
                 if self._is_header(cells):
                     self.is_joined = True
                 elif any(cells):
-                    yield f"line {line}", self._row(cells)
+                    yield f"line {line}", self._row(cells, ends_line)
         except csv.Error as error:
             raise BadEvents([Problem("", f"not valid CSV ({error})", f"line {line + 1}")]) from None
 
@@ -76,8 +84,10 @@ class Table:
         pairs = zip(cells, self._header, strict=False)
         return len(cells) >= len(self._header) and all(folded(cell) == name for cell, name in pairs)
 
-    def _row(self, cells: list[str]) -> dict[str, str | None] | BadEvents:
+    def _row(self, cells: list[str], ends_line: bool) -> dict[str, str | None] | BadEvents:
         is_cut_short = any(at >= len(cells) and column.may_be_blank for at, column in self._wanted)
+        if not ends_line and len(cells) < len(self._header):  # The file may stop inside this row's last cell.
+            is_cut_short = any(at >= len(cells) - 1 for at, _ in self._wanted)
         if is_cut_short or any(cells[len(self._header) :]):
             return BadEvents([Problem("", f"has {len(cells)} cells, but the header has {len(self._header)}")])
         return {

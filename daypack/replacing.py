@@ -59,6 +59,13 @@ _CHANGED = """SELECT day, earlier.content, own.content FROM earlier JOIN own USI
 # The same meal on another day is usual. It is not amid days that were imported before.
 _MAYBE_MOVED = """SELECT day FROM lacking WHERE EXISTS (SELECT 1 FROM known) AND content IN (
     SELECT content FROM added WHERE day > (SELECT min(day) FROM earlier) AND day < (SELECT max(day) FROM earlier))"""
+# Where only their order tells rows apart, a cut gives one the key of another. Its day then lacks rows, or is reordered.
+_MAYBE_OVERWRITTEN = """SELECT day FROM lacking UNION SELECT day FROM (
+    SELECT day, line < lag(line) OVER (PARTITION BY day, run ORDER BY earlier.rowid) AS is_back
+    FROM earlier JOIN own USING (id, day)) WHERE is_back
+    INTERSECT SELECT day FROM earlier WHERE id IN (SELECT id FROM own) AND day NOT BETWEEN ? AND ?
+    GROUP BY content, local
+    HAVING count(*) > (SELECT count(*) FROM own WHERE content = earlier.content AND local = earlier.local)"""
 
 
 class _Imported(msgspec.Struct):
@@ -86,11 +93,11 @@ def replacing(events: Events, source: Source, history: History, table: Table, wh
     """Yields an export's events and then, unless one of its rows was bad, the deletions. It may raise `BadRequest`."""
     with closing(_Replacement(source, history, table, whole)) as replacement:
         is_good = True
-        for where, event in events:
+        for line, (where, event) in enumerate(events):
             if isinstance(event, BadEvents):
                 is_good = False
             else:
-                replacement.add(event, line=int(where.removeprefix("line ")))
+                replacement.add(event, line)
             yield where, event
         if is_good:
             yield from ((_DELETION, event) for event in replacement.deletions())
@@ -201,6 +208,8 @@ class _Replacement:
         changed: Any = self._db.execute(_CHANGED, whole)
         shorter = ((day,) for day, old, new in changed if _items(json.loads(old)) - _items(json.loads(new)))
         refuse(shorter, "has only part of a row {}, which was either edited or cut off", "import the uncut file")
+        overwritten = self._db.execute(_MAYBE_OVERWRITTEN, whole)
+        refuse(overwritten, "has either a correction or the twin of a row {}, and may be cut", "import the uncut file")
         if self._whole is None:
             keep = "give --whole-days none, which deletes nothing"
             inside = "day IN (SELECT day FROM own)" if self._table.is_joined else "day BETWEEN :first AND :last"

@@ -268,6 +268,46 @@ def test_an_export_that_starts_in_mid_day_and_has_a_new_row_there_loses_none(coa
     assert [entry["name"] for entry in coach.packet("ada").data["food_entries"]] == ["Egg", "Fig", "Tea", "Egg"]
 
 
+SMALL_EGG = EGG.replace(b",70", b",5")
+
+
+@pytest.mark.parametrize("told", [None, "none"])
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        (EGG + TEA + SMALL_EGG, SMALL_EGG),
+        (EGG + EGG + SMALL_EGG, EGG + SMALL_EGG),
+        (EGG + TEA, SMALL_EGG),
+        (EGG + TEA, TEA + SMALL_EGG),
+        (TEA + SMALL_EGG, EGG + TEA),
+    ],
+    ids=["starts between them", "three of them", "split", "overlapping", "the later piece first"],
+)
+def test_a_cut_between_two_servings_of_one_food_overwrites_neither(coach, earlier, later, told):
+    load(coach, "cronometer", CRONOMETER + earlier)
+    end = coach.backend.end()
+    with pytest.raises(BadRequest, match="either a correction or the twin of a row of 2021-02-10"):
+        load(coach, "cronometer", CRONOMETER + later, whole_days=told)
+    assert coach.backend.end() == end
+    load(coach, "cronometer", CRONOMETER + EGG + TEA + SMALL_EGG, whole_days="2021-02-10..2021-02-10")
+    assert coach.packet("ada", now="2021-02-10T20:00:00Z").data["today"]["kcal"] == 76
+
+
+def test_servings_of_one_food_can_be_reordered_and_corrected(coach):
+    for rows, kcal in [(EGG + TEA + SMALL_EGG, 76), (TEA + SMALL_EGG + EGG, 76), (TEA + EGG + EGG, 141)]:
+        load(coach, "cronometer", CRONOMETER + rows)
+        assert coach.packet("ada", now="2021-02-10T20:00:00Z").data["today"]["kcal"] == kcal
+
+
+def test_a_file_that_stops_inside_a_number_is_refused_and_a_row_that_is_only_short_is_not(coach):
+    file = STRONG.replace(b"\n", b",Notes\n") + SET.replace(b",8\n", b",12\n")
+    load(coach, "strong", file)
+    for cut in (1, 2, 3):
+        with pytest.raises(BadEvents, match="has 7 cells, but the header has 8"):
+            load(coach, "strong", file[:-cut])
+    assert coach.packet("ada").data["recent_workouts"][0]["exercises"][0]["sets"] == [{"reps": 12, "weight": 75}]
+
+
 def test_a_row_that_moves_to_the_end_of_its_day_is_never_doubled(coach):
     moved, later = TEA.replace(b"16:00", b"23:00"), eggs(11).removeprefix(CRONOMETER)
     load(coach, "cronometer", CRONOMETER + TEA + EGG + later)
