@@ -59,11 +59,14 @@ def app_for_credentials(tools: Tools, secret: str) -> Any:
 
 class _Verifier:
     def __init__(self, secret: str) -> None:
-        self._secret = secret
+        try:
+            self._key = jwt.Key.load(secret, "HS256")
+        except jwt.InvalidKeyError:
+            raise BadRequest("mcp-secret: looks like a key or a certificate. Give random text") from None
 
     async def verify_token(self, token: str) -> AccessToken | None:
         try:
-            claims = jwt.decode(token, self._secret, ["HS256"], audience=AUDIENCE, options={"require": ["exp", "sub"]})
+            claims = jwt.decode(token, self._key, ["HS256"], audience=AUDIENCE, options={"require": ["exp", "sub"]})
         except jwt.InvalidTokenError:
             return None
         return AccessToken(token=token, client_id=claims["sub"], scopes=[], subject=claims["sub"])

@@ -50,7 +50,7 @@ async def call(client, tool, fails=False, **arguments):
 
 
 def token_for(user, secret=SECRET, **claims):
-    return jwt.encode({"sub": user, "aud": "daypack", "exp": time.time() + 600} | claims, secret)
+    return jwt.encode({"sub": user, "aud": "daypack", "exp": time.time() + 600} | claims, jwt.Key.load(secret, "HS256"))
 
 
 async def test_python_the_client_http_mcp_and_the_cli_give_the_same_bytes(running, api, user, tmp_path):
@@ -149,6 +149,7 @@ async def test_over_http_a_fixed_user_is_for_loopback_and_not_for_web_pages(embe
         (["--user=ada", "--allow=gap.shut"], "does not handle 'gap.shut'"),
         (["--user=ada", "--port=1", "--host=0.0.0.0"], "beyond loopback"),
         (["--port=1", "--mcp-secret=short"], "at least 32 characters"),
+        (["--port=1", f"--mcp-secret=ssh-ed25519 {'A' * 68}"], "looks like a key"),
     ],
 )
 def test_it_refuses_to_start_unsafely(embedded, flags, message):
