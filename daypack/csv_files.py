@@ -85,9 +85,10 @@ class Table:
         return len(cells) >= len(self._header) and all(folded(cell) == name for cell, name in pairs)
 
     def _row(self, cells: list[str], ends_line: bool) -> dict[str, str | None] | BadEvents:
-        is_cut_short = any(at >= len(cells) and column.may_be_blank for at, column in self._wanted)
         if not ends_line and len(cells) < len(self._header):  # The file may stop inside this row's last cell.
             is_cut_short = any(at >= len(cells) - 1 for at, _ in self._wanted)
+        else:
+            is_cut_short = any(at >= len(cells) and column.may_be_blank for at, column in self._wanted)
         if is_cut_short or any(cells[len(self._header) :]):
             return BadEvents([Problem("", f"has {len(cells)} cells, but the header has {len(self._header)}")])
         return {

@@ -36,8 +36,8 @@ _DELETION = "a row of an earlier import"
 
 # `own` is the part of the file that has one user's rows of one type, and `earlier` is what other imports left of those.
 _SCHEMA = """
-CREATE TABLE file(user, type, id, local, content, line, PRIMARY KEY(user, type, id)) WITHOUT ROWID;
-CREATE TABLE own(id PRIMARY KEY, local, content, line, day AS (substr(local, 1, 10)));
+CREATE TABLE file(user, type, id, local, content, number, PRIMARY KEY(user, type, id)) WITHOUT ROWID;
+CREATE TABLE own(id PRIMARY KEY, local, content, number, day AS (substr(local, 1, 10)));
 CREATE TABLE earlier(id PRIMARY KEY, local, content, time, run, day AS (substr(local, 1, 10)));
 CREATE INDEX own_by_content ON own(content, local);
 CREATE VIEW lacking AS SELECT * FROM earlier WHERE id NOT IN (SELECT id FROM own);
@@ -46,7 +46,7 @@ CREATE VIEW known AS SELECT * FROM own WHERE id IN (SELECT id FROM earlier);
 BEGIN
 """
 _DIRECTIONS = """SELECT count(DISTINCT day > former)
-    FROM (SELECT day, lag(day) OVER (ORDER BY line) AS former FROM own) WHERE day != former"""
+    FROM (SELECT day, lag(day) OVER (ORDER BY number) AS former FROM own) WHERE day != former"""
 _OVERLAPS_BESIDE = """SELECT 1 FROM earlier WHERE day != ?1 AND id IN (SELECT id FROM own)
     AND run = (SELECT min(run) FROM earlier WHERE day = ?1)"""
 _MOVED_WITHIN = "SELECT 1 FROM lacking JOIN added USING (day, content) WHERE day = ?"
@@ -61,7 +61,7 @@ _MAYBE_MOVED = """SELECT day FROM lacking WHERE EXISTS (SELECT 1 FROM known) AND
     SELECT content FROM added WHERE day > (SELECT min(day) FROM earlier) AND day < (SELECT max(day) FROM earlier))"""
 # Where only their order tells rows apart, a cut gives one the key of another. Its day then lacks rows, or is reordered.
 _MAYBE_OVERWRITTEN = """SELECT day FROM lacking UNION SELECT day FROM (
-    SELECT day, line < lag(line) OVER (PARTITION BY day, run ORDER BY earlier.rowid) AS is_back
+    SELECT day, number < lag(number) OVER (PARTITION BY day, run ORDER BY earlier.rowid) AS is_back
     FROM earlier JOIN own USING (id, day)) WHERE is_back
     INTERSECT SELECT day FROM earlier WHERE id IN (SELECT id FROM own) AND day NOT BETWEEN ? AND ?
     GROUP BY content, local
@@ -93,11 +93,11 @@ def replacing(events: Events, source: Source, history: History, table: Table, wh
     """Yields an export's events and then, unless one of its rows was bad, the deletions. It may raise `BadRequest`."""
     with closing(_Replacement(source, history, table, whole)) as replacement:
         is_good = True
-        for line, (where, event) in enumerate(events):
+        for number, (where, event) in enumerate(events):
             if isinstance(event, BadEvents):
                 is_good = False
             else:
-                replacement.add(event, line)
+                replacement.add(event, number)
             yield where, event
         if is_good:
             yield from ((_DELETION, event) for event in replacement.deletions())
@@ -123,9 +123,9 @@ class _Replacement:
         self._db = apsw.Connection("")
         self._db.execute(_SCHEMA)
 
-    def add(self, event: Mapping[str, Any], line: int) -> None:
+    def add(self, event: Mapping[str, Any], number: int) -> None:
         if event.get("type") in self._deletes:
-            row = str(event["subject"]), event["type"], *_row_of(event["data"], event["daypacklocal"]), line
+            row = str(event["subject"]), event["type"], *_row_of(event["data"], event["daypacklocal"]), number
             self._db.execute("REPLACE INTO file VALUES(?, ?, ?, ?, ?, ?)", row)
 
     def deletions(self) -> Iterator[dict[str, Any]]:
@@ -134,7 +134,7 @@ class _Replacement:
         for user, event_type in select(self._db, "SELECT DISTINCT user, type FROM file"):
             if not self._recall(user, event_type):
                 continue
-            copy = "INSERT INTO own SELECT id, local, content, line FROM file WHERE user = ? AND type = ?"
+            copy = "INSERT INTO own SELECT id, local, content, number FROM file WHERE user = ? AND type = ?"
             self._db.execute(f"DELETE FROM own; {copy}", (user, event_type))
             span: Days = self._db.execute("SELECT min(day), max(day) FROM own").get
             whole = self._whole or self._whole_days(span)
@@ -192,7 +192,7 @@ class _Replacement:
 
     def _keys_on(self, day: str) -> Iterator[list[str]]:
         """Yields the earlier rows' keys and then the file's, each in its file's order."""
-        for table, order in (("earlier", "rowid"), ("own", "line")):
+        for table, order in (("earlier", "rowid"), ("own", "number")):
             yield [key for (key,) in select(self._db, f"SELECT id FROM {table} WHERE day = ? ORDER BY {order}", day)]
 
     def _refuse_doubts(self, user: str, span: Days, whole: Days) -> None:
