@@ -7,6 +7,7 @@ import pytest
 from tests.support import vocabularies as tiktoken_files
 from tests.support.broker import Broker, missing_tools
 from tests.support.deployment import ENVIRONMENT, Deployment
+from tests.support.fitness import ZONE
 
 
 def pytest_configure():
@@ -109,3 +110,10 @@ def api(running):
 @pytest.fixture
 def user():
     return f"user-{secrets.token_hex(4)}"
+
+
+@pytest.fixture
+def coach(embedded):
+    with embedded.open(spec="coach") as pack:
+        pack.publish({"type": "profile.updated", "subject": "ada", "data": {"timezone": ZONE}})
+        yield pack
