@@ -3,6 +3,7 @@
 from datetime import datetime
 from hashlib import blake2b
 from typing import Annotated, Any
+from zlib import crc32
 
 import msgspec
 
@@ -66,8 +67,17 @@ def identity_of(event: Envelope) -> bytes:
     return f"{event.id}\0{event.source}\0".encode()
 
 
-def stamp_of(event: Envelope) -> bytes:
-    """Of two writes to a field, the one with the higher stamp wins."""
+def digest_of(event: Envelope) -> int:
+    """Returns a signed 64-bit hash of what the event says, for `same_content`."""
+    return crc32(event.data)
+
+
+def same_content(digest: int, other: int) -> bool:
+    return digest == other
+
+
+def stamp_of(event: Envelope, offset: int) -> bytes:
+    """Of two writes to a field, the one with the higher stamp wins. No stamp is the start of another."""
     return instant(event.time) + event.daypackrevision.to_bytes(8) + identity_of(event)
 
 

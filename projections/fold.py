@@ -3,12 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from operator import add, attrgetter, itemgetter
-from zlib import crc32
 
 import msgspec
 
 from daypack.projections.dead_letters import dead_letter
-from daypack.projections.events import USER_KEY_BYTES, LogRecord, decode_envelope, identity_of, user_key
+from daypack.projections.events import USER_KEY_BYTES, LogRecord, decode_envelope, digest_of, identity_of, user_key
 from daypack.projections.orders import Orders
 from daypack.projections.output import Output
 from daypack.projections.row_store import RowStore, SectionRows, Seen
@@ -24,7 +23,7 @@ _CHUNK_VIEW_BYTES = 1 << 20
 _Handled = tuple[bytes, list[LogRecord], list[Sequence[Write]]]
 """A section's number, some records, and the writes of each to that section."""
 
-_subject, _data = attrgetter("subject"), attrgetter("data")
+_subject = attrgetter("subject")
 
 
 class Fold:
@@ -109,11 +108,15 @@ class Fold:
         for at, event in enumerate(events):
             by_type[event.type].append(at)
         handled = [
-            (section, [records[at] for at in places], handler.writes([events[at] for at in places]))
+            (
+                section,
+                [records[at] for at in places],
+                handler.writes([events[at] for at in places], [offsets[at] for at in places]),
+            )
             for event_type, places in by_type.items()
             for section, handler in self._handlers.get(event_type, ())
         ]
-        keys, digests = map(add, users, map(identity_of, events)), map(crc32, map(_data, events))
+        keys, digests = map(add, users, map(identity_of, events)), map(digest_of, events)
         return list(zip(keys, offsets, digests, strict=True)), handled
 
     def _views(self, prefixes: Iterable[bytes], output: Output) -> Iterator[Output]:

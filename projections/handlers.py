@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from itertools import count
 from operator import attrgetter
 from typing import Any
 
@@ -30,11 +31,11 @@ class Handler:
         self._convert = convert
         self._time_field = time_field_of(model)
 
-    def writes(self, events: Sequence[Envelope]) -> list[Sequence[Write]]:
-        """Returns each event's writes. Raises if any of the events is bad."""
+    def writes(self, events: Sequence[Envelope], offsets: Sequence[int] = ()) -> list[Sequence[Write]]:
+        """Returns each event's writes. Raises if any of the events is bad. `offsets` are their places in the log."""
         if any(map(_opaque_data, events)):  # As a patch, it would pass for an empty one.
             raise BadEvents([Problem("data", "the spec reads it as JSON. Give it the content type application/json")])
-        return list(self._convert(self._read_all(events), map(stamp_of, events)))
+        return list(self._convert(self._read_all(events), map(stamp_of, events, offsets or count())))
 
     def muted(self) -> "Handler":
         """Returns one that raises for the same events, and writes nothing."""
