@@ -27,7 +27,7 @@ def issue(
     receipt = Receipt(
         FORMAT,
         log_id,
-        spec.fingerprint,
+        spec.packet_fingerprint,
         user[:USER_BYTES_IN_A_RECEIPT],
         snapshot.offset,
         now,

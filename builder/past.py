@@ -88,10 +88,10 @@ class History:
             return "it is another user's. Name the user that it was served for."
         if self._operations.erased_at(user) >= receipt.offset:
             return "the user has been erased since."
-        if receipt.fingerprint != self._spec.fingerprint:
+        if receipt.fingerprint != self._spec.packet_fingerprint:
             return (
                 f"it is from another spec (fingerprint {receipt.fingerprint!r}, and this is "
-                f"{self._spec.fingerprint!r}). Give the version that served it as --spec."
+                f"{self._spec.packet_fingerprint!r}). Give the version that served it as --spec."
             )
         if receipt.inputs == inputs_hash(given.inputs):
             return None

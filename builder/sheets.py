@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
-from functools import cached_property, partial
+from functools import partial
 from hashlib import blake2b
 from itertools import islice
 from typing import NamedTuple
@@ -30,7 +30,6 @@ from daypack.builder.selection import select
 from daypack.builder.tokens import loaded_meters
 from daypack.projections.backend import ReadSheet
 from daypack.projections.errors import DaypackError
-from daypack.projections.fingerprint import fingerprint
 from daypack.projections.functions import place_of
 from daypack.projections.reading import Reading
 from daypack.projections.sections.days import Days
@@ -66,6 +65,7 @@ class _Ladder(msgspec.Struct, array_like=True, gc=False):
 
 class _Sheet(msgspec.Struct, array_like=True, gc=False):
     tag: str
+    """The `packet_fingerprint` of the spec that made it. Specs that differ in that can share a generation."""
     from_s: float
     until_s: float
     """The user's local day, in seconds since 1970. Outside it, windows would be others."""
@@ -91,12 +91,6 @@ class Sheets:
         self._steps = [step for step, _ in spec.rungs]
         self._resting_until = 0.0
 
-    @cached_property
-    def _tag(self) -> str:
-        """What is withheld changes no view, so two specs that differ in it share their generation."""
-        spec = self._spec
-        return fingerprint([spec.fingerprint, spec.privacy, spec.packets["default"]])
-
     def reader(self, options: Options) -> ReadSheet | None:
         """Returns what answers this request from a sheet, or None if no sheet could."""
         if options.inputs or options.limit or options.name != "default":
@@ -110,7 +104,11 @@ class Sheets:
     def _read(self, options: Options, meter: Meter, stored: bytes) -> FromSheet | None:
         sheet, now = _decode_sheet(lz4.decompress_block(stored)), options.now or datetime.now(UTC)
         ladder = sheet.ladders.get(meter.name)
-        if not ladder or sheet.tag != self._tag or not sheet.from_s <= now.timestamp() < sheet.until_s:
+        if (
+            not ladder
+            or sheet.tag != self._spec.packet_fingerprint
+            or not sheet.from_s <= now.timestamp() < sheet.until_s
+        ):
             return None
         room = budget_of(self._spec, options) - options.reserve
         if (at := bisect_left(ladder.minus_sizes, -room)) == len(ladder.states):
@@ -157,7 +155,7 @@ class Sheets:
                 return None
             ladders[meter.name] = self._ladder(draft, text)
         day = max(_midnights(reading.today, reading.zone)), min(_midnights(reading.today + timedelta(1), reading.zone))
-        sheet = _Sheet(self._tag, *day, ladders, memoryview(text.joined), _encode(counts.used))
+        sheet = _Sheet(self._spec.packet_fingerprint, *day, ladders, memoryview(text.joined), _encode(counts.used))
         return bytes(lz4.compress_block(_encode(sheet)))
 
     def _ladder(self, draft: Draft, text: "_Text") -> _Ladder:

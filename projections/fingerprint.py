@@ -85,6 +85,8 @@ class _Walk:
         elif get_origin(value):
             origin = get_origin(value).__name__.replace("UnionType", "Union")
             yield from self.parts((origin, get_args(value)))
+        elif type(value).__module__.startswith(_OWN) and hasattr(value, "declaration"):
+            yield value.name  # A section that a function reads.
         elif isinstance(value, FieldInfo):
             yield from self.parts([getattr(value, option) for option in _FIELD_OPTIONS])
         elif isinstance(value, type | FunctionType) or type(value).__module__.startswith(_OWN):

@@ -38,6 +38,18 @@ class Layout:
         self.closing = b'],"' if self.is_list else b',"'
         self.frame_chars = len((self.opening + self.closing).decode())
 
+    def declaration(self) -> dict[str, Any]:
+        """Returns how the section's views are made, as plain values, for the fingerprint."""
+        return {
+            "show": _plain(self.cap),
+            "shapes": [
+                [[".".join(path), _plain(limit)] for path, limit in shape.limits.items() if limit != Limit()]
+                for shape in self.shapes
+            ],
+            "shares_rows": self.shares_rows,
+            "on_timeline": self.on_timeline,
+        }
+
     def with_caps(self, caps: Mapping[Path, int]) -> "Layout":
         """Returns a fresh layout with other caps. The empty path is the section's own."""
         fields = dict(self.fields)
@@ -59,3 +71,7 @@ class Layout:
         shown = items[: self.cap.max_items]
         view = self.join(map(self.render, shown), [len(items) if total is None else total])
         return view.share([(b"", orjson.dumps(item)) for item in items]) if self.shares_rows else view
+
+
+def _plain(limit: Limit) -> list[int | None]:
+    return [limit.max_chars, limit.max_items, limit.from_end, limit.in_steps_of, limit.dropped, limit.hidden]

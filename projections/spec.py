@@ -21,6 +21,7 @@ from daypack.projections.sections.base import Folded, Section, Stored
 from daypack.projections.sections.collection import Collection
 from daypack.projections.sections.days import Days
 from daypack.projections.sections.input import Input
+from daypack.projections.sections.record import Record
 from daypack.projections.sources import Source
 from daypack.projections.withholding import Mask, Withhold
 from daypack.projections.zones import ZoneField
@@ -76,7 +77,7 @@ class Spec:
             if self.sources.setdefault(source.name, source) is not source:
                 raise SpecError(f"Source '{source.name}': another source has the same name. Rename one.")
         everything = _with_needs(self.sections)
-        self.stored = [section for section in everything.values() if isinstance(section, Stored)]
+        self.stored = [section for _, section in sorted(everything.items()) if isinstance(section, Stored)]
         self.inputs = [name for name, section in everything.items() if isinstance(section, Input)]
         self.layouts = {name: section.layout() for name, section in everything.items()}
         self.rungs = rungs_of(ladder, {section.name: self.layouts[section.name] for section in self.sections})
@@ -90,7 +91,7 @@ class Spec:
         protects = any(layout.keeps_every_item or layout.pins for layout in self.layouts.values())
         self.max_budget = protected_chars if protects else None
         self._check_sizes()
-        remember_sources(self.sections)
+        remember_sources([section.declaration() for section in everything.values()])
         for section in self.stored:
             if isinstance(section, Folded):
                 section.seal()
@@ -129,10 +130,36 @@ class Spec:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with anything that could change a view: the declarations, and the code that they reach."""
-        layouts = [(layout.shares_rows, [shape.limits for shape in layout.shapes]) for layout in self.layouts.values()]
-        moves = [moves for _, moves in self.rungs]
-        return fingerprint([VIEWS_FORMAT, self.name, self.sections, layouts, moves, self.zone, self.protected_chars])
+        """A hash of all that could change a stored row or view. A spec with another one needs a replay."""
+        stored = [self._declaration(section) for section in self.stored]
+        zone = self.zone.record and [self.zone.record.name, self.zone.field]
+        return fingerprint([VIEWS_FORMAT, self.name, stored, zone, self.protected_chars])
+
+    @cached_property
+    def packet_fingerprint(self) -> str:
+        """A hash of all that could change the packet for a given request and log: `fingerprint`, and the reading."""
+        sections = _with_needs(self.sections).values()
+        return fingerprint(
+            [
+                self.fingerprint,
+                [[section.name, section.structural] for section in self.sections],
+                [self._declaration(section) for section in sections if not isinstance(section, Stored)],
+                [
+                    [section.name, {field: counted.name for field, counted in section.counts.items()}]
+                    for section in sections
+                    if isinstance(section, Record)
+                ],
+                [
+                    [[move.section, move.level, move.down_to, move.tier, move.in_steps_of] for move in moves]
+                    for _, moves in self.rungs
+                ],
+                [mask.declaration() for mask in self.privacy],
+                sorted((name, mask.declaration()) for name, mask in self.packets.items()),
+            ]
+        )
+
+    def _declaration(self, section: Section[Any]) -> list[tuple[str, Any]]:
+        return sorted((section.declaration() | self.layouts[section.name].declaration()).items())
 
     def with_caps(self, caps: Mapping[str, int]) -> "Spec":
         """Returns a copy with other caps on sections, or on lists in their items, such as "open_gaps.readings"."""
@@ -155,6 +182,7 @@ class Spec:
         shown = {section.name: other.layouts[section.name] for section in self.sections}
         other.rungs = rungs_of([step for step, _ in self.rungs], shown)
         other.fingerprint = fingerprint([self.fingerprint, sorted(caps.items())])
+        other.packet_fingerprint = fingerprint([self.packet_fingerprint, sorted(caps.items())])
         return other
 
     def speaks_as_user(self, event: Envelope) -> bool:

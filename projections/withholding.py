@@ -36,6 +36,10 @@ class Mask:
     fields: Mapping[str, frozenset[str]] = field(default_factory=dict)
     when: Is | None = None
 
+    def declaration(self) -> list[object]:
+        """Returns what is withheld and when, as plain values, for the fingerprint."""
+        return [self.sections, sorted(self.fields.items()), self.when and [self.when.record.name, self.when.values]]
+
     def __or__(self, other: "Mask") -> "Mask":
         none: frozenset[str] = frozenset()
         fields = {

@@ -79,7 +79,7 @@ def test_a_receipt_that_cannot_be_rebuilt_says_why(running, embedded, user, tmp_
         with running.open(spec=tmp_path / "capped.py") as other:
             assert "another spec" in refusal(other)
         with running.open(spec=tmp_path / "withheld.py") as other:
-            assert "other bytes" in refusal(other)
+            assert "another spec" in refusal(other)
         pack.operations.erase(user_key(user))
         assert "erased since" in refusal(pack)
         position = pack.publish({"type": "state.updated", "subject": user, "data": {"goal": "Anew"}}).position

@@ -52,6 +52,14 @@ class Section(ABC, Generic[T]):
                     "Use Field(max_length=n), which refuses a longer list."
                 )
 
+    def declaration(self) -> dict[str, Any]:
+        """Returns what the spec says of this section, for the fingerprint. Its caps are in its layout.
+
+        It holds only plain values, item classes and the user's functions. To change a key or a value here
+        is to make every user replay their log.
+        """
+        return {"name": self.name, "item": self.item}
+
     @abstractmethod
     def layout(self) -> Layout:
         """Returns a fresh layout, for one spec to adapt to its ladder."""
@@ -151,11 +159,18 @@ class Folded(Stored[T]):
     def __init__(self, name: str, item: type[T], *, structural: bool = False) -> None:
         super().__init__(name, item, structural=structural)
         self.handlers: list[tuple[str, Handler]] | tuple[tuple[str, Handler], ...] = []
+        self._declared_handlers: dict[str, list[object]] = {}
 
-    def handle(self, types: Types | None, handler: Handler) -> None:
+    def declaration(self) -> dict[str, Any]:
+        return super().declaration() | {"on": sorted(self._declared_handlers.items())}
+
+    def handle(self, types: Types | None, handler: Handler, declared: object) -> None:
+        """`declared` stands for the handler in the declaration: a word such as "put", or the user's function."""
         if isinstance(self.handlers, tuple):
             raise self.mistake("a Spec has it already, so this handler would never run. Move it above Spec(...).")
-        self.handlers += ((event_type, handler) for event_type in as_tuple(types))
+        for event_type in as_tuple(types):
+            self.handlers.append((event_type, handler))
+            self._declared_handlers.setdefault(event_type, []).append(declared)
 
     def seal(self) -> None:
         """Refuses any further handler."""

@@ -117,6 +117,14 @@ class Collection(Keyed[T]):
                     f"Choose from: {', '.join(map(str, choices))}."
                 )
 
+    def declaration(self) -> dict[str, Any]:
+        return super().declaration() | {
+            "kind": "collection",
+            "order": self.order.written if isinstance(self.order, Order) else self.order,
+            "keep": self.keep,
+            "pins": [[pin.name, pin.values] for pin in self.pins],
+        }
+
     def layout(self) -> Layout:
         keys = {(name,): replace(self.fields[name,], structural=True) for name in self.key or ()}
         return Layout(

@@ -68,6 +68,10 @@ class Days(Rollup[T]):
         self._function = function
         self.last = last
 
+    def declaration(self) -> dict[str, Any]:
+        of = sorted(source.name for source in self._sources)
+        return super().declaration() | {"kind": "days", "of": of, "function": self._function}
+
     def layout(self) -> Layout:
         return Layout(self.name, self.fields, is_list=True, cap=Limit(max_items=self.last))
 

@@ -103,12 +103,19 @@ class Derived(Section[T]):
         needs: Sequence[Section[Any]],
         show: int | Last | None = None,
         structural: bool = False,
+        declared: object = None,
     ) -> None:
+        """`declared` stands for `function` in the declaration, where that is not the user's own."""
         super().__init__(name, item, structural=structural)
         self.need(needs)
         self.is_list = is_list
         self.cap = self.cap_from(show) if is_list else Limit()
         self._function = function
+        self._declared = declared or function
+
+    def declaration(self) -> dict[str, Any]:
+        needs = sorted(need.name for need in self.needs)
+        return super().declaration() | {"kind": "derived", "needs": needs, "function": self._declared}
 
     def layout(self) -> Layout:
         return Layout(self.name, self.fields, is_list=self.is_list, cap=self.cap, structural=self.structural)
@@ -169,7 +176,7 @@ def buckets(
             return [function(bucket) for bucket in _longer_buckets(views, of, per, last)]
 
         section: Section[T] = Derived(
-            name, returned_item(name, function)[0], figures, is_list=True, needs=of, show=last
+            name, returned_item(name, function)[0], figures, is_list=True, needs=of, show=last, declared=[per, function]
         )
         days = last * _LONGEST_DAYS[per]
         for need in of:

@@ -59,6 +59,9 @@ class Groups(Rollup[T]):
         self._entries = _Entries(name, event, self.key, as_tuple(entry_key), put_on, delete_on)
         self.need([self._entries])
 
+    def declaration(self) -> dict[str, Any]:
+        return super().declaration() | {"kind": "groups", "key": self.key}
+
     def layout(self) -> Layout:
         keys = {(name,): replace(self.fields[name,], structural=True) for name in self.key}
         length = {(LENGTH_MARK + self.listed,): Declared(Limit(hidden=True))}
@@ -99,6 +102,10 @@ class _Entries(Keyed[Item]):
         )
         self.name = f"{name} entries"  # No section of a spec can have this name.
         self._encode_groups = ordering.key_encoder(group)
+
+    def declaration(self) -> dict[str, Any]:
+        """Its item is made from the groups' item, which is in their declaration."""
+        return super().declaration() | {"kind": "entries", "item": None}
 
     def layout(self) -> Layout:
         return Layout(self.name, {}, is_list=True)

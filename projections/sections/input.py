@@ -1,7 +1,7 @@
 """A list that comes with the request, such as the citations for one question."""
 
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
@@ -42,6 +42,10 @@ class Input(Section[T]):
         if total_chars:
             self.require_fields("total_chars", total_chars[:1])
             require_count(f"Section '{name}': total_chars", total_chars[1])
+
+    def declaration(self) -> dict[str, Any]:
+        order = self.order and self.order.written
+        return super().declaration() | {"kind": "input", "order": order, "total_chars": self.total_chars}
 
     def layout(self) -> Layout:
         return Layout(self.name, self.fields, is_list=True, cap=self.cap)

@@ -90,11 +90,14 @@ class Keyed(Folded[T]):
         }
         self._defaults = to_jsonable_python(self._defaults, exclude_none=True)
         self._patchable = bool(patch_on)
-        self.handle(put_on, Handler(item, self._put))
+        self.handle(put_on, Handler(item, self._put), "put")
         if patch_on:
-            self.handle(patch_on, Handler(partial_model(self.item, self._naming), self._patch))
+            self.handle(patch_on, Handler(partial_model(self.item, self._naming), self._patch), "patch")
         if delete_on:
-            self.handle(delete_on, Handler(model_with_only(self.item, self._naming), self._delete))
+            self.handle(delete_on, Handler(model_with_only(self.item, self._naming), self._delete), "delete")
+
+    def declaration(self) -> dict[str, Any]:
+        return super().declaration() | {"key": self.key, "version": self.version}
 
     def _require_key(self, may_be_optional: bool = False) -> None:
         if self.key is None:
@@ -126,7 +129,7 @@ class Keyed(Folded[T]):
             def convert(items: list[Item], stamps: Iterable[bytes]) -> list[list[Write]]:
                 return [self._writes(function(item), stamp) for item, stamp in zip(items, stamps, strict=True)]
 
-            self.handle(types, Handler(model, convert))
+            self.handle(types, Handler(model, convert), [model, function])
             self._patchable = True
             return function
 

@@ -23,12 +23,15 @@ class Latest(Folded[T]):
         self.field = field
         self.cap = self.cap_from(show)
         items: dict[str, Any] = {field: (list[item], ...)}  # type: ignore[valid-type]
-        self.handle(put_on, Handler(create_model(f"{item.__name__}List", __base__=Item, **items), self._put))
+        self.handle(put_on, Handler(create_model(f"{item.__name__}List", __base__=Item, **items), self._put), "put")
 
     def _put(self, data: list[Item], stamps: Iterable[bytes]) -> Iterator[tuple[Write]]:
         for fields, stamp in zip(plain(data), stamps, strict=True):
             items = fields[self.field][:: -1 if self.cap.from_end else 1]
             yield (Write(b"", stamp, {"items": items, "total": len(items)}),)
+
+    def declaration(self) -> dict[str, Any]:
+        return super().declaration() | {"kind": "latest", "field": self.field}
 
     def layout(self) -> Layout:
         return Layout(self.name, self.fields, is_list=True, cap=self.cap)

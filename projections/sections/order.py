@@ -11,6 +11,7 @@ from daypack.projections.sections.base import Section
 
 class Order:
     def __init__(self, section: Section[Any], order: str, *, as_float: bool = False) -> None:
+        self.written = order
         self.field = order.removeprefix("-")
         self._descending = order.startswith("-")
         section.require_fields("order", [self.field])

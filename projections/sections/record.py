@@ -48,6 +48,9 @@ class Record(Keyed[T]):
                 raise self.mistake(f"the count '{field}' must be given a section that is a list.")
         self.need(self.counts.values())
 
+    def declaration(self) -> dict[str, Any]:
+        return super().declaration() | {"kind": "record"}
+
     def layout(self) -> Layout:
         return Layout(self.name, self.fields, is_list=False, structural=self.structural)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
 from operator import add
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -90,7 +90,8 @@ class Totals(Folded[T]):
             if source[field,] != self.fields[field,]:
                 raise self.mistake(f"the key '{field}' differs between {item.__name__} and {of.__name__}. Match them.")
         self._columns = [self._column(field, figure) for field, figure in figures.items()]
-        self.handle(add_on, Handler(of, self._add))
+        self._of = of
+        self.handle(add_on, Handler(of, self._add), "add")
 
     def _figure(self, field: str) -> Count | Sum | Mean:
         for mark in marks_of(self.item.model_fields[field]):
@@ -114,6 +115,9 @@ class Totals(Folded[T]):
             if abs(most := max([row.get(name, 0) for row in rows], key=abs)) > MAX_AMOUNT:
                 raise BadEvents([Problem(f"data.{name}", f"must be within ±{MAX_AMOUNT:,}, got {most!r}")])
         return zip(map(Write, self._encode_keys(rows), repeat(b""), rows))
+
+    def declaration(self) -> dict[str, Any]:
+        return super().declaration() | {"kind": "totals", "of": self._of, "key": self.key, "order": self.order.written}
 
     def layout(self) -> Layout:
         keys = {(name,): replace(self.fields[name,], structural=True) for name in self.key}
