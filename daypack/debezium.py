@@ -103,6 +103,8 @@ class Change(Item):
             "subject": None if user is None else str(user),
             "time": EPOCH + ms * 1000 * MICROSECOND if ms else None,
             "data": data,
+            # The id is a hash of the row. A second delivery has another connector's time, and maybe another position.
+            "daypackvaries": "time,data",
         }
 
 

@@ -40,7 +40,14 @@ class Call(Item):
     def to_event(self, event_type: str, data: dict[str, Any]) -> dict[str, Any]:
         """A call with neither a `messageId` nor a time cannot be told from its repeat, so each counts."""
         event_id = self.message_id or (stable_id(self) if self.time else None)
-        return {"id": event_id, "type": event_type, "subject": self.user, "time": self.time, "data": data}
+        return {
+            "id": event_id,
+            "type": event_type,
+            "subject": self.user,
+            "time": self.time,
+            "data": data,
+            "daypackvaries": "time",  # Segment works it out anew for a retry, from when that was sent and received.
+        }
 
 
 class Segment(Item):

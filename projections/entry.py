@@ -1,4 +1,4 @@
-"""The way into the log: checks events, and fills in what their senders left out."""
+"""The way into the log: checks events, fills in what their senders left out, and notes when they were received."""
 
 import base64
 import re
@@ -16,20 +16,23 @@ import msgspec
 from daypack.projections.binary_mode import is_json
 from daypack.projections.errors import BadEvents, Problem, quoted
 from daypack.projections.events import MAX_EVENT_BYTES, Entry, decode_envelope, user_key
-from daypack.projections.ordering import EPOCH, MICROSECOND
+from daypack.projections.ordering import EPOCH, MICROSECOND, microseconds
 from daypack.projections.spec import Spec
 
 MAX_USER_CHARS = 256
 MAX_PROBLEMS = 100
 MAX_DEPTH = 64
+MAX_SEQUENCE_CHARS = 256
 DEFAULT_SOURCE = "daypack"
 
 _MARGIN_BYTES = 1024
 """How far an event may pass the limit by what is filled in."""
+_NOTES_BYTES = 128
+"""Room for the attributes that `_take_notes` writes. They do not count towards the limit, so an export loads again."""
 _TOO_DEEP = f"has objects and arrays nested over {MAX_DEPTH} deep"
 _MAX_AHEAD = timedelta(days=1)
 MAX_CHARS = {"id": 256, "source": 1024, "type": 256, "subject": MAX_USER_CHARS}
-_KNOWN = {*MAX_CHARS, "specversion", "time", "data", "data_base64"}
+_KNOWN = {*MAX_CHARS, "specversion", "time", "data", "data_base64", "sequence"}
 _REVISION = re.compile(r"0|[1-9][0-9]{0,17}")
 _EXTENSION_NAME = re.compile(r"[a-z0-9]+")
 _CHUNK_BYTES = 64 << 10
@@ -40,17 +43,24 @@ _Chunk = list[tuple[str, Entry | BadEvents]]
 
 
 class Clock:
-    """Gives ids and times that increase, so events that name neither keep the order they came in."""
+    """Gives ids and times that increase, even if the system's clock is set back."""
 
     def __init__(self, now: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
         self.now = now
         self._lock = threading.Lock()
-        self._last_us = 0
+        self._last_us = self._received_us = 0
 
     def next(self, needs_id: bool = True) -> tuple[str, datetime]:
+        """Returns an id and a time for an event that lacks them."""
         with self._lock:
-            now_us = self._last_us = max((self.now() - EPOCH) // MICROSECOND, self._last_us + 1)
+            now_us = self._last_us = max(microseconds(self.now()), self._last_us + 1, self._received_us)
         return f"{now_us:014x}{secrets.token_hex(6)}", EPOCH + now_us * MICROSECOND
+
+    def receive(self) -> datetime:
+        """Returns the time at which something is received, which is after every time that was given before."""
+        with self._lock:
+            now_us = self._received_us = max(microseconds(self.now()), self._last_us + 1, self._received_us + 1)
+        return EPOCH + now_us * MICROSECOND
 
 
 _clock = Clock()
@@ -72,13 +82,31 @@ class NumberingClock(Clock):
         self._count += 1
         return f"{self.id_prefix}{self._count:09x}", now
 
+    def receive(self) -> datetime:
+        return _clock.receive()
+
+
+class Arrival:
+    """When a request was received. Its events share that time, so `sequence` and then their places settle ties."""
+
+    def __init__(self, clock: Clock = _clock, recorded: datetime | None = None) -> None:
+        """`recorded` is a Kafka record's timestamp, which counts instead if it is earlier than the clock."""
+        self.clock = clock
+        self._is_recorded = recorded is not None
+        self.time = min(recorded, clock.receive()) if recorded else clock.receive()
+
+    def catch_up(self, dated: datetime) -> None:
+        """A request may be a stream, with events that happened after it began. Their times must not be capped."""
+        if not self._is_recorded and self.time < dated <= self.clock.now():
+            self.time = self.clock.receive()
+
 
 class Gate:
     """Lets one request's events through, and counts them."""
 
     def __init__(self, spec: Spec, clock: Clock = _clock) -> None:
         self._spec = spec
-        self._clock = clock
+        self._arrival = Arrival(clock)
         self.accepted = 0
         self.unhandled: Counter[str] = Counter()
 
@@ -104,7 +132,7 @@ class Gate:
         chunk, size = _Chunk(), 0
         for where, raw in events:
             try:
-                chunk.append((where, raw if isinstance(raw, BadEvents) else complete(raw, clock=self._clock)))
+                chunk.append((where, raw if isinstance(raw, BadEvents) else complete(raw, self._arrival)))
             except BadEvents as error:
                 chunk.append((where, error))
             size += len(raw) if isinstance(raw, bytes) else 0
@@ -126,26 +154,56 @@ class Gate:
         return chunk
 
 
-def complete(raw: bytes, fallback: tuple[str, datetime] | None = None, clock: Clock = _clock) -> Entry:
-    """Checks an event's envelope. A missing id or time comes from `fallback`, or else from the clock."""
-    event = _parse(raw)
-    if "id" not in event or "time" not in event:
-        new_id, now = fallback or clock.next(needs_id="id" not in event)
+def complete(raw: bytes, arrival: Arrival | None = None, fallback: tuple[str, datetime] | None = None) -> Entry:
+    """Checks an event's envelope. A missing id or time comes from `fallback`, or else from the arrival's clock."""
+    arrival, event = arrival or Arrival(), _parse(raw)
+    has_time = "time" in event
+    if "id" not in event or not has_time:
+        new_id, now = fallback or arrival.clock.next(needs_id="id" not in event)
         event = {"id": new_id, "time": now.isoformat(), **event}
     event.setdefault("specversion", "1.0")
     event.setdefault("source", DEFAULT_SOURCE)
-    if problems := [*_check_attributes(event), *_settle_time(event, clock.now()), *_settle_data(event)]:
+    if problems := [
+        *_check_attributes(event),
+        *_check_sequence(event),
+        *_settle_time(event, arrival.clock.now()),
+        *_settle_data(event),
+    ]:
         raise BadEvents(problems)
+    notes = _take_notes(event, arrival, has_time)
     try:
         encoded = msgspec.json.encode(event)
     except RecursionError:
         encoded = b""
     if not encoded or is_too_deep(event, encoded):
         raise BadEvents([Problem("", f"the event {_TOO_DEEP}")])
-    if encoded != raw:  # An event that is just as the log holds it may use the margin, so an export loads again.
+    # An event that is just as the log holds it may use the margin, so an export loads again.
+    if len(raw) > MAX_EVENT_BYTES and not raw.startswith(encoded[:-1]):
         _check_size(raw)
-        _check_size(encoded, _MARGIN_BYTES, " once its numbers and attributes are written out")
-    return user_key(event["subject"]), encoded
+    _check_size(encoded, _MARGIN_BYTES, " once its numbers and attributes are written out")
+    return user_key(event["subject"]), b"%b,%b" % (encoded[:-1], msgspec.json.encode(notes)[1:])
+
+
+def _take_notes(event: dict[str, Any], arrival: Arrival, has_time: bool) -> dict[str, Any]:
+    """Returns the attributes that end a logged event. Those that came with the event are taken out of it, and kept."""
+    notes: dict[str, Any] = {}
+    if (marked := event.pop("daypackfirstrelease", None)) is not None:
+        if marked is not True and marked != "true":
+            raise BadEvents([Problem("daypackfirstrelease", f"must be true, or absent, got {quoted(marked)}")])
+        notes["daypackfirstrelease"] = True
+    if (varies := event.pop("daypackvaries", None if has_time else "time")) is not None:
+        if varies not in ("time", "time,data"):
+            raise BadEvents([Problem("daypackvaries", f"must be 'time' or 'time,data', got {quoted(varies)}")])
+        notes["daypackvaries"] = varies
+    if (received := event.pop("daypackreceived", None)) is not None:
+        try:
+            return notes | {"daypackreceived": min(parse_time(received), arrival.time)}
+        except ValueError as error:
+            raise BadEvents([Problem("daypackreceived", str(error))]) from None
+    if has_time and not marked:
+        arrival.catch_up(event["time"])
+    notes["daypackreceived"] = arrival.time
+    return notes
 
 
 def parse_time(text: Any) -> datetime:
@@ -184,7 +242,7 @@ def _check_size(raw: bytes, margin: int = 0, when: str = "") -> None:
 
 
 def _parse(raw: bytes) -> dict[str, Any]:
-    _check_size(raw, _MARGIN_BYTES)
+    _check_size(raw, _MARGIN_BYTES + _NOTES_BYTES)
     try:
         event = msgspec.json.decode(raw)
     except RecursionError:
@@ -216,6 +274,15 @@ def _check_attributes(event: dict[str, Any]) -> Iterator[Problem]:
         elif not (isinstance(value, str) or (isinstance(value, int) and -(2**31) <= value < 2**31)):
             cause = f"a CloudEvents attribute is text, a boolean or a 32-bit integer, got {quoted(value)}"
             yield Problem(name[:60], cause)
+
+
+def _check_sequence(event: dict[str, Any]) -> Iterator[Problem]:
+    """Unlike other attributes it may be an integer of any width, such as a time in milliseconds."""
+    if (value := event.get("sequence")) is None or (isinstance(value, str) and "daypackfirstrelease" in event):
+        return
+    if not isinstance(value, str | int) or len(str(value)) > MAX_SEQUENCE_CHARS:
+        cause = f"must be an integer or text, of up to {MAX_SEQUENCE_CHARS} characters, got {quoted(value)}"
+        yield Problem("sequence", cause)
 
 
 def _settle_time(event: dict[str, Any], now: datetime) -> Iterator[Problem]:

@@ -9,7 +9,7 @@ from tempfile import mkstemp
 from typing import IO
 
 from daypack.projections.erasure import Block, Erase, Lift, order_in
-from daypack.projections.events import LogRecord, event_of
+from daypack.projections.events import Envelope, LogRecord, event_of
 from daypack.projections.scratch import batches
 from daypack.projections.spec import Spec
 
@@ -46,7 +46,12 @@ def export(spec: Spec, records: Iterable[LogRecord], file: IO[bytes] | str | os.
 def _good_in(spec: Spec, records: Iterable[LogRecord]) -> list[bytes]:
     own = [(raw, event) for _, user, raw in records if (event := event_of(user, raw))]
     faults = spec.faults_in({at: event for at, (_, event) in enumerate(own)})
-    return [raw for at, (raw, _) in enumerate(own) if at not in faults]
+    return [_marked(raw, event) for at, (raw, event) in enumerate(own) if at not in faults]
+
+
+def _marked(raw: bytes, event: Envelope) -> bytes:
+    """Without a mark, an event of the first release would be ordered as a new one when it is published again."""
+    return raw if event.daypackreceived else raw.rstrip()[:-1] + b',"daypackfirstrelease":true}'
 
 
 @contextmanager

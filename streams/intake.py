@@ -15,7 +15,7 @@ from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
 from daypack.projections.binary_mode import structured
-from daypack.projections.entry import complete
+from daypack.projections.entry import Arrival, complete
 from daypack.projections.erasure import LateFilter
 from daypack.projections.errors import BadEvents, Problem
 from daypack.projections.events import Entry, Refused, user_key
@@ -108,7 +108,7 @@ def entry_of(origin: TopicPartition, offset: int, timestamp_ms: int, event: byte
     record_id = f"{origin.topic[:200]}-{origin.partition}-{offset:019}-{number:04}-{timestamp_ms}"
     sent = EPOCH + min(max(timestamp_ms or 0, 0), _MAX_TIMESTAMP_MS) * 1000 * MICROSECOND
     try:
-        return complete(event, (record_id, sent))
+        return complete(event, Arrival(recorded=sent if sent > EPOCH else None), (record_id, sent))
     except BadEvents as error:
         return refused(origin, offset, str(error), event)
 

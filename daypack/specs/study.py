@@ -121,6 +121,7 @@ def forget_se(row: ForgetSeRow) -> Iterator[dict[str, Any]]:
             "type": event_type,
             "subject": str(row.user_id),
             "time": FORGET_SE_START + timedelta(seconds=row.log_id),
+            "sequence": row.qid,
             "data": data,
         }
 
