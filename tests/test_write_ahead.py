@@ -1,4 +1,5 @@
 from contextlib import closing
+from threading import Event
 
 import pytest
 
@@ -37,8 +38,26 @@ def test_commits_that_never_pause_keep_the_write_ahead_file_bounded(path):
         assert db.execute("SELECT count(*) FROM blobs").get == 300
 
 
-def test_a_commit_that_comes_during_a_copy_is_copied_too(path):
-    with closing(connect(path, "CREATE TABLE blobs(value)")) as db, closing(Copier(db)):
-        write(db, 30)
-        write(db, 30)
-        wait_until(lambda: path.stat().st_size > 60 * PAGE_BYTES, "both to be copied")
+def test_a_commit_that_comes_during_a_copy_is_copied_too(path, monkeypatch):
+    has_copied, may_end = Event(), Event()
+
+    class Paused:
+        """The copier's connection. A copy takes the pages that are there, and does not end until the test says so."""
+
+        def __init__(self, *arguments, **options):
+            self._db = connect(*arguments, **options)
+            self.close = self._db.close
+
+        def wal_checkpoint(self):
+            self._db.wal_checkpoint()
+            has_copied.set()
+            may_end.wait(60)
+
+    monkeypatch.setattr(write_ahead, "connect", Paused)
+    with closing(connect(path, "CREATE TABLE blobs(value)")) as db:
+        with closing(Copier(db)):  # Closing waits for every copy that was asked for.
+            write(db, 30)
+            assert has_copied.wait(60)
+            write(db, 30)
+            may_end.set()
+        assert path.stat().st_size > 60 * PAGE_BYTES
