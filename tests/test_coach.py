@@ -1,6 +1,7 @@
 """The coach's rules, one at a time. Figures are worked out in the comments."""
 
 from datetime import UTC, datetime, timedelta
+from itertools import permutations
 
 import pytest
 
@@ -75,6 +76,42 @@ def test_the_coachs_deletes_reach_only_its_notes_and_the_users_clear_every_layer
     assert remembered(typed, by_coach) == ["typed"]
     assert remembered(typed, fact, note, by_user) == []
     assert remembered(typed, fact, by_user, note) == ["note"]
+
+
+USERS_FACT, COACHS_FACT = {"source": "user", "category": "injury"}, {"category": "injury"}
+TYPED, DELETED = {"source": "manual"}, None
+
+
+@pytest.mark.parametrize(
+    ("history", "value", "category"),
+    [
+        ([USERS_FACT, TYPED], "1", "injury"),
+        ([USERS_FACT, TYPED | {"category": None}, TYPED | {"category": " "}], "2", "injury"),
+        ([USERS_FACT, TYPED | {"category": "plans"}, TYPED], "2", "plans"),
+        ([USERS_FACT, DELETED, TYPED], "2", None),
+        ([COACHS_FACT, TYPED], "1", "injury"),
+        ([TYPED, COACHS_FACT], "0", "injury"),
+        ([COACHS_FACT, TYPED | {"category": "plans"}, COACHS_FACT], "1", "plans"),
+        ([COACHS_FACT, DELETED, TYPED], "2", None),
+        ([{"category": "plans"}, TYPED], "1", None),
+    ],
+)
+def test_a_safety_fact_stays_one_until_the_user_gives_another_category_or_deletes_it(history, value, category):
+    events = [
+        event("memory.deleted", ago(9 - day), key="knee", source="user")
+        if data is DELETED
+        else event("memory.saved", ago(9 - day), key="knee", value=str(day) * 200, **data)
+        for day, data in enumerate(history)
+    ]
+    expected = {"key": "knee", "value": value * 200} | ({"category": category} if category else {})
+    for arrival in permutations(events):
+        assert packet(arrival)["memories"] == [expected]
+    tight = packet_from(spec, events, now=NOW).size - 1
+    if category == "injury":
+        with pytest.raises(FloorError):
+            packet(events, budget=tight)
+    else:
+        assert packet(events, budget=tight)["truncated"] == [{"field": "memories", "shown": 0, "total": 1}]
 
 
 def test_a_memorys_key_is_held_to_its_bound_after_it_is_lower_cased():

@@ -61,6 +61,14 @@ def _is_safety(data):
     return data.get("category", "").lower() in ("injury", "safety", "medical", "allergy", "constraint")
 
 
+def _visible(layers):
+    """What the user typed, if they never gave it a category, takes that of the safety fact that it hides."""
+    note, fact = layers[max(layers)], layers.get(1)
+    if fact and "category" not in note:
+        return note | {"category": fact["category"], "number": max(note["number"], fact["number"])}
+    return note
+
+
 def _time(entry):
     return datetime.fromisoformat(entry["at"])
 
@@ -85,7 +93,9 @@ class _User:
             key = data["key"].strip().lower()
             if verb == "saved":
                 layer = 2 if _is_typed(data) else 1 if _is_safety(data) else 0
-                self.notes.setdefault(key, {})[layer] = data | {"key": key, "number": number}
+                layers = self.notes.setdefault(key, {})
+                kept = _only(layers.get(2, {}), "category") if layer == 2 else {}
+                layers[layer] = kept | data | {"key": key, "number": number}
             elif _is_typed(data):
                 self.notes.pop(key, None)
             else:
@@ -168,7 +178,7 @@ class _User:
         return plan | _only({name: _total(eaten, name) for name in NUTRIENTS}, *NUTRIENTS)
 
     def memories(self):
-        visible = [layers[max(layers)] for layers in self.notes.values() if layers]
+        visible = [_visible(layers) for layers in self.notes.values() if layers]
         tiers = [0 if _is_safety(note) else 1 if _is_typed(note) else 2 for note in visible]
         ordered = sorted(zip(tiers, visible, strict=True), key=lambda pair: (pair[0], -pair[1]["number"]))
         pinned = (tiers.count(0), tiers.count(1))
