@@ -146,3 +146,37 @@ def test_check_fails_exactly_when_the_floor_can_pass_the_budget(tmp_path):
     assert (check(floor).returncode, over.returncode, mistaken.returncode) == (0, 1, 1)
     assert f"The floor can be {floor} chars".encode() in over.stderr
     assert b"line 8" in mistaken.stderr
+
+
+FORGETFUL = """
+from daypack import Collection, Id, Item, Record, Spec
+from daypack.specs.coach import memories
+from parts import Note
+
+notes = Collection("notes", Note, key="id", put_on="note.saved", show=3)
+allergies = Collection("allergies", Note, key="id", put_on="allergy.saved", show=3)
+summary = Record("summary", Note, put_on="summary.saved", counts={"note_count": notes})
+spec = Spec("forgetful", budget=200_000, sections=[summary, memories])
+"""
+PARTS = """
+from daypack import Id, Item, Record
+
+class Note(Item):
+    id: Id
+
+plan = Record("plan", Note, put_on="plan.saved")
+"""
+
+
+def test_a_section_that_is_declared_but_neither_listed_nor_needed_is_named(tmp_path):
+    (tmp_path / "forgetful.py").write_text(FORGETFUL)
+    (tmp_path / "parts.py").write_text(PARTS)
+    text, report = (daypack("check", "--spec", tmp_path / "forgetful.py", *flags) for flags in ([], ["--json"]))
+    assert (text.returncode, report.returncode) == (0, 0), text.stderr
+    assert json.loads(report.stdout)["unused_sections"] == ["allergies", "plan"]
+    assert b"'allergies' is declared but left out of the Spec" in text.stderr and b"'plan'" in text.stderr
+
+
+@pytest.mark.parametrize("name", ["study", "coach"])
+def test_a_bundled_spec_leaves_no_section_out(name):
+    assert json.loads(daypack("check", "--spec", name, "--json").stdout)["unused_sections"] == []

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from daypack.cli.reports import json_flag, table, terminal
+from daypack.cli.reports import json_flag, table, terminal, warn
 from daypack.cli.shared import WithSettings, spec_named, with_settings
 
 if TYPE_CHECKING:
@@ -20,16 +20,21 @@ if TYPE_CHECKING:
 def check(spec: str, as_json: bool, **_: Any) -> None:
     """Load a spec and print its worst case.
 
-    It fails if the bounded part of the floor can exceed the budget.
+    It fails if the bounded part of the floor can exceed the budget, and warns of sections left out of the Spec.
     """
     from daypack.builder.worst_case import ESCAPED, PLAIN, worst_case
+    from daypack.cli.unused_sections import unused_sections
 
     loaded = spec_named(spec)
+    unused = unused_sections(loaded)
     plain, worst = worst_case(loaded, PLAIN), worst_case(loaded, ESCAPED)
     if as_json:
-        click.echo(json.dumps({"budget": loaded.budget, "plain_text": asdict(plain), "worst_case": asdict(worst)}))
+        sizes = {"budget": loaded.budget, "plain_text": asdict(plain), "worst_case": asdict(worst)}
+        click.echo(json.dumps(sizes | {"unused_sections": unused}))
     else:
         _show(loaded, plain, worst)
+    for name in unused:
+        warn(f"The section '{name}' is declared but left out of the Spec, so no packet has it. Add it to sections.")
     if worst.floor > loaded.budget:
         raise click.ClickException(
             f"The floor can be {worst.floor:,} {worst.unit}, over the budget of {loaded.budget:,} {loaded.unit}. "

@@ -1,0 +1,24 @@
+"""Finds the sections that were declared, and then left out of the `Spec`."""
+
+import sys
+from typing import Any
+
+from daypack.projections.sections.base import Section
+from daypack.projections.spec import Spec
+
+
+def unused_sections(spec: Spec) -> list[str]:
+    """Names the sections at the top level of any loaded module that no spec lists or needs.
+
+    Those of another loaded spec do not count, as borrowing one of its sections imports them all.
+    """
+    values = [value for module in list(sys.modules.values()) for value in getattr(module, "__dict__", {}).values()]
+    # `isinstance` would wake the lazy proxies that some libraries keep in their modules.
+    declared = {value for value in values if issubclass(type(value), Section)}
+    specs = [spec, *(value for value in values if issubclass(type(value), Spec))]
+    used: set[Section[Any]] = set()
+    found = {section for each in specs for section in each.sections}
+    while found:
+        used |= found
+        found = {need for section in found for need in section.needs} - used
+    return sorted(section.name for section in declared - used)
