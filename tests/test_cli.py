@@ -59,7 +59,7 @@ def test_a_csv_full_of_bad_rows_gets_a_bounded_report(embedded, tmp_path):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_mistake_gets_a_message_and_a_non_zero_exit(embedded, arguments, settings, message):
+def test_a_mistake_gets_a_message_and_a_non_zero_exit(embedded, pack, arguments, settings, message):
     assert message in refusal(embedded.run(*arguments, stdin=b"{", **settings))
 
 

@@ -103,12 +103,11 @@ def test_a_mistyped_namespace_is_refused_and_nothing_is_made(deployment):
     assert made() == []
 
 
-def test_a_folder_with_no_log_gives_an_empty_packet_but_no_backup_and_stays_as_it_was(embedded):
-    packet, export = embedded.run("packet", "ada"), embedded.run("export", "--output", embedded.folder / "backup")
-    assert b"Warning: There is no log in" in packet.stderr
-    assert (export.returncode, list(embedded.folder.iterdir())) == (1, [])
-    with embedded.open() as pack:
-        assert packet.stdout == pack.packet("ada").body
+@pytest.mark.parametrize("command", ["packet ada", "mcp --user=ada", "export --output=backup"])
+def test_a_mistyped_data_folder_is_refused_and_nothing_is_made(tmp_path, command):
+    done = daypack(*command.split(), "--spec=study", "--data=dtaa", stdin=b"", cwd=tmp_path)
+    assert (done.returncode, done.stdout, list(tmp_path.iterdir())) == (1, b"", [])
+    assert b"Error: There is no log in" in done.stderr and b"dtaa" in done.stderr
 
 
 def test_a_read_says_what_it_waits_for_and_is_answered_once_a_worker_starts(cluster):

@@ -113,7 +113,7 @@ async def test_the_tools_take_every_packet_option_and_say_that_they_reach_nothin
         assert [tool.annotations.open_world_hint for tool in tools] == [False] * 3
 
 
-def test_what_a_spec_prints_stays_out_of_the_protocols_stream(embedded, tmp_path):
+def test_what_a_spec_prints_stays_out_of_the_protocols_stream(embedded, pack, tmp_path):
     (tmp_path / "loud.py").write_text("from daypack.specs.study import spec\nprint('loading', flush=True)")
     result = embedded.run("mcp", "--user=ada", stdin=b"", spec=tmp_path / "loud.py")
     assert (result.returncode, result.stdout) == (0, b"")
@@ -152,13 +152,13 @@ async def test_over_http_a_fixed_user_is_for_loopback_and_not_for_web_pages(embe
         (["--port=1", f"--mcp-secret=ssh-ed25519 {'A' * 68}"], "looks like a key"),
     ],
 )
-def test_it_refuses_to_start_unsafely(embedded, flags, message):
+def test_it_refuses_to_start_unsafely(embedded, pack, flags, message):
     result = embedded.run("mcp", *flags, stdin=b"")
     assert result.returncode != 0
     assert message in result.stderr.decode()
 
 
-def test_ctrl_c_ends_it_while_standard_input_is_open(embedded):
+def test_ctrl_c_ends_it_while_standard_input_is_open(embedded, pack):
     command = [sys.executable, "-m", "daypack", "mcp", "--user=ada", *embedded.flags()]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=ENVIRONMENT, bufsize=0) as server:
         server.stdin.write(b'{"jsonrpc":"2.0","id":1,"method":"ping"}\n')

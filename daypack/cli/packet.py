@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from daypack.cli.existing import opened_for_packet, opened_to_read
+from daypack.cli.existing import opened_to_read
 from daypack.cli.progress import catch_up, stages
 from daypack.cli.reports import echo_json, json_flag
 from daypack.cli.shared import Command, WithSettings, with_settings
@@ -55,7 +55,7 @@ def packet(user: str, **given: Any) -> None:
 
     Nothing else goes to standard output.
     """
-    with _request(given, opened_for_packet) as (pack, options):
+    with _request(given, waits=True) as (pack, options):
         body = pack.packet(user, **options).body
     # A newline would put the output over the budget, so only a terminal gets one.
     click.echo(body, nl=click.get_text_stream("stdout").isatty())
@@ -73,7 +73,7 @@ def explain(user: str, as_json: bool, **given: Any) -> None:
     """
     from daypack.cli.fitting import show_explanation
 
-    with _request(given, opened_to_read) as (pack, options):
+    with _request(given) as (pack, options):
         explanation = pack.explain(user, **options)
     if as_json:
         echo_json(explanation.to_json())
@@ -83,13 +83,11 @@ def explain(user: str, as_json: bool, **given: Any) -> None:
 
 
 @contextmanager
-def _request(
-    given: dict[str, Any], opened: Callable[[dict[str, Any]], AbstractContextManager["Daypack"]]
-) -> Iterator[tuple["Daypack", dict[str, Any]]]:
+def _request(given: dict[str, Any], waits: bool = False) -> Iterator[tuple["Daypack", dict[str, Any]]]:
     options = take_flags(given, _ONE_REQUEST)
     if "inputs" in options:
         options["inputs"] = _json_in(options["inputs"])
-    with opened(given) as pack:
+    with opened_to_read(given, waits=waits) as pack:
         if "receipt" in options or "at" in options:
             with stages("Reading the log") as (progress,):
                 yield pack, options | {"progress": progress}
