@@ -9,7 +9,10 @@ import msgspec
 
 from daypack.builder.margins import Margins, Tally
 from daypack.builder.survey import Outcome, Survey
+from daypack.projections.backend import Loss
 from daypack.projections.errors import SectionFailed
+from daypack.projections.events import user_key
+from daypack.projections.losses import LossTally, by_section
 from daypack.projections.spec import Spec
 
 ORDER = "(order of sections)"
@@ -54,6 +57,10 @@ class Difference:
     newly_failed: Users
     """The function of a structural section raises under the new spec only."""
     newly_fitting: Users
+    newly_lost: list[Loss]
+    """The events that are dead letters under the new spec only, by the sections that lack them."""
+    regained: list[Loss]
+    """The same for the old spec."""
     examples: list[Example]
     old: Margins
     new: Margins
@@ -64,7 +71,11 @@ def difference(old: Spec, new: Spec, survey: Survey) -> Difference:
     was, now = Tally(old, survey.options), Tally(new, survey.options)
     over, failed, fitting = Users(), Users(), Users()
     changed, sections, examples = 0, Counter[str](), list[Example]()
-    for user, (before, after) in survey.outcomes([old, new]):
+    lost, regained = LossTally(), LossTally()
+    for user, (before, after), stores in survey.outcomes_and_rows([old, new]):
+        was_dead, is_dead = (rows.lost_events(user_key(user)) for rows in stores)
+        lost.add(by_section(new, Counter(kind for _, kind in is_dead - was_dead)))
+        regained.add(by_section(old, Counter(kind for _, kind in was_dead - is_dead if kind in new.handlers)))
         was.add(user, before)
         now.add(user, after)
         first, second = _body(before), _body(after)
@@ -81,7 +92,8 @@ def difference(old: Spec, new: Spec, survey: Survey) -> Difference:
             if len(examples) < _EXAMPLES:  # Sections that have no example yet come first.
                 examples.append(min(found, key=lambda one: _rank(one, examples)))
     counts, results = dict(sections.most_common()), (was.margins(), now.margins())
-    return Difference(results[0].users, changed, counts, over, failed, fitting, examples, *results)
+    losses = lost.losses(), regained.losses()
+    return Difference(results[0].users, changed, counts, over, failed, fitting, *losses, examples, *results)
 
 
 def _rank(example: Example, chosen: list[Example]) -> tuple[bool, int]:

@@ -14,6 +14,7 @@ from daypack.builder.packer import Draft
 from daypack.builder.packet import Packet
 from daypack.projections.errors import FloorError
 from daypack.projections.ladder import Step
+from daypack.projections.losses import by_section, losses_in
 from daypack.projections.spec import Spec
 
 
@@ -62,6 +63,8 @@ class Explanation:
     """The number of the step that made the packet fit, or 0 if none was needed."""
     sections: list[SectionSize]
     steps: list[StepResult]
+    losses: dict[str, int]
+    """For each section that lacks some of this user's events because they are dead letters, how many."""
     error: str | None
     packet: Packet | None
 
@@ -100,6 +103,7 @@ def explain(spec: Spec, stored: Mapping[str, bytes], options: Options, tokenizer
         stopped_at=stop.step if stop else None,
         sections=_sections(drafted, full, stop, floor),
         steps=_steps(spec, states, stop or states[-1], fits=stop is not None),
+        losses=by_section(spec, losses_in(stored)),
         error=error,
         packet=packet,
     )

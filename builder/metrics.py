@@ -14,8 +14,8 @@ from daypack.projections.spec import Spec, Unit
 
 _FOLDED = {
     "events": "Events that this process has folded.",
-    "repeats": "Events that had no effect, because their id had been seen.",
-    "differing_repeats": "Repeats whose content differed from the first event's.",
+    "repeats": "Events that had no effect, because they had been delivered before.",
+    "differing_repeats": "Dead letters that had an earlier event's id and other content.",
     "dead_letters": "Records that could not be folded.",
     "late_events": "Events that the fold dropped, because an erasure covers them.",
 }

@@ -15,6 +15,7 @@ from daypack.builder.options import Options, PacketOptions, options_from
 from daypack.projections.backend import Operations, Progress
 from daypack.projections.errors import BadRequest, SectionFailed, quoted
 from daypack.projections.events import USER_KEY_BYTES, LogRecord, event_of
+from daypack.projections.row_store import RowStore
 from daypack.projections.scratch import Scratch, batches
 from daypack.projections.spec import Spec
 
@@ -49,6 +50,10 @@ class Survey:
 
     def outcomes(self, specs: Sequence[Spec]) -> Iterator[tuple[str, list[Outcome]]]:
         """Yields each user, with an outcome for each spec."""
+        return ((user, outcomes) for user, outcomes, _ in self.outcomes_and_rows(specs))
+
+    def outcomes_and_rows(self, specs: Sequence[Spec]) -> Iterator[tuple[str, list[Outcome], list[RowStore]]]:
+        """The same, with each spec's rows, which are open until the last user has been taken."""
         requests = self._requests(specs)
         with ExitStack() as stack:
             users = stack.enter_context(closing(_Users(self._sample)))
@@ -60,7 +65,8 @@ class Survey:
             total = len(users)
             for done, ((key, user), options) in enumerate(zip(users, cycle(requests)), 1):
                 each = zip(specs, stores, options, strict=True)
-                yield user, [self._outcome(spec, store.views(key), asked) for spec, store, asked in each]
+                outcomes = [self._outcome(spec, store.views(key), asked) for spec, store, asked in each]
+                yield user, outcomes, [store.rows for store in stores]
                 if self._measuring:
                     self._measuring(done, total)
 

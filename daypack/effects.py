@@ -39,7 +39,7 @@ def effects(spec: Spec, records: Iterable[LogRecord]) -> Iterator[Effect]:
             if dead:
                 outcome = f"Dead letter: {dead[0]}"
             elif fold.counts["repeats"]:
-                outcome = "Skipped: an earlier event has the same id."
+                outcome = "Skipped: it repeats an earlier event, with the same id and content."
             elif event.type not in spec.handlers:
                 outcome = f"No section handles this type.{suggestion(event.type, spec.handlers)}"
             elif changed:

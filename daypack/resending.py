@@ -9,8 +9,8 @@ import msgspec
 
 from daypack.builder.published import Published
 from daypack.projections.backend import Backend, Operations
-from daypack.projections.dead_letters import DeadLetter
-from daypack.projections.entry import Placed
+from daypack.projections.dead_letters import REUSED_ID, DeadLetter
+from daypack.projections.entry import DEFAULT_SOURCE, Placed
 from daypack.projections.erasure import Resolve, record_of
 from daypack.projections.errors import BadEvents, Problem
 from daypack.projections.event_files import json_records
@@ -60,10 +60,12 @@ def resend(file: IO[bytes], backend: Backend, operations: Operations, publish: C
     Only what is still a dead letter is sent, so an old file cannot bring back an erased user's records.
     """
     # The record is part of the id, because origins start again in a topic that is made anew.
-    ids = {
-        (letter.key, letter.origin): blake2b(ascii((letter.origin, letter.event)).encode(), digest_size=16).hexdigest()
-        for letter in letters(operations)
-    }
+    ids, reused = dict[tuple[str, str], str](), dict[tuple[str, str], list[Any]]()
+    for letter in letters(operations):
+        name = letter.key, letter.origin
+        ids[name] = blake2b(ascii((letter.origin, letter.event)).encode(), digest_size=16).hexdigest()
+        if letter.cause == REUSED_ID:
+            reused[name] = _identity(letter.event)
     result, resolved = Resent(), dict[tuple[str, str], None]()
 
     def events() -> Placed:
@@ -84,6 +86,8 @@ def resend(file: IO[bytes], backend: Backend, operations: Operations, publish: C
                 yield where, _bad("an earlier line has the same origin. Keep one.")
             elif line.event is None:
                 result.discarded += 1
+            elif reused.get(name) == _identity(line.event):  # It would be dropped as a repeat.
+                yield where, _bad("an earlier event has this 'id'. Give it a new one, or remove it to have one made")
             elif isinstance(line.event, dict):
                 result.resent += 1
                 given_id = line.event.get("id")
@@ -98,6 +102,11 @@ def resend(file: IO[bytes], backend: Backend, operations: Operations, publish: C
         backend.append([(bytes.fromhex(key), record_of(Resolve(origin))) for key, origin in resolved]).result()
         result.position = backend.end()
     return result
+
+
+def _identity(event: Any) -> list[Any]:
+    given = event if isinstance(event, dict) else {}
+    return [given.get("subject"), given.get("source") or DEFAULT_SOURCE, given.get("id")]
 
 
 def _bad(cause: str) -> BadEvents:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
@@ -78,12 +78,23 @@ class Generation:
 
 
 @dataclass(frozen=True)
+class Loss:
+    """A section lacks this many events of this many users, because they are dead letters."""
+
+    section: str
+    events: int
+    users: int
+
+
+@dataclass(frozen=True)
 class Status:
     log_id: str
     partitions: int
     records: int
     generations: list[Generation]
     unfinished_erasures: int = 0
+    losses: list[Loss] = field(default_factory=list)
+    """In the generation that this spec is served from."""
 
     def require_unused(self, generation: str, advice: str) -> None:
         """Raises `BadRequest` unless the generation can be retired. `advice` says how to end its use."""

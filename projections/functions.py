@@ -1,12 +1,16 @@
 """Calling a spec's own functions: what they say that they return, and what happens if they raise."""
 
+import signal
+import threading
 import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
+import apsw
 import pydantic
 
+from daypack.projections import row_store
 from daypack.projections.errors import SpecError
 from daypack.projections.items import Fields, Item, plain
 
@@ -31,12 +35,35 @@ def plain_result(result: object, item: type[Item]) -> Fields:
     return plain([result])[0]
 
 
-def place_of(error: Exception) -> str:
+class Interrupt(BaseException):
+    """Raised inside a function of the spec to end it. It is no `Exception`, so that the function does not catch it."""
+
+
+def is_interrupt(error: BaseException) -> bool:
+    """Whether the error came from outside, as Ctrl-C or a signal handler's exit does, and not from the running code."""
+    if isinstance(error, Interrupt):
+        return True
+    if isinstance(error, Exception) or threading.current_thread() is not threading.main_thread():
+        return False
+    if isinstance(error, KeyboardInterrupt) and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        return True
+    handlers = (getattr(handler, "func", handler) for handler in map(signal.getsignal, signal.valid_signals()))
+    codes = [getattr(handler, "__code__", None) for handler in handlers]
+    return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
+def stops_the_fold(error: BaseException) -> bool:
+    """Whether it is an interrupt or a failure of Daypack's own storage. No event and no user is to blame for those."""
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return is_interrupt(error) or (isinstance(error, apsw.Error) and row_store.__name__ in modules)
+
+
+def place_of(error: BaseException) -> str:
     """Says what was raised and where in the spec, without the message, which may hold a user's data."""
     return spec_place_of(error) or _place(error, traceback.extract_tb(error.__traceback__)[-1])
 
 
-def spec_place_of(error: Exception) -> str | None:
+def spec_place_of(error: BaseException) -> str | None:
     """The same, or None if no function of the spec was running."""
     for frame in traceback.extract_tb(error.__traceback__):
         if not any(map(Path(frame.filename).is_relative_to, _NOT_THE_SPEC)):
@@ -44,5 +71,5 @@ def spec_place_of(error: Exception) -> str | None:
     return None
 
 
-def _place(error: Exception, frame: traceback.FrameSummary) -> str:
+def _place(error: BaseException, frame: traceback.FrameSummary) -> str:
     return f"{type(error).__name__} at {Path(frame.filename).name}, line {frame.lineno}"

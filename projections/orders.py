@@ -13,6 +13,7 @@ from daypack.projections.erasure import (
     order_in,
 )
 from daypack.projections.events import LogRecord, envelope_in, identity_of
+from daypack.projections.losses import LOSSES_VIEW
 from daypack.projections.output import Output
 from daypack.projections.row_store import RowStore
 from daypack.projections.spec import Spec
@@ -58,5 +59,7 @@ class Orders:
         identities = [*self._store.identities(user), *map(identity_of, events)]
         self._erased.obey(user, EraseIds(list(map(hashed_id, identities))))
         output.views += [(user, section, b"") for section in self._sections]
-        output.resolved += [(user, origin) for origin in self._store.dead_origins(user)]
+        if origins := self._store.dead_origins(user):
+            output.views.append((user, LOSSES_VIEW, b""))
+            output.resolved += [(user, origin) for origin in origins]
         self._store.forget(user)

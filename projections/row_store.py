@@ -27,7 +27,20 @@ CREATE TABLE timeline(moment BLOB PRIMARY KEY, fields BLOB) WITHOUT ROWID;
 CREATE TABLE zones(user BLOB PRIMARY KEY, zone TEXT) WITHOUT ROWID;
 -- The first event with each id and source.
 CREATE TABLE seen(key BLOB PRIMARY KEY, offset INTEGER, digest INTEGER) WITHOUT ROWID;
-CREATE TABLE dead(user BLOB, origin TEXT, letter BLOB, UNIQUE(user, origin));
+-- The later events that had its id and other content. Each became a dead letter, once.
+CREATE TABLE reused(key BLOB, digest INTEGER, PRIMARY KEY(key, digest)) WITHOUT ROWID;
+-- `type` is the event's, if the spec handles it. `losses` counts the dead letters of each user and type.
+CREATE TABLE dead(user BLOB, origin TEXT, letter BLOB, type TEXT, UNIQUE(user, origin));
+CREATE TABLE losses(user BLOB, type TEXT, count INTEGER, PRIMARY KEY(user, type)) WITHOUT ROWID;
+CREATE TRIGGER lose AFTER INSERT ON dead WHEN new.type NOT NULL BEGIN
+    INSERT INTO losses VALUES(new.user, new.type, 1) ON CONFLICT DO UPDATE SET count = count + 1;
+END;
+CREATE TRIGGER regain AFTER DELETE ON dead WHEN old.type NOT NULL BEGIN
+    UPDATE losses SET count = count - 1 WHERE user = old.user AND type = old.type;
+    DELETE FROM losses WHERE user = old.user AND type = old.type AND count = 0;
+END;
+-- The rollups that raised for a user, with the changes that they have yet to take in.
+CREATE TABLE failed(prefix BLOB PRIMARY KEY, touched BLOB) WITHOUT ROWID;
 -- `littered` is set while bytes of an erased user may still lie in free parts of the file.
 CREATE TABLE folded(offset INTEGER, littered INTEGER);
 INSERT INTO folded VALUES(0, 0);
@@ -41,7 +54,10 @@ _TABLES_BY_USER = {
     "timeline": "moment",
     "zones": "user",
     "seen": "key",
+    "reused": "key",
     "dead": "user",
+    "losses": "user",
+    "failed": "prefix",
 }
 
 Seen = tuple[bytes, int, int]
@@ -70,14 +86,23 @@ class RowStore:
     def advance(self, offset: int) -> None:
         self.db.execute("UPDATE folded SET offset = ?", (offset,))
 
-    def remember(self, events: Sequence[Seen]) -> dict[int, bool]:
-        """Remembers events. Returns the offsets of the repeats, and for each whether its content differs."""
+    def remember(self, events: Sequence[Seen]) -> dict[int, int]:
+        """Remembers events. Returns the offsets of those whose id was taken, each with the first event's digest."""
         before = self.db.total_changes()
         self.db.executemany("INSERT OR IGNORE INTO seen VALUES(?, ?, ?)", events)
         if self.db.total_changes() - before == len(events):
             return {}
-        sql = "SELECT ?2, digest != ?3 FROM seen WHERE key = ?1 AND offset != ?2"
-        return dict(self.db.executemany(sql, events))
+        sql = "SELECT ?2, digest FROM seen WHERE key = ?1 AND offset != ?2"
+        return dict(self.db.executemany(sql, (event[:2] for event in events)))
+
+    def unremember(self, events: Sequence[Seen]) -> None:
+        """Undoes `remember`."""
+        self.db.executemany("DELETE FROM seen WHERE key = ? AND offset = ?", (event[:2] for event in events))
+
+    def remember_reuse(self, key: bytes, digest: int) -> bool:
+        """Remembers an event that has an earlier one's id and other content. Returns whether it is new."""
+        self.db.execute("INSERT OR IGNORE INTO reused VALUES(?, ?)", (key, digest))
+        return bool(self.db.changes())
 
     def rows(self, keys: Iterable[bytes]) -> dict[bytes, Any]:
         """Returns (key, state, tier, place, moment) for those of the rows that exist."""
@@ -102,11 +127,43 @@ class RowStore:
         self.db.execute("REPLACE INTO zones VALUES(?, ?)", (user, zone))
         return True
 
-    def bury(self, letters: Iterable[tuple[bytes, str, bytes]]) -> None:
-        self.db.executemany("REPLACE INTO dead VALUES(?, ?, ?)", letters)
+    def forget_zone(self, user: bytes) -> None:
+        """Makes the next rollup recompute all of the user's days."""
+        self.db.execute("DELETE FROM zones WHERE user = ?", (user,))
+
+    def has_failures(self) -> bool:
+        return bool(self.db.execute("SELECT 1 FROM failed LIMIT 1").get)
+
+    def failures(self, user: bytes) -> dict[bytes, bytes]:
+        """Returns the pending changes of each of the user's failed rollups, by its prefix."""
+        found = select(self.db, "SELECT * FROM failed WHERE prefix > ? AND prefix < ?", user, user + _AFTER_ALL)
+        return dict(found)
+
+    def note_failure(self, prefix: bytes, touched: bytes) -> None:
+        self.db.execute("REPLACE INTO failed VALUES(?, ?)", (prefix, touched))
+
+    def clear_failure(self, prefix: bytes) -> None:
+        self.db.execute("DELETE FROM failed WHERE prefix = ?", (prefix,))
+
+    def bury(self, user: bytes, origin: str, letter: bytes, event_type: str | None = None) -> None:
+        """Stores a dead letter, in place of any with the same origin."""
+        self.resolve([(user, origin)])
+        self.db.execute("INSERT INTO dead VALUES(?, ?, ?, ?)", (user, origin, letter, event_type))
 
     def resolve(self, letters: Iterable[tuple[bytes, str]]) -> None:
         self.db.executemany("DELETE FROM dead WHERE user = ? AND origin = ?", letters)
+
+    def losses(self, user: bytes) -> dict[str, int]:
+        """Returns the user's dead letters by event type."""
+        return dict(select(self.db, "SELECT type, count FROM losses WHERE user = ?", user))
+
+    def lost_events(self, user: bytes) -> set[tuple[str, str]]:
+        """Returns the origin and the event type of each of the dead letters that `losses` counts."""
+        return set(select(self.db, "SELECT origin, type FROM dead WHERE user = ? AND type NOT NULL", user))
+
+    def all_losses(self) -> Iterator[tuple[bytes, str, int]]:
+        """Yields (user, event type, dead letters), in the order of users."""
+        return iter(self.db.execute("SELECT * FROM losses ORDER BY user"))
 
     def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
         """Reads a page at a time, since an erasure waits for every read to end. Scrubbed letters are left out."""

@@ -1,10 +1,13 @@
 """Merges writes into their rows, and recomputes the rollups that those rows bear on."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 import orjson
 
 from daypack.projections.events import USER_KEY_BYTES
+from daypack.projections.functions import place_of, stops_the_fold
 from daypack.projections.row_store import Changes, RowStore
 from daypack.projections.rows import Row, Write
 from daypack.projections.sections.base import Rollup
@@ -15,6 +18,12 @@ _PREFIX_BYTES = USER_KEY_BYTES + 1
 _NO_ROW = (b"", None, b"", b"", b"")
 
 
+def add_touched(touched: Touched, more: Mapping[bytes, set[bytes]]) -> None:
+    for prefix, moments in more.items():
+        if (known := touched.setdefault(prefix, moments)) is not moments:
+            known |= moments
+
+
 class RowWriter:
     def __init__(self, spec: Spec, store: RowStore) -> None:
         self._spec = spec
@@ -22,29 +31,55 @@ class RowWriter:
         self._sections: list[Any] = [(section, spec.layouts[section.name]) for section in spec.stored]
         self._rollups = [section for section in spec.stored if isinstance(section, Rollup)]
 
-    def apply(self, by_row: dict[bytes, list[Write]], touched: Touched) -> None:
+    def merged(self, by_row: dict[bytes, list[Write]]) -> tuple[Changes, Touched]:
+        """Returns what the writes would change. It stores nothing, so there is nothing to undo if it raises."""
         keys = sorted(by_row)
-        existing, changes = self._store.rows(keys), Changes()
+        existing, changes, touched = self._store.rows(keys), Changes(), Touched(set)
         for key in keys:
             old = existing.get(key, _NO_ROW)
             row = self._sections[key[USER_KEY_BYTES]][0].merge(key[_PREFIX_BYTES:], old[1], by_row[key])
             if row is not None:
                 self._replace(key, old, row, changes, touched)
-        self._store.write(changes)
+        return changes, touched
 
-    def roll_up(self, touched: Touched) -> None:
+    def roll_up(self, touched: Touched) -> dict[bytes, str]:
+        """Adds the rollups that change to `touched`. Returns the cause for each that raised, by its prefix.
+
+        A rollup that raises changes no row, and is tried again whenever that user's rows next change.
+        """
+        causes: dict[bytes, str] = {}
+        may_have_failed = bool(self._rollups) and self._store.has_failures()
         for key in dict.fromkeys(prefix[:USER_KEY_BYTES] for prefix in touched) if self._rollups else ():
             user = UserRows(self._spec, self._store, key, touched)
-            rows = {
-                user.prefix(section) + row_key: row
-                for section in self._rollups
-                for row_key, row in section.roll_up(user).items()
-            }
-            if rows:
-                existing, changes = self._store.rows(rows), Changes()
-                for row_key, row in rows.items():
-                    self._replace(row_key, existing.get(row_key, _NO_ROW), row, changes, touched)
-                self._store.write(changes)
+            failed = self._store.failures(key) if may_have_failed else {}
+            for prefix, pending in failed.items():
+                self._store.clear_failure(prefix)
+                touched.setdefault(prefix, set())
+                add_touched(touched, msgspec.msgpack.decode(pending, type=dict[bytes, set[bytes]]))
+            has_failed = False
+            for section in self._rollups:
+                try:
+                    self._roll_up(section, user, touched)
+                except BaseException as error:
+                    if stops_the_fold(error):
+                        raise
+                    prefix, needs = user.prefix(section), {user.prefix(n): user.touched(n) for n in section.needs}
+                    causes[prefix] = place_of(error)
+                    touched.setdefault(prefix, set())
+                    self._store.note_failure(prefix, msgspec.msgpack.encode(needs))
+                    has_failed = True
+            if has_failed:  # The rollup may have missed a change of zone.
+                self._store.forget_zone(key)
+        return causes
+
+    def _roll_up(self, section: Rollup[Any], user: UserRows, touched: Touched) -> None:
+        if rolled := section.roll_up(user):
+            prefix = user.prefix(section)
+            rows = {prefix + row_key: row for row_key, row in rolled.items()}
+            existing, changes = self._store.rows(rows), Changes()
+            for key, row in rows.items():
+                self._replace(key, existing.get(key, _NO_ROW), row, changes, touched)
+            self._store.write(changes)
 
     def _replace(self, key: bytes, old: Any, row: Row, changes: Changes, touched: Touched) -> None:
         section, layout = self._sections[key[USER_KEY_BYTES]]

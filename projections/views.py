@@ -49,6 +49,10 @@ decode_view = msgspec.msgpack.Decoder(View).decode
 _decode_rows = msgspec.msgpack.Decoder(list[SharedRow]).decode
 
 
+FAILED_VIEW = b"!"
+"""Starts what is stored in place of a view that could not be built. The error's message follows."""
+
+
 def levels_of(pieces: Iterable[Piece], shapes: int, from_end: bool) -> list[Level]:
     """Joins pieces. With `from_end`, the first piece is printed last."""
     columns = list(zip(*pieces, strict=True)) or [()] * (3 * shapes)

@@ -3,15 +3,19 @@
 import asyncio
 import shutil
 import threading
+from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
+import msgspec
 from aiokafka import TopicPartition
 
-from daypack.projections.backend import Erased, Generation, Progress, Status
+from daypack.projections.backend import Erased, Generation, Loss, Progress, Status
+from daypack.projections.dead_letters import DeadLetter
 from daypack.projections.erasure import ORDER_PREFIX, Relayable
 from daypack.projections.events import USER_KEY_BYTES, LogRecord
+from daypack.projections.losses import lost_type, total_losses
 from daypack.streams import sweeping
 from daypack.streams.admin import generations_in, members_of, open_generation, settings_of
 from daypack.streams.clients import DEADLINE_S, FAILURES
@@ -167,7 +171,18 @@ class ClusterOperations:
                 users = await members_of(admin, topics.workers(name)) + await members_of(admin, topics.builders(name))
                 generations.append(Generation(name, lag, users > 0, name == current))
         records = sum(ends.values()) - (0 in ends)
-        return Status(topics.log_id, topics.partitions, records, generations, len(registry.erasures("NOT done")))
+        losses = await self._losses() if current in names else []
+        unfinished = len(registry.erasures("NOT done"))
+        return Status(topics.log_id, topics.partitions, records, generations, unfinished, losses)
+
+    async def _losses(self) -> list[Loss]:
+        """Counts the dead letters, which are far fewer to read than the views."""
+        spec, counts = self._cluster.spec, Counter[tuple[bytes, str]]()
+        async for letters in self._dead_letters():
+            for user, raw in letters:
+                if event_type := lost_type(spec, user, msgspec.json.decode(raw, type=DeadLetter)):
+                    counts[user, event_type] += 1
+        return total_losses(spec, sorted((*key, count) for key, count in counts.items()))
 
     def replay(self, progress: Progress | None = None) -> str:
         from daypack.streams.replay import replay  # It loads Faust.

@@ -8,7 +8,7 @@ from pathlib import Path
 import apsw
 from msgspec.structs import replace
 
-from daypack.projections.backend import Erased, Generation, Progress, Status
+from daypack.projections.backend import Erased, Generation, Loss, Progress, Status
 from daypack.projections.database import (
     connect,
     delete_file,
@@ -19,6 +19,7 @@ from daypack.projections.database import (
 from daypack.projections.erasure import Erase, Relayable, hashed_id, id_orders, record_of
 from daypack.projections.errors import Unavailable
 from daypack.projections.events import LogRecord, envelope_in, identity_of
+from daypack.projections.losses import total_losses
 from daypack.projections.ordering import microseconds
 from daypack.projections.row_store import RowStore
 from daypack.projections.spec import Spec
@@ -101,7 +102,13 @@ class EmbeddedOperations:
                 Generation(path.stem, end - max(_offset_in(path), 1), is_open_elsewhere(path), path.stem == current)
                 for path in sorted(path_of(self._folder, "").parent.glob("*.sqlite"))
             ]
-            return Status(log.id, 1, end - 1, generations, len(log.registry.erasures("NOT done")))
+            unfinished = len(log.registry.erasures("NOT done"))
+            return Status(log.id, 1, end - 1, generations, unfinished, self._losses(current))
+
+    def _losses(self, generation: str) -> list[Loss]:
+        with suppress(apsw.Error), closing(connect(path_of(self._folder, generation))) as db:
+            return total_losses(self._spec, RowStore(db).all_losses())
+        return []  # It has not been built yet, or will be built again.
 
     def replay(self, progress: Progress | None = None) -> str:
         with self._log() as log:

@@ -67,4 +67,5 @@ def _forget_rows(rows: RowStore, user: bytes) -> None:
     ErasedUsers(rows.db).keep_ids(user, map(hashed_id, rows.identities(user)))
     origins = rows.dead_origins(user)
     rows.forget(user)
-    rows.bury((user, origin, b"") for origin in origins)
+    for origin in origins:
+        rows.bury(user, origin, b"")

@@ -14,6 +14,7 @@ import pytest
 
 from daypack import BadRequest, Daypack, Unavailable
 from daypack.cli import progress
+from daypack.projections.dead_letters import REUSED_ID
 from daypack.projections.events import user_key
 from daypack.settings import GivenSettings, Settings
 from tests.support.deployment import ENVIRONMENT, PROGRAM, daypack
@@ -184,13 +185,13 @@ def test_events_says_what_each_event_did(deployment, tmp_path):
     found = [json.loads(line) for line in deployment.run("events", "ada", "--json", spec=spec).stdout.splitlines()]
     assert [(each["outcome"].partition(":")[0], each["undeclared"]) for each in found] == [
         ("Wrote to notes.", ["txet"]),
-        ("Skipped", []),
+        ("Dead letter", []),
         ("Changed no section", []),
         ("No section handles this type. Did you mean 'note.saved'?", []),
         ("Dead letter", []),
     ]
     matching = deployment.run("events", "ada", "--match=needle", spec=spec)
-    assert matching.stdout.decode().splitlines()[1:] == ["  Skipped: an earlier event has the same id."]
+    assert matching.stdout.decode().splitlines()[1:] == [f"  Dead letter: {REUSED_ID}"]
     assert b"5 events of 'ada', and 1 with that text" in matching.stderr
 
 

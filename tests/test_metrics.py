@@ -61,7 +61,7 @@ def test_metrics_count_what_happened_and_neither_they_nor_logs_hold_data(deploym
     assert metric(api, "packet_margin_sum", unit="chars") == 32_000 - 1 - len(cut)
     assert metric(api, "ladder_steps_total") == metric(api, "ladder_steps_total", step="1", sections="open_gaps") == 1
     assert metric(api, "floor_errors_total") == metric(api, "requests_total", route="get_packet", status="422") == 1
-    assert [metric(folder, f"{name}_total") for name in ("repeats", "differing_repeats")] == [2, 1]
+    assert [metric(folder, f"{name}_total") for name in ("repeats", "differing_repeats")] == [1, 1]
     assert metric(folder, "events_total") >= 7
     assert (metric(folder, "freshness_seconds") > 0) == bool(deployment.kafka)
     for service in (api, folder):

@@ -8,7 +8,7 @@ import click
 
 from daypack.cli.existing import operations_on
 from daypack.cli.progress import progress_bars, stages, stale_processes
-from daypack.cli.reports import counted, json_flag, table, terminal, warn
+from daypack.cli.reports import counted, json_flag, losses_in_words, table, terminal, warn
 from daypack.cli.shared import WithSettings, with_settings
 
 if TYPE_CHECKING:
@@ -36,6 +36,9 @@ def _show_status(found: "Status") -> None:
     console.print(listed if found.generations else "It has no generation of views yet.")
     if stale := stale_processes(found):
         console.print(stale, style="yellow")
+    if found.losses:
+        console.print("These sections lack events, which are dead letters. `daypack dead` has them:", style="yellow")
+        console.print(losses_in_words(found.losses))
     if found.unfinished_erasures:
         console.print(f"Erasures that are not finished: {found.unfinished_erasures}.", style="yellow")
 

@@ -8,7 +8,7 @@ from rich.table import Column, Table
 from daypack.builder.difference import Difference
 from daypack.builder.margins import Margins
 from daypack.builder.survey import Spread
-from daypack.cli.reports import budget_in_words, counted, figure, printable, table, terminal
+from daypack.cli.reports import budget_in_words, counted, figure, losses_in_words, printable, table, terminal
 
 _BAR_COLUMNS = 40
 _FIGURES = {"full": "Before the ladder", "size": "Size", "margin": "Margin", "floor": "Floor"}
@@ -91,6 +91,13 @@ def show_difference(found: Difference) -> None:
         if users.count:
             names = ", ".join(map(printable, users.first)) + ", …" * (users.count > len(users.first))
             console.print(f"{label} for {counted(users.count, 'user')}: {names}", style=style, end="\n\n")
+    for heading, losses, style in (
+        ("These sections lose events, which become dead letters:", found.newly_lost, "red"),
+        ("These sections regain events that were dead letters:", found.regained, "green"),
+    ):
+        if losses:
+            console.print(heading, style=style)
+            console.print(losses_in_words(losses), end="\n\n")
     for example in found.examples:
         console.print(f"{example.section}, for '{printable(example.user)}':", style="bold")
         console.print(f"  - {printable(example.old or '(absent)')}", style="red", soft_wrap=True)

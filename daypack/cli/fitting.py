@@ -9,7 +9,7 @@ from rich.table import Column, Table
 from daypack.builder.explanation import Explanation
 from daypack.builder.packet import Packet
 from daypack.cli import reports
-from daypack.cli.reports import budget_in_words, figure, printable, terminal
+from daypack.cli.reports import budget_in_words, counted, figure, printable, terminal
 from daypack.pack import Daypack
 from daypack.projections.errors import FloorError
 
@@ -30,6 +30,10 @@ def show_explanation(user: str, found: Explanation) -> None:
     console.print(sizes)
     if found.steps:
         console.print(_ladder(found))
+    if found.losses:
+        console.print("These sections lack events, which are dead letters. `daypack dead` has them:", style="yellow")
+        lines = (f"  {section}: {counted(events, 'event')}" for section, events in found.losses.items())
+        console.print("\n".join(lines), end="\n\n")
     if found.packet is None:
         console.print(found.error, style="red")
         return

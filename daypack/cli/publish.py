@@ -89,4 +89,4 @@ def _warn_of_lost_effects(pack: "Daypack", published: "Published") -> None:
     if count := folded.get("dead_letters"):
         warn(f"The fold made {counted(count, 'dead letter')}. `daypack dead` gives the causes.")
     if count := folded.get("differing_repeats"):
-        warn(f"The fold skipped {counted(count, 'event')} with an earlier event's id but other data. Use new ids.")
+        warn(f"Of those, {count:,} had an earlier event's id but other content. Give each event its own id.")

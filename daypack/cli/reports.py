@@ -7,8 +7,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from rich.console import Console
     from rich.table import Table
+
+    from daypack.projections.backend import Loss
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -53,3 +57,9 @@ def counted(count: int, noun: str) -> str:
 
 def budget_in_words(budget: int, unit: str, reserve: int) -> str:
     return f"a budget of {budget:,} {unit}" + (f", less {reserve:,} in reserve" if reserve else "")
+
+
+def losses_in_words(losses: "Iterable[Loss]") -> str:
+    return "\n".join(
+        f"  {loss.section}: {counted(loss.events, 'event')} of {counted(loss.users, 'user')}" for loss in losses
+    )

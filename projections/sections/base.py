@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 import msgspec
 import orjson
 
-from daypack.projections.errors import SpecError
+from daypack.projections.errors import SectionFailed, SpecError
 from daypack.projections.fields import Limit, declared_fields, is_structural
 from daypack.projections.handlers import Handler, Types, as_tuple
 from daypack.projections.items import First, Item, Last
 from daypack.projections.layout import Layout
 from daypack.projections.rows import Row, Write
-from daypack.projections.views import View, decode_view
+from daypack.projections.views import FAILED_VIEW, View, decode_view
 
 if TYPE_CHECKING:
     from daypack.projections.reading import Reading
@@ -148,6 +148,8 @@ class Stored(Section[T]):
 
     def read(self, reading: "Reading", layout: Layout) -> View:
         if stored := reading.stored.get(self.name):
+            if stored.startswith(FAILED_VIEW):
+                raise SectionFailed(stored[1:].decode())
             return decode_view(stored)
         layout.empty = layout.empty or self.view(_NoRows(), layout, 0)
         return layout.empty
