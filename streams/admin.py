@@ -1,6 +1,7 @@
 """Creates topics, checks their settings, and learns which log they hold."""
 
 import asyncio
+import logging
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -16,7 +17,7 @@ from daypack.streams.clients import DEADLINE_S, Broker
 from daypack.streams.diagnosis import first_contact
 from daypack.streams.kafka_settings import KafkaSettings
 from daypack.streams.names import new_id
-from daypack.streams.topics import CLEAN_ELECTIONS, COMPACTED, HOUSEKEEPING_KEY, KEPT, Topics
+from daypack.streams.topics import APPEND_TIME, CLEAN_ELECTIONS, COMPACTED, HOUSEKEEPING_KEY, KEPT, Topics
 
 FORMAT = 1
 
@@ -24,6 +25,10 @@ VERIFY_EVERY_S = 3.0
 
 _WAIT_FOR_CREATOR_S = 3.0
 _GENERATION = re.compile(r"[\w-]+-[0-9a-f]{12}(\.[0-9a-f]{6})?")
+_SET_ON_THE_TOPIC = 1
+"""Kafka's code for the source of a setting that is no default."""
+
+logger = logging.getLogger("daypack")
 
 
 class Identity(msgspec.Struct):
@@ -42,7 +47,8 @@ async def open_topics(settings: KafkaSettings) -> Topics:
         await _write_identity(settings.broker, log, partitions, 0 if created else _WAIT_FOR_CREATOR_S)
         identity, made_ms = await _identity(settings.broker, log, partitions)
         topics = Topics(settings, identity.id, partitions, made_ms)
-        await _ensure(admin, topics.inbox, partitions, KEPT, {"segment.ms": str(_lag_ms(settings))})
+        await _ensure(admin, topics.inbox, partitions, KEPT, APPEND_TIME | {"segment.ms": str(_lag_ms(settings))})
+        await _use_append_time(admin, topics.inbox)
         await _ensure(admin, topics.control, 1, COMPACTED, {})
     return topics
 
@@ -134,6 +140,23 @@ async def _ensure(
     return created, await partitions_of(admin, name)
 
 
+async def _use_append_time(admin: Any, inbox: str) -> None:
+    """Upgrades an inbox that lacks the setting. If the cluster refuses, it logs a warning that says what to set."""
+    [(setting, value)] = APPEND_TIME.items()
+    entries = await _entries_of(admin, inbox)
+    if not entries or any((entry[0], entry[1]) == (setting, value) for entry in entries):
+        return
+    # This request resets every setting that it leaves out.
+    own = {entry[0]: entry[1] for entry in entries if entry[3] == _SET_ON_THE_TOPIC}
+    [response] = await admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, inbox, own | APPEND_TIME)])
+    if code := response.resources[0][0]:
+        logger.warning(
+            f"Topic '{inbox}' needs {setting}={value}, and the cluster refused to set it ({for_code(code).__name__}). "
+            "Until then an event counts as received at its producer's timestamp, or at intake if that is earlier. "
+            + _how_to_set(inbox, setting, value)
+        )
+
+
 async def partitions_of(admin: Any, name: str) -> int:
     while not (found := (await admin.describe_topics([name]))[0]["partitions"]):
         await asyncio.sleep(0.02)
@@ -141,12 +164,18 @@ async def partitions_of(admin: Any, name: str) -> int:
 
 
 async def settings_of(admin: Any, name: str) -> dict[str, str] | None:
+    entries = await _entries_of(admin, name)
+    return None if entries is None else {entry[0]: entry[1] for entry in entries}
+
+
+async def _entries_of(admin: Any, name: str) -> list[tuple[Any, ...]] | None:
+    """Returns each setting's name, value, whether it is read-only, and source. Returns None if there is no topic."""
     [response] = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name)])
     code, message, _, _, entries = response.resources[0]
     if code == UnknownTopicOrPartitionError.errno:
         return None
     _raise_for(code, f"Cannot read the settings of topic '{name}': {message}")
-    return {entry[0]: entry[1] for entry in entries}
+    return list(entries)
 
 
 def _require_settings(name: str, settings: Mapping[str, str], required: Mapping[str, str]) -> None:
@@ -154,9 +183,14 @@ def _require_settings(name: str, settings: Mapping[str, str], required: Mapping[
         if settings.get(setting, value) != value:
             raise StoreError(
                 f"Topic '{name}' has {setting}={settings[setting]}, and must have {value} or it can lose data. "
-                "Set it with: kafka-configs --bootstrap-server HOST:PORT "
-                f"--alter --topic {name} --add-config {setting}={value}"
+                + _how_to_set(name, setting, value)
             )
+
+
+def _how_to_set(name: str, setting: str, value: str) -> str:
+    return (
+        f"Set it with: kafka-configs --bootstrap-server HOST:PORT --alter --topic {name} --add-config {setting}={value}"
+    )
 
 
 async def _create(admin: Any, name: str, partitions: int, settings: dict[str, str]) -> bool:

@@ -103,7 +103,10 @@ def _text(header: str, value: bytes) -> str:
 
 
 def entry_of(origin: TopicPartition, offset: int, timestamp_ms: int, event: bytes, number: int = 0) -> Entry:
-    """A record that is not an event is logged as refused, and the fold makes a dead letter of it."""
+    """Returns the log's entry for a record, which counts as received at its timestamp, capped at our clock.
+
+    A record that is not an event is logged as refused, and the fold makes a dead letter of it.
+    """
     # The timestamp keeps ids apart if the topic is made anew, and its offsets start again.
     record_id = f"{origin.topic[:200]}-{origin.partition}-{offset:019}-{number:04}-{timestamp_ms}"
     sent = EPOCH + min(max(timestamp_ms or 0, 0), _MAX_TIMESTAMP_MS) * 1000 * MICROSECOND

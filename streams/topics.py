@@ -15,6 +15,8 @@ TICK_KEY = HOUSEKEEPING_KEY + b"tick"
 CLEAN_ELECTIONS = {"unclean.leader.election.enable": "false"}
 COMPACTED = {"cleanup.policy": "compact"}
 KEPT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+APPEND_TIME = {"message.timestamp.type": "LogAppendTime"}
+"""A record's timestamp is then when the broker received it, whatever its producer's clock says."""
 
 
 @dataclass(frozen=True)

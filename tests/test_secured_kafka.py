@@ -7,6 +7,7 @@ import trustme
 from confluent_kafka import admin as kafka_admin
 from cryptography.hazmat.primitives import serialization
 
+from daypack.streams.topics import KEPT
 from tests.support.broker import Broker
 from tests.support.deployment import Deployment
 from tests.support.events import gaps
@@ -102,16 +103,30 @@ def test_an_event_reaches_a_packet_through_a_secured_broker(secured, tmp_path, l
         assert PASSWORD not in worker.log + repr(pack.settings)
 
 
+def grant_each_role(secured, namespace):
+    bindings = [
+        kafka_admin.AclBinding(kind, namespace + name, "PREFIXED", f"User:{role}", "*", allowed, "ALLOW")
+        for role, acls in ROLES.items()
+        for kind, name, operations in acls
+        for allowed in operations.split()
+    ]
+    for created in secured.admin.create_acls(bindings).values():
+        created.result(60)
+
+
+def test_a_role_that_may_not_upgrade_an_older_inbox_says_what_to_set_and_goes_on(secured, tmp_path, caplog):
+    with deployment_on(secured, "SASL", tmp_path) as deployment:
+        grant_each_role(secured, deployment.namespace)
+        inbox = kafka_admin.NewTopic(f"{deployment.namespace}.inbox", 1, 1, config=KEPT)
+        secured.admin.create_topics([inbox])[inbox.topic].result(60)
+        with deployment.open(**login("builder")) as pack:
+            assert pack.publish(gaps("ada", 1)).accepted == 1
+    assert f"--topic {inbox.topic} --add-config message.timestamp.type=LogAppendTime" in caplog.text
+
+
 def test_each_role_works_with_the_documented_acls_alone(secured, tmp_path):
     with deployment_on(secured, "SASL", tmp_path) as deployment:
-        bindings = [
-            kafka_admin.AclBinding(kind, deployment.namespace + name, "PREFIXED", f"User:{role}", "*", allowed, "ALLOW")
-            for role, acls in ROLES.items()
-            for kind, name, operations in acls
-            for allowed in operations.split()
-        ]
-        for created in secured.admin.create_acls(bindings).values():
-            created.result(60)
+        grant_each_role(secured, deployment.namespace)
 
         def operate(*arguments):
             result = deployment.run(*arguments, "--json", **login("operator"))
