@@ -201,7 +201,7 @@ class Daypack:
         """Publishes corrected letters, as `daypack dead --json` writes them, and takes them off the list."""
         from daypack.resending import resend
 
-        return resend(file, self.backend, self.operations, self._publish)
+        return resend(self.spec, file, self.backend, self.operations, self._publish)
 
     def export(
         self, file: str | PathLike[str] | IO[bytes], user: str | None = None, *, progress: Progress | None = None

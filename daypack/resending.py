@@ -1,19 +1,36 @@
 """Dead letters as an operator corrects them, and the way back into the log."""
 
 from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from itertools import chain
 from typing import IO, Any
 
 import msgspec
 
 from daypack.builder.published import Published
 from daypack.projections.backend import Backend, Operations
-from daypack.projections.dead_letters import REUSED_ID, DeadLetter
-from daypack.projections.entry import DEFAULT_SOURCE, Placed
+from daypack.projections.dead_letters import DeadLetter
+from daypack.projections.entry import Placed, complete
 from daypack.projections.erasure import Resolve, record_of
 from daypack.projections.errors import BadEvents, Problem
 from daypack.projections.event_files import json_records
+from daypack.projections.events import (
+    USER_KEY_BYTES,
+    LogRecord,
+    decode_envelope,
+    digest_of,
+    envelope_in,
+    identity_of,
+    same_content,
+)
+from daypack.projections.row_store import Seen
+from daypack.projections.scratch import Scratch
+from daypack.projections.spec import Spec
+
+_MAX_USERS_READ_APART = 50
+"""For more users than this, one pass over the whole log is quicker than a read for each."""
 
 
 @dataclass(frozen=True)
@@ -54,18 +71,18 @@ def letters(operations: Operations) -> Iterator[Letter]:
         yield Letter(letter.origin, letter.cause, event, user.hex())
 
 
-def resend(file: IO[bytes], backend: Backend, operations: Operations, publish: Callable[[Placed], Published]) -> Resent:
+def resend(
+    spec: Spec, file: IO[bytes], backend: Backend, operations: Operations, publish: Callable[[Placed], Published]
+) -> Resent:
     """Publishes the corrected events, all or none, and then resolves their letters. It is safe to run again.
 
     Only what is still a dead letter is sent, so an old file cannot bring back an erased user's records.
     """
     # The record is part of the id, because origins start again in a topic that is made anew.
-    ids, reused = dict[tuple[str, str], str](), dict[tuple[str, str], list[Any]]()
-    for letter in letters(operations):
-        name = letter.key, letter.origin
-        ids[name] = blake2b(ascii((letter.origin, letter.event)).encode(), digest_size=16).hexdigest()
-        if letter.cause == REUSED_ID:
-            reused[name] = _identity(letter.event)
+    ids = {
+        (letter.key, letter.origin): blake2b(ascii((letter.origin, letter.event)).encode(), digest_size=16).hexdigest()
+        for letter in letters(operations)
+    }
     result, resolved = Resent(), dict[tuple[str, str], None]()
 
     def events() -> Placed:
@@ -86,8 +103,6 @@ def resend(file: IO[bytes], backend: Backend, operations: Operations, publish: C
                 yield where, _bad("an earlier line has the same origin. Keep one.")
             elif line.event is None:
                 result.discarded += 1
-            elif reused.get(name) == _identity(line.event):  # It would be dropped as a repeat.
-                yield where, _bad("an earlier event has this 'id'. Give it a new one, or remove it to have one made")
             elif isinstance(line.event, dict):
                 result.resent += 1
                 given_id = line.event.get("id")
@@ -96,7 +111,7 @@ def resend(file: IO[bytes], backend: Backend, operations: Operations, publish: C
                 yield where, _bad("'event' must be the corrected event as an object, or null to discard the letter")
             resolved[name] = None
 
-    published = publish(events())
+    published = publish(_refusing_taken_ids(spec, operations, events()))
     result.unhandled, result.erased, result.position = published.unhandled, published.erased, published.position
     if resolved:
         backend.append([(bytes.fromhex(key), record_of(Resolve(origin))) for key, origin in resolved]).result()
@@ -104,9 +119,38 @@ def resend(file: IO[bytes], backend: Backend, operations: Operations, publish: C
     return result
 
 
-def _identity(event: Any) -> list[Any]:
-    given = event if isinstance(event, dict) else {}
-    return [given.get("subject"), given.get("source") or DEFAULT_SOURCE, given.get("id")]
+def _refusing_taken_ids(spec: Spec, operations: Operations, events: Placed) -> Placed:
+    """Yields the events, and then a refusal for each whose id belongs to an earlier event with other content.
+
+    A dead letter takes no id, so the logged events with those ids are folded in a temporary store to see which count.
+    """
+    places, seen = dict[int, str](), list[Seen]()
+    for where, raw in events:
+        yield where, raw
+        with suppress(BadEvents):  # Publishing reports these.
+            if isinstance(raw, bytes):
+                user, logged = complete(raw)
+                event, offset = decode_envelope(logged), -len(seen) - 1  # No logged event has a negative offset.
+                places[offset] = where
+                seen.append((user + identity_of(event), offset, digest_of(event)))
+    with closing(Scratch(spec)) as scratch:
+        scratch.fold(_logged_under({key for key, _, _ in seen}, operations))
+        taken = scratch.rows.remember(seen)
+    for _, offset, digest in seen:
+        if offset in taken and not same_content(digest, taken[offset]):
+            yield (
+                places[offset],
+                _bad("an earlier event has this 'id'. Give it a new one, or remove it to have one made"),
+            )
+
+
+def _logged_under(keys: set[bytes], operations: Operations) -> Iterator[LogRecord]:
+    """Yields the log's events that have one of these keys, each a user's key and an identity."""
+    users = {key[:USER_KEY_BYTES] for key in keys}
+    few = len(users) <= _MAX_USERS_READ_APART
+    for offset, user, raw in chain.from_iterable(map(operations.records, users)) if few else operations.records(None):
+        if user in users and (event := envelope_in(raw)) and user + identity_of(event) in keys:
+            yield offset, user, raw
 
 
 def _bad(cause: str) -> BadEvents:
