@@ -60,7 +60,7 @@ def support(events: int, users: int) -> Iterator[Event]:
 
 def fill(pack: Daypack, events: Iterable[Event]) -> str:
     """Appends good events as `publish` would, without the time that checking them takes. Returns their position."""
-    filled = {"specversion": "1.0", "source": "daypack"}
+    filled = {"specversion": "1.0", "source": "daypack", "daypackreceived": datetime.now(UTC)}
     entries = ((user_key(event["subject"]), msgspec.json.encode(event | filled)) for event in events)
     return pack.backend.append(entries).result().position
 

@@ -21,7 +21,9 @@ def client_settings(kafka: str) -> dict[str, Any]:
 
 
 def _record_of(event: dict[str, Any]) -> bytes:
-    filled_in = {"time": event["time"].replace("+00:00", "Z"), "specversion": "1.0", "source": "daypack"}
+    """Returns the event as the log holds it, if it was received at its own time."""
+    time = event["time"].replace("+00:00", "Z")
+    filled_in = {"time": time, "specversion": "1.0", "source": "daypack", "daypackreceived": time}
     return orjson.dumps(event | filled_in)
 
 
@@ -38,7 +40,7 @@ class Log:
         events = iter(events)
         first = next(events)
         with deployment.open() as pack:
-            pack.publish(first)
+            pack.publish(first | {"daypackreceived": first["time"]})
             [(_, _, logged)] = pack.operations.records()
         assert logged == _record_of(first), f"The log's records have changed their form to {logged!r}."
         log = cls(deployment.kafka, f"{deployment.namespace}.log", deployment.settings["partitions"], 1)

@@ -23,7 +23,8 @@ ATTRIBUTES = {name: TEXT | {"minLength": 1, "maxLength": most} for name, most in
 _TIME: Schema = {"type": "string", "format": "date-time"}
 _UNIT = TEXT | {"enum": list(get_args(Unit))}
 _COUNTS = {"type": "object", "additionalProperties": COUNT}
-_ENVELOPE = ATTRIBUTES | {"specversion": TEXT | {"const": "1.0"}, "time": _TIME}
+_SEQUENCE = {"type": ["integer", "string"], "description": "Orders events of the same time."}
+_ENVELOPE = ATTRIBUTES | {"specversion": TEXT | {"const": "1.0"}, "time": _TIME, "sequence": _SEQUENCE}
 
 
 def ref(name: str) -> Schema:

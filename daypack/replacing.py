@@ -75,6 +75,7 @@ class _Imported(msgspec.Struct):
     data: dict[str, Any]
     daypacklocal: str | None = None
     daypackrevision: Any = None
+    daypackreceived: datetime | None = None
 
 
 def days_in(whole_days: str) -> Days:
@@ -129,7 +130,7 @@ class _Replacement:
             self._db.execute("REPLACE INTO file VALUES(?, ?, ?, ?, ?, ?)", row)
 
     def deletions(self) -> Iterator[dict[str, Any]]:
-        """Reads the log. Each has its row's own time, so that a later import can bring the row back."""
+        """Reads the log. Each has its row's ordering time, so that a later import can bring the row back."""
         count = 0
         for user, event_type in select(self._db, "SELECT DISTINCT user, type FROM file"):
             if not self._recall(user, event_type):
@@ -154,7 +155,8 @@ class _Replacement:
                 event = msgspec.json.decode(raw, type=_Imported)
             except (ValueError, RecursionError):
                 continue
-            key, time = event.data.get("id"), event.time.isoformat(timespec="microseconds")
+            ordering_time = min(event.time, event.daypackreceived or event.time)
+            key, time = event.data.get("id"), ordering_time.isoformat(timespec="microseconds")
             if not isinstance(key, str):
                 continue
             if event.type == self._deletes[event_type]:

@@ -32,6 +32,7 @@ def packet_from(
 ) -> Packet:
     """Checks, folds and packs as a deployment does, with `now` as the clock throughout.
 
+    The events are one request that is received at `now`, so a later `time` orders an event as `now` does.
     An event that the spec does not handle, or that becomes a dead letter, is an `AssertionError`.
     """
     spec = spec if isinstance(spec, Spec) else load_spec(spec)

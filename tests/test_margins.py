@@ -13,11 +13,13 @@ from daypack.projections.events import user_key
 from daypack.specs import study
 from daypack.testing import event, packet_from
 from tests.support.data import shared
-from tests.support.events import RandomStudy, gaps, json_lines
+from tests.support.events import RandomStudy, gaps, json_lines, sequenced
 
 STUDY = Path(study.__file__).read_text()
 HISTORIES = {
-    f"user {n}": [one for one in RandomStudy(Random(n)).history(f"user {n}", 6 * n) if one["type"] != "page.viewed"]
+    f"user {n}": sequenced(
+        one for one in RandomStudy(Random(n)).history(f"user {n}", 6 * n) if one["type"] != "page.viewed"
+    )
     for n in range(1, 21)
 }
 USERS = sorted(HISTORIES, key=user_key)

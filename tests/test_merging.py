@@ -62,7 +62,7 @@ def tasks(**options):
 
 
 def dated(*events):
-    return [one | {"time": NOW + timedelta(seconds=second)} for second, one in enumerate(events)]
+    return [one | {"time": NOW + timedelta(seconds=second - len(events))} for second, one in enumerate(events)]
 
 
 def shown(spec, events, **options):

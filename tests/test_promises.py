@@ -9,7 +9,7 @@ from daypack import FloorError
 from daypack.projections.clipping import clip
 from tests.reference import packer, study
 from tests.support.data import shared
-from tests.support.events import CHARACTERS, RandomStudy, event
+from tests.support.events import CHARACTERS, RandomStudy, event, sequenced
 
 UNITS = ("chars", "bytes")
 LANGUAGES = ("amh", "arb", "cmn_hans", "eng", "hin", "jpn", "kor", "vie")
@@ -73,7 +73,7 @@ def test_packets_in_any_script_give_the_references_bytes(pack, language):
 @pytest.mark.parametrize("seed", range(4))
 def test_any_order_repeats_and_batch_sizes_give_the_same_bytes(api, user, seed):
     random = Random(seed)
-    history = RandomStudy(random, long=0.1).history(user, 80)
+    history = sequenced(RandomStudy(random, long=0.1).history(user, 80))
     expected = study.states(history)[0]
     for batch in (2, 13, 1000):
         reader = f"{user}-{batch}"

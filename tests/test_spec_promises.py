@@ -10,6 +10,7 @@ from daypack import FloorError
 from daypack.projections import fold
 from tests.reference import coach, packer, support
 from tests.support.deployment import Deployment, daypack
+from tests.support.events import sequenced
 from tests.support.histories import NOW, SUPPORT, RandomCoach, RandomSupport
 from tests.test_promises import UNITS, assert_agrees, edges
 
@@ -77,7 +78,7 @@ def test_any_order_repeats_batches_and_chunks_give_the_same_bytes(embedded, name
     monkeypatch.setattr(fold, "_CHUNK_EVENTS", 17)  # So that each user's events span several chunks.
     spec, histories, states = SPECS[name]
     random = Random(name)
-    history = histories(random, long=0.1).history("", 200)
+    history = sequenced(histories(random, long=0.1).history("", 200))
     expected = states(history)[0]
     with embedded.open(spec=spec) as pack:
         for batch in (7, 100, 1000):

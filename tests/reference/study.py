@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from fractions import Fraction
-from math import floor
+from math import floor, inf
 
 from tests.reference import packer
 from tests.reference.packer import Section, clipped, drop_items, tighten
@@ -30,7 +30,10 @@ def _in_order(events):
     first = {}
     for event in events:
         first.setdefault((event["id"], event.get("source", "daypack")), event)
-    return [first[name] for name in sorted(first, key=lambda name: (datetime.fromisoformat(first[name]["time"]), name))]
+    # The sort is stable, so the log's order settles what time and sequence leave open.
+    return sorted(
+        first.values(), key=lambda event: (datetime.fromisoformat(event["time"]), event.get("sequence", -inf))
+    )
 
 
 def _sections(events):

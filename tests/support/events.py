@@ -37,6 +37,11 @@ def json_lines(events):
     return "".join(json.dumps(one, ensure_ascii=False) + "\n" for one in events).encode()
 
 
+def sequenced(events):
+    """Numbers the events, so that their ties do not depend on the order in which they arrive."""
+    return [one | {"sequence": number} for number, one in enumerate(events)]
+
+
 class RandomStudy:
     """Makes histories full of ties, nulls and undeclared fields. A `long` share of texts is near or over its bound."""
 
