@@ -88,3 +88,17 @@ def test_an_old_file_does_not_bring_back_an_erased_user(pack):
     pack.operations.erase(user_key("ada"))
     resent = pack.resend(io.BytesIO(json_lines([vars(letter) | {"event": answer("ada") | {"id": None, "time": None}}])))
     assert (resent.gone, pack.packet("ada").data["progress"]) == ([letter.origin], [])
+
+
+@pytest.mark.parametrize("users_read_apart", [0, 50])
+def test_a_correction_whose_id_was_taken_meanwhile_is_refused_until_it_has_another(pack, monkeypatch, users_read_apart):
+    monkeypatch.setattr("daypack.resending._MAX_USERS_READ_APART", users_read_apart)
+    bury(pack, "ada", failing("ada"))
+    pack.publish(answer("ada", score=1) | {"source": "app"})
+    (letter,) = map(vars, pack.dead())
+    corrected = answer("ada", score=0) | {"source": "app"}
+    with pytest.raises(BadEvents, match="line 1: an earlier event has this 'id'"):
+        pack.resend(io.BytesIO(json_lines([letter | {"event": corrected}])))
+    assert [vars(found) for found in pack.dead()] == [letter]
+    assert pack.resend(io.BytesIO(json_lines([letter | {"event": corrected | {"id": None}}]))).resent == 1
+    assert (list(pack.dead()), pack.packet("ada").data["progress"][0]["answers"]) == ([], 2)
