@@ -1,14 +1,22 @@
 """Counts tokens with real tokenizers: tiktoken's by name, and Hugging Face's by name or file."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
+from threading import Lock, Thread
 
 import orjson
 
 from daypack.builder.meters import Meter
 from daypack.projections.errors import BadRequest
+
+DOWNLOAD_TIMEOUT_S = 10
+"""How long tiktoken's server may be silent."""
+LOAD_TIMEOUT_S = 60
+"""How long a caller waits for any tokenizer. Hugging Face's client retries a silent server for over six minutes."""
 
 _ADDITIVE_ENCODINGS = ("o200k_base", "cl100k_base")
 _GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -20,33 +28,60 @@ Count = Callable[[bytes], int]
 
 loaded_meters: dict[str, Meter] = {}
 """The tokenizers that this process has counted in, by name or file."""
+_loading: dict[str, Future[Meter]] = {}
+_patching = Lock()
 
 
 def token_meter(name: str) -> Meter:
     """Loads a tokenizer, which may download it. Text that spells a special token counts as plain text."""
     if name not in loaded_meters:
-        loaded_meters[name] = _load(name)
+        loaded_meters[name] = _load_in_time(name)
     return loaded_meters[name]
 
 
+def _load_in_time(name: str) -> Meter:
+    """A load that takes too long goes on in its thread, and later calls wait for that same one."""
+    new = Future[Meter]()
+
+    def load() -> None:
+        try:
+            new.set_result(_load(name))
+        except BaseException as error:
+            del _loading[name]
+            new.set_exception(error)
+
+    if (loading := _loading.setdefault(name, new)) is new:
+        Thread(target=load, name="daypack-tokenizer", daemon=True).start()
+    if not wait([loading], LOAD_TIMEOUT_S).done:
+        raise _cannot_load(name, f"its download did not end within {LOAD_TIMEOUT_S:g} s")
+    return loading.result()
+
+
+def _is_hugging_face(name: str) -> bool:
+    return "/" in name or name.endswith(".json") or Path(name).is_dir()
+
+
+def _cannot_load(name: str, cause: str) -> BadRequest:
+    advice = (
+        "Give the path of its tokenizer.json, or let this machine reach huggingface.co."
+        if _is_hugging_face(name)
+        else "Give one of tiktoken's encodings, a Hugging Face owner/name, or the path of a tokenizer.json. "
+        "Encodings are downloaded on first use. Without a network, set TIKTOKEN_CACHE_DIR to a copy of that "
+        "variable's folder from a machine that has loaded it."
+    )
+    return BadRequest(f"tokenizer: cannot load '{name}' ({cause}). {advice}")
+
+
 def _load(name: str) -> Meter:
-    is_hugging_face = "/" in name or name.endswith(".json") or Path(name).is_dir()
     try:
-        identity, count, adds_up = _hugging_face(name) if is_hugging_face else _tiktoken(name)
+        identity, count, adds_up = _hugging_face(name) if _is_hugging_face(name) else _tiktoken(name)
     except ImportError as error:
         raise BadRequest(
             f"tokenizer: '{name}' needs the package {error.name}. Install Daypack's extra 'tokens'."
         ) from None
     except Exception as error:
-        advice = (
-            "Give the path of its tokenizer.json, or let this machine reach huggingface.co."
-            if is_hugging_face
-            else "Give one of tiktoken's encodings, a Hugging Face owner/name, or the path of a tokenizer.json. "
-            "Encodings are downloaded on first use. Without a network, set TIKTOKEN_CACHE_DIR to a copy of that "
-            "variable's folder from a machine that has loaded it."
-        )
         cause = str(error).partition("\n")[0][:200]
-        raise BadRequest(f"tokenizer: cannot load '{name}' ({type(error).__name__}: {cause}). {advice}") from None
+        raise _cannot_load(name, f"{type(error).__name__}: {cause}") from None
     count = _by_items(count) if adds_up else count
     return Meter(identity, "tokens", count, (lambda part: count(part.text())) if adds_up else None)
 
@@ -54,8 +89,31 @@ def _load(name: str) -> Meter:
 def _tiktoken(name: str) -> tuple[str, Count, bool]:
     import tiktoken
 
-    encode = tiktoken.get_encoding(name).encode_ordinary
+    with _downloads_that_time_out():
+        encode = tiktoken.get_encoding(name).encode_ordinary
     return name, lambda text: len(encode(text.decode())), name in _ADDITIVE_ENCODINGS
+
+
+@contextmanager
+def _downloads_that_time_out() -> Iterator[None]:
+    """tiktoken has no setting for this, and would wait for ever, holding a lock that all its encodings need."""
+    from tiktoken import load
+
+    def read_file(blobpath: str) -> bytes:
+        if not blobpath.startswith(("http://", "https://")):
+            return original(blobpath)
+        import requests  # As tiktoken does, so that the same settings for proxies and certificates apply.
+
+        response = requests.get(blobpath, timeout=DOWNLOAD_TIMEOUT_S)
+        response.raise_for_status()
+        return response.content
+
+    with _patching:
+        original, load.read_file = load.read_file, read_file
+        try:
+            yield
+        finally:
+            load.read_file = original
 
 
 def _hugging_face(name: str) -> tuple[str, Count, bool]:

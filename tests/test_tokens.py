@@ -1,18 +1,24 @@
 """Token budgets, checked by recounting whole bodies with the real tokenizers."""
 
 import random
+import socket
 import string
+import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tiktoken
+from tiktoken.load import load_tiktoken_bpe
 from tokenizers import Padding, Tokenizer, Truncation, models
 
 from daypack import BadRequest, ClipText, DropItems, FloorError, fit
+from daypack.builder import tokens
 from daypack.builder.tokens import token_meter
 from daypack.testing import event, packet_from
 from tests.reference import packer as reference
 from tests.support.data import shared
+from tests.support.deployment import ENVIRONMENT
 from tests.support.events import CHARACTERS, gaps
 
 GPT2 = "openai-community/gpt2"
@@ -208,3 +214,24 @@ def test_a_missing_package_is_named_with_the_extra_that_has_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     with pytest.raises(BadRequest, match=r"needs the package tokenizers\. Install Daypack's extra 'tokens'"):
         fit({}, 100, unit="tokens", tokenizer="absent.json")
+
+
+def test_a_download_from_a_silent_server_fails_and_names_the_way_round(monkeypatch):
+    monkeypatch.setattr(tokens, "DOWNLOAD_TIMEOUT_S", 0.2)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    tiktoken.list_encoding_names()  # Fills the registry.
+    with ThreadPoolExecutor() as threads, socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/silent.tiktoken"
+        monkeypatch.setitem(tiktoken.registry.ENCODING_CONSTRUCTORS, "silent", lambda: load_tiktoken_bpe(url))
+        with pytest.raises(BadRequest, match=r"cannot load 'silent' \(ReadTimeout.*TIKTOKEN_CACHE_DIR"):
+            threads.submit(token_meter, "silent").result(20)
+
+
+def test_a_silent_hugging_face_hub_is_given_up_on_and_does_not_keep_the_process_alive(tmp_path):
+    program = "from daypack.builder import tokens; tokens.LOAD_TIMEOUT_S = 1; tokens.token_meter('a/b')"
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}", "HF_HOME": str(tmp_path)}
+        environment = ENVIRONMENT | hub | {"HF_HUB_OFFLINE": "0", "no_proxy": "127.0.0.1"}
+        done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, timeout=30)
+    assert done.returncode == 1
+    assert b"cannot load 'a/b' (its download did not end within 1 s). Give the path" in done.stderr
