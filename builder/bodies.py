@@ -15,6 +15,7 @@ from daypack.projections.entry import MAX_DEPTH, Placed, is_too_deep
 from daypack.projections.errors import BadEvents, BadRequest
 from daypack.projections.event_files import json_records
 from daypack.projections.spec import Spec
+from daypack.projections.unreadable import why_not_json
 
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 
@@ -60,7 +61,7 @@ def options_in(body: bytes) -> dict[str, Any]:
     try:
         given = orjson.loads(body.strip() or b"{}")
     except ValueError as error:
-        raise BadRequest(f"The body is not valid UTF-8 JSON ({error}).") from None
+        raise BadRequest(f"The body is {why_not_json(body, error)}.") from None
     if not isinstance(given, dict):
         raise BadRequest('The body must be a JSON object of options, such as {"budget": 8000}.')
     if is_too_deep(given, body):

@@ -18,12 +18,12 @@ _PROBLEMS = {
     404: "There is no such route or source.",
     408: "The body came too slowly.",
     413: "The body is too large, or has too many events.",
-    415: "In binary mode, the data is not JSON.",
+    415: "Content-Encoding says that the body is compressed or, in binary mode, the data is not JSON.",
     422: "An event, an option or an input is wrong, or the budget is below the floor.",
     500: "A function of the spec raised, or the log is not to be trusted.",
     503: "The log or the views cannot answer now, or the server is full. Try again.",
 }
-_WITH_BODY = (400, 408, 413)
+_WITH_BODY = (400, 408, 413, 415)
 _WITH_BACKEND = (404, 422, 500, 503)
 
 
@@ -89,7 +89,7 @@ def _operations(spec: Spec) -> dict[str, Schema]:
             "summary": "Publish one event, an array or JSON Lines",
             "description": "With ce- headers, the body is the data of one event in CloudEvents' binary mode.",
             "requestBody": {"required": True, "content": _json("Events") | events},
-            "responses": published | _problems(415),
+            "responses": published,
         },
         "publish_source": {
             "summary": "Publish a file or records of a foreign format",

@@ -4,12 +4,13 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from typing import IO
+from typing import IO, Any
 
 from pydantic import BaseModel
 
 from daypack.columns import Column, Records, columns_of, folded
 from daypack.projections.errors import BadEvents, Problem
+from daypack.projections.unreadable import why_compressed
 
 _SEPARATORS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 30
@@ -19,8 +20,10 @@ _MAX_LINE_CHARS = 128_000
 class Table:
     """Finds the header, which is the first line that, with some separator, names the most of a record's columns."""
 
-    def __init__(self, file: IO[bytes], records: Sequence[type[BaseModel]]) -> None:
+    def __init__(self, file: "io.BufferedReader[Any]", records: Sequence[type[BaseModel]]) -> None:
         """Takes over the file. Raises `BadEvents` if the header fits none of the records, or several."""
+        if cause := why_compressed(file.peek()):
+            raise BadEvents([Problem("", f"the file is {cause}")])
         lines = _lines(file)
         top = list(islice(lines, _MAX_LINES_ABOVE_HEADER))
         candidates = [

@@ -20,6 +20,7 @@ from daypack.projections.errors import BadEvents, BadRequest, Problem, problems_
 from daypack.projections.event_files import json_records
 from daypack.projections.sources import DateOrder, Import, Source, stable_id
 from daypack.projections.spec import Spec
+from daypack.projections.unreadable import why_not_json
 from daypack.replacing import Days, Events, History, days_in, deletions_first, replacing
 
 Result = TypeVar("Result")
@@ -202,7 +203,7 @@ def _decoded(raw: bytes) -> Any:
     try:
         return msgspec.json.decode(raw)
     except (ValueError, RecursionError) as error:
-        raise BadEvents([Problem("", f"not valid UTF-8 JSON ({error})")]) from None
+        raise BadEvents([Problem("", why_not_json(raw, error))]) from None
 
 
 def _row(record: Any, models: Sequence[type[BaseModel]]) -> BaseModel:

@@ -28,6 +28,7 @@ from daypack.projections.events import (
 from daypack.projections.row_store import Seen
 from daypack.projections.scratch import Scratch
 from daypack.projections.spec import Spec
+from daypack.projections.unreadable import why_not_json
 
 _MAX_USERS_READ_APART = 50
 """For more users than this, one pass over the whole log is quicker than a read for each."""
@@ -93,7 +94,8 @@ def resend(
             try:
                 line = msgspec.json.decode(raw, type=_Correction)
             except (ValueError, RecursionError) as error:
-                yield where, _bad(f"is not a line of `daypack dead --json` ({error})")
+                cause = error if isinstance(error, msgspec.ValidationError) else why_not_json(raw, error)
+                yield where, _bad(f"is not a line of `daypack dead --json` ({cause})")
                 continue
             name = line.key, line.origin
             if name not in ids:

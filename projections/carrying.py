@@ -14,6 +14,7 @@ from daypack.projections.backend import Operations, Progress
 from daypack.projections.erasure import SCHEMA, Block, ErasedUsers, EraseIds, order_in
 from daypack.projections.errors import BadRequest
 from daypack.projections.events import USER_KEY_BYTES, LogRecord
+from daypack.projections.unreadable import why_compressed
 
 _YEAR_9000_US = 221_845_392_000_000_000
 
@@ -64,7 +65,8 @@ def _line_in(raw: bytes, number: int) -> _Line:
         if isinstance(line.order, Block) and not 0 <= line.order.time_us < _YEAR_9000_US:
             raise ValueError("its time is out of range")
     except (ValueError, RecursionError) as error:
+        cause = why_compressed(raw) or error
         raise BadRequest(
-            f"Nothing was stored: line {number} is not from `daypack export --erasures` ({error})."
+            f"Nothing was stored: line {number} is not from `daypack export --erasures` ({cause})."
         ) from None
     return line

@@ -18,6 +18,7 @@ from daypack.projections.errors import BadEvents, Problem, quoted
 from daypack.projections.events import MAX_EVENT_BYTES, Entry, decode_envelope, user_key
 from daypack.projections.ordering import EPOCH, MICROSECOND, microseconds
 from daypack.projections.spec import Spec
+from daypack.projections.unreadable import why_not_json
 
 MAX_USER_CHARS = 256
 MAX_PROBLEMS = 100
@@ -248,7 +249,7 @@ def _parse(raw: bytes) -> dict[str, Any]:
     except RecursionError:
         raise BadEvents([Problem("", f"the event {_TOO_DEEP}")]) from None
     except ValueError as error:
-        raise BadEvents([Problem("", f"not valid UTF-8 JSON ({error})")]) from None
+        raise BadEvents([Problem("", why_not_json(raw, error))]) from None
     if not isinstance(event, dict):
         raise BadEvents([Problem("", f"an event must be a JSON object, got {quoted(event)}")])
     return {name: value for name, value in event.items() if value is not None}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from daypack.projections.errors import BadEvents, Problem
+from daypack.projections.unreadable import why_compressed
 
 MAX_RECORD_BYTES = 2 << 20
 """Above an event's limit, as a foreign record may be a batch, or carry its schema."""
@@ -19,6 +20,9 @@ _scan = json.JSONDecoder().raw_decode
 def json_records(file: IO[bytes]) -> Iterator[tuple[str, bytes | BadEvents]]:
     """Yields each record's JSON, or why it has none, after the line or the place in the array where it stands."""
     window, count = _Window(file), 0
+    if window.peek() not in ("{", "[") and (cause := why_compressed(window.text[:16].encode("latin-1"))):
+        yield "line 1", BadEvents([Problem("", cause)])
+        return
     while first := window.peek():
         try:
             if first != "[":

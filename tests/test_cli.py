@@ -49,7 +49,7 @@ def test_a_csv_full_of_bad_rows_gets_a_bounded_report(embedded, tmp_path):
     ("arguments", "settings", "message"),
     [
         (["packet", "ada", "--budget=10"], {}, "The budget of 10 chars is below the floor of 113: current_state"),
-        (["packet", "ada", "--inputs=-"], {}, "--inputs: not valid JSON"),
+        (["packet", "ada", "--inputs=-"], {}, "--inputs: not valid UTF-8 JSON"),
         (["packet", "ada"], {"spec": "stduy"}, "There is no spec 'stduy'"),
         (["packet", "ada"], {"kafka": "nonsense"}, "kafka: must be HOST:PORT"),
         (["packet", "ada"], {"namespace": "a/b"}, "namespace: must be"),

@@ -97,7 +97,13 @@ def _request(given: dict[str, Any], waits: bool = False) -> Iterator[tuple["Dayp
 
 
 def _json_in(file: IO[bytes]) -> Any:
+    from daypack.projections.unreadable import why_not_json
+
+    def refuse(constant: str) -> None:
+        raise ValueError(constant)
+
+    raw = file.read()
     try:
-        return json.load(file)
+        return json.loads(raw, parse_constant=refuse)
     except (ValueError, RecursionError) as error:
-        raise click.BadParameter(f"not valid JSON ({error})", param_hint="--inputs") from None
+        raise click.BadParameter(why_not_json(raw, error), param_hint="--inputs") from None
