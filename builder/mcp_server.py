@@ -10,9 +10,13 @@ from mcp.server.stdio import stdio_server
 from mcp.server.transport_security import TransportSecuritySettings
 from pydantic import AnyHttpUrl
 
+from daypack.builder.limits import MAX_PAUSE_S
 from daypack.builder.mcp_tools import Tools
+from daypack.builder.problems import Refusal, problem_response
+from daypack.builder.request import App, Receive, Request, Scope, Send, refuse_compression
 from daypack.builder.server import serve
-from daypack.projections.errors import BadRequest
+from daypack.projections.errors import BadRequest, DaypackError
+from daypack.projections.unreadable import why_compressed
 
 AUDIENCE = "daypack"
 MIN_SECRET_CHARS = 32
@@ -31,7 +35,33 @@ def serve_stdio(tools: Tools, user: str) -> None:
 
 async def serve_http(app: Any, address: str, port: int) -> None:
     async with app.router.lifespan_context(app):
-        await serve(app, address, port)
+        await serve(_refusing_compression(app), address, port)
+
+
+def _refusing_compression(app: App) -> App:
+    """The SDK would answer a compressed body with a parse error that does not name the cause."""
+
+    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] != "POST":
+            return await app(scope, receive, send)
+        try:
+            refuse_compression(Request(scope, receive))
+            async with asyncio.timeout(MAX_PAUSE_S):
+                unread = [await receive()]
+            if cause := why_compressed(unread[0].get("body", b"")):
+                raise BadRequest(f"The body is {cause}.")
+        except (DaypackError, TimeoutError) as error:
+            refusal = error if isinstance(error, DaypackError) else Refusal(408, f"No body came in {MAX_PAUSE_S} s.")
+            status, headers, body = problem_response(refusal)
+            await send({"type": "http.response.start", "status": status, "headers": headers})
+            return await send({"type": "http.response.body", "body": body})
+
+        async def receive_all() -> dict[str, Any]:
+            return unread.pop() if unread else await receive()
+
+        await app(scope, receive_all, send)
+
+    return checked
 
 
 def app_for_one_user(tools: Tools, user: str, address: str) -> Any:

@@ -5,13 +5,12 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter
 
 from daypack.builder.access import Guard, Need
 from daypack.builder.problems import Refusal, Response, problem_response
-from daypack.builder.request import Receive, Request, decoded
+from daypack.builder.request import Receive, Request, Scope, Send, decoded, refuse_compression
 from daypack.projections.errors import DaypackError
 
 logger = logging.getLogger("daypack")
@@ -36,7 +35,6 @@ class Router:
 
     def __init__(self, routes: Sequence[Route], guard: Guard, registry: CollectorRegistry) -> None:
         self._guard = guard
-        self.in_hand = 0
         by_path: dict[str, dict[str, Route]] = {}
         for route in routes:
             methods = ("GET", "HEAD") if route.method == "GET" else (route.method,)
@@ -45,13 +43,14 @@ class Router:
         requests = Counter("daypack_requests", "Answered requests.", ["route", "status"], registry=registry)
         self._requests = cache(requests.labels)
 
-    async def __call__(self, scope: dict[str, Any], receive: Receive, send: Callable[[Any], Awaitable[None]]) -> None:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         name = "none"
-        self.in_hand += 1
         try:
             route, segments = self._find(scope["method"], scope["raw_path"])
             name, request = route.name, Request(scope, receive)
             self._guard(request, route.need)
+            if route.method == "POST":
+                refuse_compression(request)
             named = {key: decoded(key, raw) for key, raw in segments.items()}
             status, headers, body = await route.handler(request, **named)
         except DaypackError as error:
@@ -60,8 +59,6 @@ class Router:
             logger.exception("A request failed.")
             failure = Refusal(500, "The request failed. The server's log has the cause.")
             status, headers, body = problem_response(failure)
-        finally:
-            self.in_hand -= 1
         self._requests(name, status).inc()
         headers.append((b"content-length", b"%d" % len(body)))
         await send({"type": "http.response.start", "status": status, "headers": headers})

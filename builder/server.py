@@ -1,4 +1,4 @@
-"""Runs the routes on Granian, in this process."""
+"""Runs an ASGI application on Granian, in this process."""
 
 import asyncio
 import logging
@@ -9,7 +9,8 @@ from contextlib import suppress
 from granian.constants import Interfaces
 from granian.server.embed.asyncio import Server
 
-from daypack.builder.routing import Router
+from daypack.builder.connections import Peer, close_idle_connections, raise_open_file_limit
+from daypack.builder.request import App, Receive, Scope, Send
 from daypack.projections.errors import BadRequest
 
 _GRACE_S = 2
@@ -46,14 +47,27 @@ def _cannot_listen(host: str, port: int, error: OSError) -> BadRequest:
     return BadRequest(f"Cannot listen on {host}:{port}: {error.strerror}.")
 
 
-async def serve(router: Router, address: str, port: int, end_waits: Callable[[], None] = lambda: None) -> None:
+async def serve(app: App, address: str, port: int, end_waits: Callable[[], None] = lambda: None) -> None:
     """Serves until it is cancelled, and then answers the requests that it has.
 
     Those that only wait could take long, so `end_waits` is called if they do not finish soon.
     """
+    in_hand: dict[int, Scope] = {}
+
+    async def tracked(scope: Scope, receive: Receive, send: Send) -> None:
+        in_hand[id(scope)] = scope
+        try:
+            await app(scope, receive, send)
+        finally:
+            del in_hand[id(scope)]
+
+    def busy_peers() -> set[Peer]:
+        return {(scope["client"][0], int(scope["client"][1])) for scope in in_hand.values()}
+
+    raise_open_file_limit()
     # Granian's own interface, RSGI, decodes paths with loss, so that two users' ids could become one.
     server = Server(
-        router,
+        tracked,
         address=address,
         port=port,
         interface=Interfaces.ASGINL,
@@ -63,9 +77,11 @@ async def serve(router: Router, address: str, port: int, end_waits: Callable[[],
     )
     logger.info("Serving on http://%s:%d", address, port)
     serving = asyncio.create_task(server.serve())
+    closing_idle = asyncio.create_task(close_idle_connections(port, busy_peers))
     try:
         await asyncio.shield(serving)
     finally:
+        closing_idle.cancel()
         logger.info("Stopping, once the requests in hand are answered.")
         server.stop()  # type: ignore[no-untyped-call]
         await asyncio.wait([serving], timeout=_GRACE_S)
@@ -73,6 +89,6 @@ async def serve(router: Router, address: str, port: int, end_waits: Callable[[],
         # Granian would also wait for a connection that never finishes its headers.
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN_S - _GRACE_S):
-                while router.in_hand:
+                while in_hand:
                     await asyncio.sleep(0.05)
         await asyncio.wait([serving], timeout=_GRACE_S)  # For the last answers to be written.

@@ -1,5 +1,6 @@
 """`daypack mcp`, through the official client."""
 
+import gzip
 import json
 import signal
 import subprocess
@@ -165,3 +166,19 @@ def test_ctrl_c_ends_it_while_standard_input_is_open(embedded, pack):
         assert b"result" in server.stdout.readline()
         server.send_signal(signal.SIGINT)
         assert server.wait(20) == -signal.SIGINT
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_over_http_it_stops_cleanly_on_a_signal(embedded, pack, stop):
+    url = listening(embedded, "--user=ada")
+    assert httpx2.post(url, json={"jsonrpc": "2.0", "id": 1, "method": "ping"}).status_code == 200
+    [server] = embedded.processes
+    server.send_signal(stop)
+    assert (server.wait(30), "Traceback" in server.log) == (0, False), server.log
+
+
+def test_over_http_a_compressed_body_is_named(embedded, pack):
+    url, body = listening(embedded, "--user=ada"), gzip.compress(b'{"jsonrpc":"2.0","id":1,"method":"ping"}')
+    for headers, status in (({"content-encoding": "gzip"}, 415), ({}, 422)):
+        response = httpx2.post(url, content=body, headers={"content-type": "application/json"} | headers)
+        assert (response.status_code, "compressed with gzip" in response.text) == (status, True)
