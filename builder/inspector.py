@@ -16,7 +16,7 @@ from daypack.builder.inspector_schemas import DeadLetters, Lag, Outline, Users
 from daypack.builder.limits import MAX_OPTIONS_BYTES, OPTIONS_WEIGHT
 from daypack.builder.margins import Margins, margins
 from daypack.builder.options import Options, checked_user, only, options_from
-from daypack.builder.past import History
+from daypack.builder.past import History, Past
 from daypack.builder.problems import JSON, NO_STORE, Response
 from daypack.builder.request import Request, query_values
 from daypack.builder.routing import Route
@@ -27,6 +27,7 @@ from daypack.projections.backend import Progress
 from daypack.projections.dead_letters import DeadLetter
 from daypack.projections.errors import BadRequest, Unavailable, quoted
 from daypack.projections.events import event_of
+from daypack.projections.spec import Spec
 
 DEFAULT_SAMPLE = 200
 MARGINS_OPTIONS = ("budget", "unit", "tokenizer", "reserve", "name", "now")
@@ -63,16 +64,16 @@ class Inspector:
         async def answer(body: bytes) -> Response:
             user, receipt, options = await shared.bodies.work(len(body), _question_in, body)
             if receipt is None:
-                views = (await shared.snapshot(user, options.after)).views
+                past = Past(shared.spec, (await shared.snapshot(user, options.after)).views, options)
             else:
                 history = History(shared.spec, shared.backend.log_id, shared.operations, shared.tokenizers)
-                views, options = await self._read(request, lambda go: history.read(user, options, receipt, None, go))
-            return await shared.bodies.work(len(body), self._explained, views, options, slow=True)
+                past = await self._read(request, lambda go: history.read(user, options, receipt, None, go))
+            return await shared.bodies.work(len(body), self._explained, *past, slow=True)
 
         return await shared.bodies.handle(request, MAX_OPTIONS_BYTES, answer, OPTIONS_WEIGHT)
 
-    def _explained(self, views: dict[str, bytes], options: Options) -> Response:
-        found = explain(self._shared.spec, views, options, self._shared.tokenizers)
+    def _explained(self, spec: Spec, views: dict[str, bytes], options: Options) -> Response:
+        found = explain(spec, views, options, self._shared.tokenizers)
         # As text, because parsing would change its numbers and the order of its keys.
         text = found.packet.text if found.packet else None
         return _reply(replace(found, packet=None).to_json() | {"name": options.name, "packet": text})

@@ -129,7 +129,7 @@ def _fitted(
     """Takes as many whole items as fit. Only if not even one does, its detail is cut as the ladder would."""
     layout = copy(whole.layout)
     layout.firm_tiers = 0  # Protected items may wait for the next page.
-    view = layout.join(map(layout.render, items), [max(whole.total - offset, 0)])
+    view = layout.join(map(layout.render, items), [max(whole.total - offset, 0)], is_partial=whole.view.is_partial)
     places = Layout("page", {}, is_list=False)
 
     def draft(count: int) -> Draft:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from daypack.projections.fields import Path
 from daypack.projections.ladder import Move
 from daypack.projections.layout import Layout
 from daypack.projections.shapes import kept_in_steps
 from daypack.projections.views import View
 
-_EMPTY = (b"{}", b'""', b"null")
+_EMPTY = (b"", b"{}", b'""', b"null")
 
 
 class Part:
@@ -72,15 +73,21 @@ class Part:
     def text(self) -> bytes:
         return b"".join(self.chunks())
 
+    def lengths(self) -> dict[Path, int | None]:
+        """Returns the true length of each list in the item that is shown, if that is just one."""
+        return dict(zip(self.layout.capped_lists, self.view.lengths, strict=False)) if self.shown == 1 else {}
+
     def cuts(self) -> bytes:
         """Returns this section's entries of `truncated`, each after a comma."""
         layout, shown = self.layout, self.shown
         lost = self.view.levels[self.level].lost[shown]
-        if not lost and shown >= self.total:
+        if not (lost or shown < self.total or self.view.is_partial):
             return b""
-        own, nested = layout.shapes[self.level].report(lost) if lost else (b"", b"")
+        own, nested = layout.shapes[self.level].report(lost, self.lengths()) if lost else (b"", b"")
         if shown < self.total:
             own = b',"shown":%d,"total":%d%b' % (shown, self.total, own) if layout.is_list else b',"dropped":true'
+        if self.view.is_partial:
+            own += b',"partial":true'
         return b',{"field":%b%b}%b' % (layout.quoted_name, own, nested) if own else nested
 
 

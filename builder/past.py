@@ -1,9 +1,10 @@
 """Reads a user's views as they were, from the log: for a receipt, or up to a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
-from datetime import datetime
+from contextlib import closing, suppress
+from datetime import UTC, datetime
 from itertools import takewhile
+from typing import NamedTuple
 from zlib import crc32
 
 import msgspec
@@ -13,13 +14,21 @@ from daypack.builder.options import Options, options_from
 from daypack.builder.receipts import Receipt, inputs_hash, receipt_in
 from daypack.projections.backend import Operations, Progress
 from daypack.projections.entry import parse_time
-from daypack.projections.errors import BadRequest, FloorError
+from daypack.projections.errors import BadRequest, FloorError, SectionFailed
 from daypack.projections.events import Envelope, LogRecord, envelope_in
+from daypack.projections.reading import Reading
 from daypack.projections.scratch import Scratch
 from daypack.projections.spec import Spec
 
-Past = tuple[dict[str, bytes], Options]
-"""A user's views, and the options to build them with."""
+
+class Past(NamedTuple):
+    """What `build` takes to make a past packet."""
+
+    spec: Spec
+    """It also withholds all that the user has opted out of by now."""
+    views: dict[str, bytes]
+    options: Options
+
 
 _IN_A_RECEIPT = ("now", "budget", "unit", "tokenizer", "reserve", "name", "limit")
 _CANNOT = "receipt: its packet cannot be rebuilt, because"
@@ -56,7 +65,7 @@ class History:
         except ValueError as error:
             raise BadRequest(f"at: {error}") from None
         views = self._views(user, self._dated(self._operations.records(user, progress), until))
-        return views, options.model_copy(update={"now": options.now or until})
+        return Past(self._with_present_privacy(user), views, options.model_copy(update={"now": options.now or until}))
 
     def _of_receipt(self, user: bytes, text: str, given: Options, progress: Progress | None) -> Past:
         """Returns what builds the very bytes that were served, or raises a `BadRequest` that says why nothing does."""
@@ -68,14 +77,35 @@ class History:
         options = options_from({name: getattr(receipt, name) for name in _IN_A_RECEIPT} | {"inputs": given.inputs})
         records = self._operations.records(user, progress)
         views = self._views(user, takewhile(lambda record: record[0] < receipt.offset, records))
-        try:
-            if crc32(build(self._spec, views, options, self._tokenizers).body) == receipt.body_crc:
-                return views, options
-        except FloorError:
-            pass
-        raise BadRequest(
-            f"{_CANNOT} the same events now give other bytes. Use the spec's privacy rules and named packets, the "
-            "tokenizer and the version of Daypack that served it, and check that the spec's functions are pure."
+        past = Past(self._with_present_privacy(user), views, options)
+        with suppress(FloorError, SectionFailed):
+            if crc32(build(*past, self._tokenizers).body) == receipt.body_crc:
+                return past
+        raise BadRequest(f"{_CANNOT} {self._why_it_differs(receipt, past.spec)}")
+
+    def _with_present_privacy(self, user: bytes) -> Spec:
+        if not self._spec.privacy:
+            return self._spec
+        present = Reading(self._spec, self._views(user, self._operations.records(user)), {}, datetime.now(UTC))
+        mask = present.opted_out()
+        return self._spec.also_withholding(mask) if mask.sections or mask.fields else self._spec
+
+    def _why_it_differs(self, receipt: Receipt, used: Spec) -> str:
+        causes = []
+        if used is not self._spec:
+            causes.append("the user has since opted out of some of its sections or fields")
+        if receipt.fingerprint != self._spec.packet_fingerprint:
+            causes.append(
+                f"it is from another spec (fingerprint {receipt.fingerprint!r}, and this is "
+                f"{self._spec.packet_fingerprint!r}). Give the version that served it as --spec"
+            )
+        return (
+            ", or ".join(causes) + "."
+            if causes
+            else (
+                "the same events now give other bytes. Use the tokenizer and the version of Daypack that served it, "
+                "and check that the spec's functions are pure."
+            )
         )
 
     def _obstacle(self, user: bytes, receipt: Receipt, given: Options) -> str | None:
@@ -88,11 +118,6 @@ class History:
             return "it is another user's. Name the user that it was served for."
         if self._operations.erased_at(user) >= receipt.offset:
             return "the user has been erased since."
-        if receipt.fingerprint != self._spec.packet_fingerprint:
-            return (
-                f"it is from another spec (fingerprint {receipt.fingerprint!r}, and this is "
-                f"{self._spec.packet_fingerprint!r}). Give the version that served it as --spec."
-            )
         if receipt.inputs == inputs_hash(given.inputs):
             return None
         if not receipt.inputs:

@@ -8,7 +8,7 @@ from pydantic.json_schema import models_json_schema
 
 from daypack.builder.limits import MAX_EVENTS
 from daypack.projections.entry import MAX_CHARS
-from daypack.projections.handlers import time_field_of
+from daypack.projections.event_data import keys_of, time_fields_of
 from daypack.projections.items import MAX_INT
 from daypack.projections.sections.base import Section
 from daypack.projections.sections.input import MAX_INPUT_ITEMS, Input
@@ -21,6 +21,7 @@ COUNT: Schema = {"type": "integer", "minimum": 0, "maximum": MAX_INT}
 ATTRIBUTES = {name: TEXT | {"minLength": 1, "maxLength": most} for name, most in MAX_CHARS.items()}
 
 _TIME: Schema = {"type": "string", "format": "date-time"}
+_FLAG: Schema = {"type": "boolean"}
 _UNIT = TEXT | {"enum": list(get_args(Unit))}
 _COUNTS = {"type": "object", "additionalProperties": COUNT}
 _SEQUENCE = {"type": ["integer", "string"], "description": "Orders events of the same time."}
@@ -100,10 +101,13 @@ def data_schema(spec: Spec, event_type: str) -> Schema:
 
 def _for_senders(model: Any, schema: Schema) -> Schema:
     """A field that is filled in from the event's time is not for the sender to give."""
-    if (time := time_field_of(model)) is None:
+    if not (times := {keys[0] for field in time_fields_of(model) for keys in keys_of(model, field)}):
         return schema
-    fields = {name: field for name, field in schema.get("properties", {}).items() if name != time}
-    return schema | {"properties": fields, "required": [name for name in schema.get("required", ()) if name != time]}
+    fields = {name: field for name, field in schema.get("properties", {}).items() if name not in times}
+    return schema | {
+        "properties": fields,
+        "required": [name for name in schema.get("required", ()) if name not in times],
+    }
 
 
 def _inputs_among(sections: Sequence[Section[Any]]) -> dict[str, Any]:
@@ -121,7 +125,9 @@ def _event(event_type: Schema, data: list[Schema]) -> Schema:
 
 def _replies(spec: Spec) -> dict[str, Schema]:
     sections = {each.name: _array({}) if spec.layouts[each.name].is_list else {} for each in spec.sections}
-    cut = dict.fromkeys(("shown", "total", "max_items", "max_chars"), COUNT) | {"dropped": {"type": "boolean"}}
+    cut = dict.fromkeys(("shown", "total", "max_items", "max_chars"), COUNT) | dict.fromkeys(
+        ("dropped", "partial"), _FLAG
+    )
     errors = _array(_object({"where": TEXT, "field": TEXT, "cause": TEXT}))
     return {
         "Packet": _object({"truncated": _array(ref("Cut"))}, sections | {"withheld": _array(TEXT)}),

@@ -59,8 +59,9 @@ def worst_case(spec: Spec, character: str) -> WorstCase:
         layout = spec.layouts[section.name]
         piece = _largest_piece(layout, _counts_of(section), character, meter)
         parts.append(_full_part(layout, piece, _pinned_that_stay(layout, spec.rungs)))
+        parts[-1].view.is_partial = section.can_be_partial
         if layout.firm_tiers:
-            item_sizes[layout.name] = meter.count(piece[-3]) + 1
+            item_sizes[layout.name] = meter.count(piece[3 * len(layout.shapes) - 3]) + 1
     draft = Draft(parts, meter, _all_that_can_be_withheld(spec))
     sections, packet = draft.shares(draft.sizes, draft.size()), draft.size()
 
@@ -92,12 +93,23 @@ def _largest_piece(layout: Layout, counts: dict[str, int], character: str, meter
         largest = _Largest(layout.fields, shape.limits, character, meter)
         text = orjson.dumps(largest.item() | counts)
         piece += text, len(text.decode()), shape.render(replace(largest, over=1).item())[2]
-    return piece
+    return [*piece, ()]
+
+
+class _WorstPart(Part):
+    def lengths(self) -> dict[Path, int | None]:
+        """A user with one item gets these reports, in any state in which the worst case has more."""
+        fields = self.layout.fields
+        return {
+            path: _MANY
+            for path in self.layout.capped_lists
+            if not any(fields[path[:end]].container for end in range(1, len(path)))
+        }
 
 
 def _full_part(layout: Layout, piece: Piece, pinned: list[int]) -> Part:
     if not layout.is_list:
-        return Part(layout, layout.join([piece], [1]))
+        return _WorstPart(layout, layout.join([piece], [1]))
     count = layout.cap.max_items or 0
     # A total at which a list that is cut in steps is at its longest.
     total = _MANY * layout.cap.in_steps_of + count - sum(pinned)
@@ -107,7 +119,7 @@ def _full_part(layout: Layout, piece: Piece, pinned: list[int]) -> Part:
     if layout.firm_tiers:  # The protected items, which are left out here, add these reports.
         for at, level in enumerate(view.levels):
             level.lost[0] = piece[3 * at + 2]
-    return Part(layout, view)
+    return _WorstPart(layout, view)
 
 
 def _all_that_can_be_withheld(spec: Spec) -> list[str]:

@@ -126,7 +126,7 @@ class Daypack:
         """
         key, checked = checked_user(user), options_from(options)
         if past := self._past(key, checked, receipt, at, progress):
-            return replace(build(self.spec, *past, self.settings.tokenizers), receipt=receipt or "")
+            return replace(build(*past, self.settings.tokenizers), receipt=receipt or "")
         snapshot = self._snapshot(key, checked, self._sheets.reader(checked))
         return issue(self.spec, self.backend.log_id, key, snapshot, checked, self.settings.tokenizers)
 
@@ -157,7 +157,7 @@ class Daypack:
 
         key, checked = checked_user(user), options_from(options)
         past = self._past(key, checked, receipt, at, progress)
-        return explain(self.spec, *(past or (self._snapshot(key, checked).views, checked)), self.settings.tokenizers)
+        return explain(*(past or (self.spec, self._snapshot(key, checked).views, checked)), self.settings.tokenizers)
 
     def _snapshot(self, user: bytes, options: Options, read_sheet: ReadSheet | None = None) -> Snapshot:
         after = self._own_writes.after(user, options.after) if self.settings.kafka else options.after

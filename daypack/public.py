@@ -32,12 +32,12 @@ from daypack.projections.items import (
     TimeZone,
 )
 from daypack.projections.ladder import CapItems, CapList, ClipText, DropField, DropItems, DropSection
+from daypack.projections.sections.changes import Delete, Patch, Put
 from daypack.projections.sections.collection import EVERY, Collection, Pin
 from daypack.projections.sections.days import Bucket
 from daypack.projections.sections.derived import Views, buckets, derived
 from daypack.projections.sections.groups import Groups
 from daypack.projections.sections.input import Input
-from daypack.projections.sections.keyed import Delete, Patch, Put
 from daypack.projections.sections.latest import Latest
 from daypack.projections.sections.record import Record
 from daypack.projections.sections.totals import Count, Mean, Sum, Totals

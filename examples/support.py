@@ -80,6 +80,7 @@ open_tickets = Collection(
     Ticket,
     key="id",
     version=("log_file", "log_position", "log_row"),
+    order=("-log_file", "-log_position", "-log_row"),
     delete_on="ticket.deleted",
     show=10,
 )

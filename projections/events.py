@@ -8,7 +8,7 @@ from zlib import crc32
 
 import msgspec
 
-from daypack.projections.ordering import instant, integer_from, microseconds, scalar
+from daypack.projections.ordering import instant, microseconds, text
 
 USER_KEY_BYTES = 16
 MAX_EVENT_BYTES = 256 * 1024
@@ -93,8 +93,8 @@ def identity_of(event: Envelope) -> bytes:
     return f"{event.id}\0{event.source}\0".encode()
 
 
-def _number_in(text: str) -> float:
-    number = float(text)
+def _number_in(written: str) -> float:
+    number = float(written)
     return int(number) if number.is_integer() else number
 
 
@@ -142,11 +142,7 @@ def _sortable(sequence: int | str) -> bytes:
     if isinstance(sequence, bool):
         sequence = str(sequence).lower()  # As binary mode sends it.
     if isinstance(sequence, str) and not _INTEGER.fullmatch(sequence):
-        return _TEXT_SEQUENCE + scalar(sequence)
+        return _TEXT_SEQUENCE + text(sequence)
     number = int(sequence)
     size = (number.bit_length() + 7) // 8
     return bytes([128 - size if number < 0 else 128 + size]) + (number % (1 << 8 * size)).to_bytes(size)
-
-
-def time_us_in(stamp: bytes) -> int:
-    return integer_from(stamp[:8])

@@ -3,20 +3,22 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
-from enum import Enum
+from enum import Enum, Flag
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from uuid import UUID
 
 from annotated_types import GroupedMetadata, MaxLen
+from pydantic import PlainSerializer, WrapSerializer
 from pydantic.fields import FieldInfo
 
 from daypack.projections.errors import SpecError
-from daypack.projections.items import Clip, First, Hidden, Item, Last, Structural
+from daypack.projections.items import Clip, First, Hidden, Item, Last, Structural, known_zone
 
 Path = tuple[str, ...]
 
 _SCALARS = (bool, int, float, datetime, date, time, UUID)
+_SERIALIZES = "has a serializer, whose output has no bound. Change the value in a validator instead."
 
 
 @dataclass(frozen=True)
@@ -44,19 +46,17 @@ class Declared:
     structural: bool = False
     holds_structural: bool = False
     optional: bool = False
+    is_zone: bool = False
+
+    @property
+    def listed_values(self) -> list[Any]:
+        """The values of its enums, literals and booleans, as rows hold them."""
+        return [value for kind in self.types for value in _choices_of(kind)]
 
     @property
     def choices(self) -> list[Any] | None:
-        """All the values that the field's JSON can have, if its type lists them."""
-        listed = list(map(_choices_of, self.types))
-        return [value for values in listed for value in values] if all(listed) else None
-
-    def can_be(self, value: object) -> bool:
-        """Whether the field's JSON can equal `value`, as far as its type tells."""
-        return any(
-            value in listed if (listed := _choices_of(kind)) else isinstance(value, _in_json(kind))
-            for kind in self.types
-        )
+        """All the values that the field can have, if its type lists them."""
+        return self.listed_values if all(map(_choices_of, self.types)) else None
 
 
 def declared_fields(section: str, model: type[Item]) -> dict[Path, Declared]:
@@ -87,19 +87,26 @@ def _walk(section: str, model: type[Item], under: Path, parents: tuple[type, ...
             f"Section '{section}': {model.__name__} has extra or computed fields, which have no bound. "
             "Declare each as an ordinary field."
         )
+    decorators, config = model.__pydantic_decorators__, model.model_config
+    by_config = config.get("json_encoders") or config.get("ser_json_temporal", "iso8601") != "iso8601"
+    if decorators.field_serializers or decorators.model_serializers or by_config:
+        raise SpecError(f"Section '{section}': {model.__name__} {_SERIALIZES}")
     if not model.__pydantic_fields_complete__:  # It names a class that was defined after it.
         model.model_rebuild(raise_errors=False)
     for name, info in model.model_fields.items():
         path = (*under, name)
-        declared = _read(f"Section '{section}': field '{'.'.join(path)}'", info.rebuild_annotation())
+        declared = _read(f"Section '{section}': field '{'.'.join(path)}'", info)
         yield path, declared
         for kind in declared.types:
-            if _is_item(kind):
+            if is_item(kind):
                 yield from _walk(section, kind, path, (*parents, model))
 
 
-def _read(where: str, annotation: Any) -> Declared:
+def _read(where: str, info: FieldInfo) -> Declared:
+    annotation = info.rebuild_annotation()
     types, marks = _unwrap(annotation)
+    if info.exclude_if or _find(_all_marks(annotation), PlainSerializer | WrapSerializer):
+        raise SpecError(f"{where} {_SERIALIZES}")
     for mark in (Hidden, Structural):
         if mark in marks:
             raise SpecError(f"{where} has {mark.__name__} without brackets. Write {mark.__name__}().")
@@ -110,14 +117,16 @@ def _read(where: str, annotation: Any) -> Declared:
         declared = _read_value(where, types, marks)
     return replace(
         declared,
-        limit=replace(declared.limit, hidden=_find(marks, Hidden) is not None),
+        limit=replace(declared.limit, hidden=bool(_find(marks, Hidden) or info.exclude)),
         structural=_find(marks, Structural) is not None,
-        optional=_allows_none(annotation),
+        optional=allows_none(annotation),
     )
 
 
 def _read_value(where: str, types: list[Any], marks: list[Any]) -> Declared:
     clip, max_len = _find(marks, Clip), _find(marks, MaxLen)
+    if not types:
+        raise SpecError(f"{where} can only be None. Give it a type, or remove it.")
     if _find(marks, First | Last):
         raise SpecError(f"{where} is not a list, so First and Last do not apply. For text, use Clip(n).")
     if clip and str not in types:
@@ -130,7 +139,7 @@ def _read_value(where: str, types: list[Any], marks: list[Any]) -> Declared:
                 raise SpecError(
                     f"{where} has no bound. Add Clip(n), as in Annotated[str, Clip(200)], or make it an Id or a Name."
                 )
-        elif not (_is_scalar(kind) or (_is_item(kind) and len(types) == 1)):
+        elif not (_is_scalar(kind) or (is_item(kind) and len(types) == 1)):
             raise SpecError(
                 f"{where} has the type {kind!r}, which has no bound. Use text, a number, a date, "
                 "a Literal, an Item, or a list or map of one of these."
@@ -139,6 +148,7 @@ def _read_value(where: str, types: list[Any], marks: list[Any]) -> Declared:
         Limit(max_chars=clip and clip.max_chars),
         types=tuple(types),
         max_length=max_len and max_len.max_length,
+        is_zone=any(getattr(mark, "func", None) is known_zone for mark in marks),
     )
 
 
@@ -161,7 +171,7 @@ def _read_container(where: str, container: type, arguments: tuple[Any, ...], mar
     if container is dict:
         key_types, key_marks = _unwrap(arguments[0])
         key_length = _find(key_marks, MaxLen)
-        if key_types != [str] or not key_length or any(map(_is_item, values.types)):
+        if key_types != [str] or not key_length or any(map(is_item, values.types)):
             raise SpecError(f"{where} has no bound. Write dict[Name, a plain value], or use a list of items.")
         return replace(values, max_key_length=key_length.max_length)
     limit = replace(values.limit, max_items=cap and cap.max_items)
@@ -182,10 +192,17 @@ def _unwrap(annotation: Any) -> tuple[list[Any], list[Any]]:
     return [annotation], []
 
 
-def _allows_none(annotation: Any) -> bool:
+def _all_marks(annotation: Any) -> list[Any]:
+    """Those on the values of a list or a map too."""
+    types, marks = _unwrap(annotation)
+    containers = [kind for kind in types if get_origin(kind) in (list, dict)]
+    return marks + [mark for kind in containers for inner in get_args(kind) for mark in _all_marks(inner)]
+
+
+def allows_none(annotation: Any) -> bool:
     if get_origin(annotation) in (Annotated, Union, UnionType):
-        return any(map(_allows_none, get_args(annotation)))
-    return annotation is NoneType
+        return any(map(allows_none, get_args(annotation)))
+    return annotation in (NoneType, Any) or (get_origin(annotation) is Literal and None in get_args(annotation))
 
 
 def _flatten(marks: Any) -> Iterator[Any]:
@@ -202,7 +219,7 @@ def _find(marks: list[Any], kind: Any) -> Any:
     return next((mark for mark in reversed(marks) if isinstance(mark, kind)), None)
 
 
-def _is_item(kind: Any) -> bool:
+def is_item(kind: Any) -> bool:
     return isinstance(kind, type) and issubclass(kind, Item)
 
 
@@ -211,12 +228,12 @@ def _choices_of(kind: Any) -> list[Any]:
         values = get_args(kind)
     else:
         values = (True, False) if kind is bool else tuple(kind) if issubclass(kind, Enum) else ()
-    return [value.value if isinstance(value, Enum) else value for value in values]
-
-
-def _in_json(kind: Any) -> tuple[type, ...]:
-    return (int, float) if kind in (int, float) else (str,)
+    return [value.value if isinstance(value, Enum) else value for value in values if value is not None]
 
 
 def _is_scalar(kind: Any) -> bool:
-    return kind in _SCALARS or get_origin(kind) is Literal or (isinstance(kind, type) and issubclass(kind, Enum))
+    if get_origin(kind) is Literal or (
+        isinstance(kind, type) and issubclass(kind, Enum) and not issubclass(kind, Flag)
+    ):
+        return bool(choices := _choices_of(kind)) and all(isinstance(value, str | int | float) for value in choices)
+    return kind in _SCALARS

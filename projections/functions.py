@@ -4,35 +4,48 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable
+from inspect import signature
 from pathlib import Path
-from typing import Any, get_args, get_origin, get_type_hints
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import apsw
 import pydantic
 
 from daypack.projections import row_store
 from daypack.projections.errors import SpecError
-from daypack.projections.items import Fields, Item, plain
+from daypack.projections.items import Fields, Item
+from daypack.projections.stored_form import stored_form
 
 _NOT_THE_SPEC = Path(__file__).parent, Path(pydantic.__file__).parent
 
 
 def returned_item(section: str, function: Callable[..., Any]) -> tuple[Any, bool]:
     """Returns the item class that a function returns, and whether it returns a list of them."""
+    try:
+        signature(function).bind(None)
+    except TypeError:
+        raise SpecError(f"Section '{section}': its function must take one parameter: Views, or a Bucket.") from None
     returned = get_type_hints(function).get("return")
-    for kind in get_args(returned) or (returned,):
-        if isinstance(kind, type) and issubclass(kind, Item):
-            return kind, get_origin(returned) is list
+    [choice, *others] = [kind for kind in _choices_in(returned) if kind is not NoneType] or [None]
+    is_list = get_origin(choice) is list
+    [item, *more] = [kind for kind in _choices_in(get_args(choice)[0]) if kind is not NoneType] if is_list else [choice]
+    if isinstance(item, type) and issubclass(item, Item) and not others and not more:
+        return item, is_list
     raise SpecError(
         f"Section '{section}': its function must say which Item it returns. Add -> Thing, or -> list[Thing]."
     )
+
+
+def _choices_in(annotation: Any) -> tuple[Any, ...]:
+    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
 
 
 def plain_result(result: object, item: type[Item]) -> Fields:
     """A subclass could hold fields that the section has no bounds for."""
     if type(result) is not item:
         raise TypeError(f"expected a {item.__name__}")
-    return plain([result])[0]
+    return stored_form(item).dump([result])[0]
 
 
 class Interrupt(BaseException):

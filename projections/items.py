@@ -6,9 +6,11 @@ from functools import cache
 from importlib import resources
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, GetCoreSchemaHandler, TypeAdapter
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetCoreSchemaHandler
 from pydantic_core import CoreSchema
 
+from daypack.projections.arguments import with_checked_arguments
+from daypack.projections.defaults import by_our_clock, gives_the_present
 from daypack.projections.errors import SpecError
 
 MAX_INT = 2**63 - 1
@@ -26,36 +28,25 @@ class Item(BaseModel):
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler, /) -> CoreSchema:
         schema = handler(source)
-        _bound_integers(schema)
+        _adapt(schema)
         return schema
 
 
-def _bound_integers(schema: object) -> None:
-    """JSON and Python allow integers of any length, which would make every item unbounded."""
+def _adapt(schema: object) -> None:
+    """Bounds integers, which JSON and Python allow at any length, and gives defaults of the present time our clock."""
     if isinstance(schema, dict):
         if schema.get("type") == "int":
             schema.setdefault("ge", -MAX_INT)
             schema.setdefault("le", MAX_INT)
-        schema = [inner for key, inner in schema.items() if key != "default"]
+        if schema.get("type") == "default":
+            if gives_the_present(schema.get("default_factory")):
+                schema["default_factory"] = by_our_clock(schema["default_factory"])
+            schema = [schema["schema"]]
+        else:
+            schema = list(schema.values())
     if isinstance(schema, list):
         for inner in schema:
-            _bound_integers(inner)
-
-
-@cache
-def list_of(model: type[Item]) -> TypeAdapter[list[Any]]:
-    """One call for many items costs far less than a call for each."""
-    return TypeAdapter(Annotated[list[model], FailFast()])  # type: ignore[arg-type, valid-type]
-
-
-def plain(items: list[Any]) -> list[Fields]:
-    """Returns items of one model as JSON values, without the fields that have none."""
-    if not items:
-        return []
-    # Bounds are looked up by a field's name, so an alias would escape them.
-    serializer = list_of(items[0].__class__).serializer
-    rows: list[Fields] = serializer.to_python(items, mode="json", exclude_none=True, by_alias=False)
-    return rows
+            _adapt(inner)
 
 
 def require_count(what: str, count: object, least: int = 1) -> None:
@@ -63,6 +54,7 @@ def require_count(what: str, count: object, least: int = 1) -> None:
         raise SpecError(f"{what} must be a whole number of at least {least}, not {count!r}.")
 
 
+@with_checked_arguments
 @dataclass(frozen=True)
 class Clip:
     """Free text: shown up to `max_chars` characters, ellipsis included, and reported if clipped."""
@@ -73,6 +65,7 @@ class Clip:
         require_count("Clip(n)", self.max_chars)
 
 
+@with_checked_arguments
 @dataclass(frozen=True)
 class First:
     """A list of which the first `max_items` are shown."""
@@ -83,6 +76,7 @@ class First:
         require_count("First(n)", self.max_items)
 
 
+@with_checked_arguments
 @dataclass(frozen=True)
 class Last:
     """A list of which the last `max_items` are shown.
@@ -98,11 +92,13 @@ class Last:
         require_count("Last(n)", self.max_items, least=self.in_steps_of)
 
 
+@with_checked_arguments
 @dataclass(frozen=True)
 class Structural:
     """A field that no ladder step may cut."""
 
 
+@with_checked_arguments
 @dataclass(frozen=True)
 class Hidden:
     """A field that orders, pins or feeds other sections, and never reaches a packet."""
@@ -118,7 +114,7 @@ def _zone_names() -> frozenset[str]:
     return frozenset(resources.files("tzdata").joinpath("zones").read_text().split())
 
 
-def _known_zone(name: str) -> str:
+def known_zone(name: str) -> str:
     if name not in _zone_names():
         raise ValueError("Input should be an IANA time zone such as 'Europe/Paris'")
     return name
@@ -126,5 +122,5 @@ def _known_zone(name: str) -> str:
 
 Id = Annotated[str, Field(min_length=1, max_length=128), Structural()]
 Name = Annotated[str, Field(min_length=1, max_length=200), Structural()]
-TimeZone = Annotated[str, Field(max_length=64), AfterValidator(_known_zone), Structural()]
+TimeZone = Annotated[str, Field(max_length=64), AfterValidator(known_zone), Structural()]
 EventTime = Annotated[datetime, FromEventTime()]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Protocol
 
+from daypack.projections.arguments import checked, with_checked_arguments
 from daypack.projections.errors import SpecError, quoted
 from daypack.projections.fields import Limit, Path, is_structural
 from daypack.projections.items import require_count
@@ -52,6 +53,7 @@ class Step(ABC):
         return [(name_of(section), path) for section in given.get("sections") or [given["section"]]]
 
 
+@with_checked_arguments
 @dataclass(frozen=True)
 class DropItems(Step):
     """Leaves out a list's last items, `in_steps_of` at a time, until the packet fits or `down_to` are left.
@@ -76,6 +78,7 @@ class DropItems(Step):
         return [Move(layout.name, down_to=self.down_to, tier=tier, in_steps_of=self.in_steps_of)]
 
 
+@with_checked_arguments
 @dataclass(frozen=True)
 class CapItems(Step):
     """Cuts a list to `to` unpinned items at once."""
@@ -97,6 +100,7 @@ class DropSection(Step):
     sections: tuple[Named | str, ...]
     why: str
 
+    @checked
     def __init__(self, section: Named | str, *more: Named | str, why: str) -> None:
         vars(self).update(sections=(section, *more), why=why)
 
@@ -104,6 +108,7 @@ class DropSection(Step):
         return [Move(_droppable(_layout(layouts, section)).name) for section in self.sections]
 
 
+@with_checked_arguments
 @dataclass(frozen=True)
 class CapList(Step):
     """Cuts the list `field` of every item to `to` entries."""
@@ -119,6 +124,7 @@ class CapList(Step):
         return _reshape(_layout(layouts, self.section), self.field, max_items=self.to)
 
 
+@with_checked_arguments
 @dataclass(frozen=True)
 class ClipText(Step):
     """Clips the text `field` of every item to `to` characters, ellipsis included."""
@@ -134,6 +140,7 @@ class ClipText(Step):
         return _reshape(_layout(layouts, self.section), self.field, max_chars=self.to)
 
 
+@with_checked_arguments
 @dataclass(frozen=True)
 class DropField(Step):
     """Leaves `field` out of every item."""

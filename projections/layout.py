@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import orjson
 
 from daypack.projections.fields import Declared, Limit, Path
-from daypack.projections.shapes import Shape
+from daypack.projections.shapes import Shape, length_at
 from daypack.projections.views import Piece, View, levels_of
 
 
@@ -57,19 +58,29 @@ class Layout:
             fields[path] = replace(fields[path], limit=replace(fields[path].limit, max_items=caps[path]))
         return replace(self, fields=fields, cap=replace(self.cap, max_items=caps.get((), self.cap.max_items)))
 
+    @cached_property
+    def capped_lists(self) -> list[Path]:
+        """The lists inside an item that a cap or a step can cut. It is known once the ladder has been checked."""
+        return [path for path, limit in self.shapes[-1].limits.items() if path and limit.max_items is not None]
+
+    def lengths_in(self, item: Any) -> list[int | None]:
+        return [length_at(item, path) for path in self.capped_lists]
+
     def render(self, item: Any) -> Piece:
-        piece = self.shapes[0].render(item)
+        piece: tuple[Any, ...] = self.shapes[0].render(item)
         for shape in self.shapes[1:]:
-            piece += shape.render(item)  # type: ignore[assignment]
-        return piece
+            piece += shape.render(item)
+        return (*piece, self.lengths_in(item)) if self.capped_lists else piece
 
-    def join(self, pieces: Iterable[Piece], totals: list[int]) -> View:
-        return View(totals, levels_of(pieces, len(self.shapes), self.cap.from_end))
+    def join(self, pieces: Iterable[Piece], totals: list[int], *, is_partial: bool = False) -> View:
+        pieces, shapes = list(pieces), len(self.shapes)
+        lengths = pieces[0][3 * shapes] if pieces and self.capped_lists else ()
+        return View(totals, levels_of(pieces, shapes, self.cap.from_end), lengths=lengths, is_partial=is_partial)
 
-    def view_of(self, items: list[Any], total: int | None = None) -> View:
+    def view_of(self, items: list[Any], total: int | None = None, *, is_partial: bool = False) -> View:
         """Renders a view now, from the first items of `total`."""
         shown = items[: self.cap.max_items]
-        view = self.join(map(self.render, shown), [len(items) if total is None else total])
+        view = self.join(map(self.render, shown), [len(items) if total is None else total], is_partial=is_partial)
         return view.share([(b"", orjson.dumps(item)) for item in items]) if self.shares_rows else view
 
 

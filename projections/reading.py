@@ -9,8 +9,10 @@ from zoneinfo import ZoneInfo
 import orjson
 
 from daypack.projections.errors import SectionFailed
+from daypack.projections.items import Fields
 from daypack.projections.sections.base import Rollup, Section
 from daypack.projections.sections.days import Days
+from daypack.projections.sections.record import Record
 from daypack.projections.views import View
 from daypack.projections.withholding import Mask
 
@@ -40,12 +42,17 @@ class Reading:
         self._views: dict[str, View | None] = {}
         self._kept: dict[str, View] = {}
 
-    def private(self) -> "Reading":
-        """Returns a reading in which what privacy withholds is empty, for all that is computed from it too."""
+    def opted_out(self) -> Mask:
+        """Returns what the privacy rules withhold from this user's packets."""
         mask = _NO_MASK
         for rule in self.spec.privacy:
-            if rule.when and rule.when.holds(self._row_of(rule.when.record)):
+            if not rule.when or rule.when.holds(*self._values_of(rule.when.record)):
                 mask |= rule
+        return mask
+
+    def private(self) -> "Reading":
+        """Returns a reading in which what privacy withholds is empty, for all that is computed from it too."""
+        mask = self.opted_out()
         if mask is _NO_MASK:
             return self
         private = Reading(self.spec, {}, self.inputs, self.now)
@@ -57,15 +64,15 @@ class Reading:
     @cached_property
     def zone(self) -> ZoneInfo:
         record = self.spec.zone.record
-        return self.spec.zone.zone_in(self._row_of(record) if record else None)
+        return self.spec.zone.zone_in(self._values_of(record)[0] if record else None)
 
     @cached_property
     def today(self) -> date:
         return self.now.astimezone(self.zone).date()
 
-    def _row_of(self, record: Section[Any]) -> bytes:
+    def _values_of(self, record: Record[Any]) -> tuple[Fields, bool]:
         view = self.view(record)
-        return view.rows()[0][1] if view else b"{}"
+        return record.values_in(view) if view else (record.defaults, False)
 
     def masks(self, section: Section[Any]) -> bool:
         """A rollup was computed before anything was withheld, so it goes as a whole if any of its sources does."""
@@ -104,12 +111,16 @@ class Reading:
             return view
         layout, rows = self.spec.layouts[section.name], [(key, _without(row, fields)) for key, row in view.rows()]
         shown = rows[: len(view.levels[0].chars) - 1]
-        stripped = layout.join([layout.render(item) for _, item in shown], view.totals)
+        stripped = layout.join([layout.render(item) for _, item in shown], view.totals, is_partial=view.is_partial)
         return stripped.share([(key, orjson.dumps(item)) for key, item in rows])
 
     def total(self, section: Section[Any]) -> int:
         view = self.view(section)
         return sum(view.totals) if view else 0
+
+    def is_partial(self, section: Section[Any]) -> bool:
+        view = self.view(section)
+        return bool(view and view.is_partial)
 
     def version(self, section: Section[Any]) -> Hashable:
         """Returns a value that is the same only where all that can be read of the section is."""
@@ -117,7 +128,7 @@ class Reading:
             view = self.kept_days(section) if isinstance(section, Days) else self.view(section)
         except SectionFailed:
             return "failed"  # Whatever reads it fails in turn.
-        return view and (view.digest, *view.totals)
+        return view and (view.digest, view.is_partial, *view.totals)
 
     def remembered(self, key: Hashable, compute: Callable[[], R], keep: Callable[[], bool] = lambda: True) -> R:
         """Computes a section once for each `key`, so a write costs only the sections that it bears on."""

@@ -208,7 +208,7 @@ class SectionRows:
         return [key for (key,) in select(self._db, sql, len(self._prefix) + 1, self._prefix, self._prefix + _AFTER_ALL)]
 
     def timeline(self, start: bytes = b"", end: bytes = _AFTER_ALL) -> Iterator[tuple[bytes, bytes]]:
-        """Yields the moment and the JSON of each row from `start` to just before `end`."""
-        sql = "SELECT substr(moment, ?, 8), fields FROM timeline WHERE moment >= ? AND moment < ?"
+        """Yields the moment and the JSON of each row from `start` to just before `end`, newest first."""
+        sql = "SELECT substr(moment, ?, 8), fields FROM timeline WHERE moment >= ? AND moment < ? ORDER BY moment DESC"
         with closing(self._db.execute(sql, (len(self._prefix) + 1, self._prefix + start, self._prefix + end))) as found:
             yield from found

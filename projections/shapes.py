@@ -68,32 +68,44 @@ class Shape:
         text = orjson.dumps(item)
         return text, len(text) if text.isascii() else len(text.decode()), lost
 
-    def report(self, lost: int) -> tuple[bytes, bytes]:
-        """Returns what `truncated` says of these losses.
+    def report(self, lost: int, lengths: Mapping[Path, int | None]) -> tuple[bytes, bytes]:
+        """Returns what `truncated` says of these losses. `lengths` has the true length of a list, where there is one.
 
         First come any members for the section's own entry, then the entries of its fields. Each
         member and entry starts with a comma.
         """
-        if lost not in self._reports:
+        if lengths or lost not in self._reports:
             own, nested = b"", b""
             for path, rule in self._rules:
-                members = _members(rule, lost)
+                members = _members(rule, lost, lengths.get(path))
                 if not path:
                     own = members
                 elif members:
                     name = orjson.dumps(".".join((self._section, *path)))
                     nested += b',{"field":%b%b}' % (name, members)
+            if lengths:
+                return own, nested
             self._reports[lost] = own, nested
         return self._reports[lost]
 
 
-def _members(rule: _Rule, lost: int) -> bytes:
+def _members(rule: _Rule, lost: int, length: int | None) -> bytes:
     limit, members = rule.limit, b""
     if lost & rule.items_bit:
         members = b',"dropped":true' if limit.dropped else b',"max_items":%d' % (limit.max_items or 0)
+        members += b',"total":%d' % length if length and not limit.dropped else b""
     if lost & rule.text_bit:
         members += b',"max_chars":%d' % (limit.max_chars or 0)
     return members
+
+
+def length_at(item: Any, path: Path) -> int | None:
+    """Returns the true length of a list in an item. A list inside another has no one length."""
+    for name in path[:-1]:
+        item = item.get(name) if isinstance(item, dict) else None
+    if isinstance(item, dict) and isinstance(listed := item.get(path[-1]), list):
+        return int(item.get(LENGTH_MARK + path[-1], len(listed)))
+    return None
 
 
 def holds_something(value: Any) -> bool:

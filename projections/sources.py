@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
+from daypack.projections.arguments import checked
 from daypack.projections.errors import BadRequest, SpecError, quoted
 from daypack.projections.items import TimeZone
 
@@ -61,6 +62,7 @@ class Source:
         return self.events(taken, given) if self.takes_import else self.events(taken)
 
 
+@checked
 def source(
     name: str,
     *,
@@ -78,6 +80,7 @@ def source(
     by the `id` in its data, to the type that deletes it. The last import then counts, and deletes the rows it lacks.
     """
 
+    @checked
     def declare(function: SourceFunction) -> Source:
         parameters = list(signature(function).parameters)
         record = get_type_hints(function).get(parameters[0]) if len(parameters) in (1, 2) else None

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar, get_args
 
 from pydantic import ValidationError
 
+from daypack.projections.arguments import checked
 from daypack.projections.errors import BadEvents, Problem, SpecError, problems_in, quoted
 from daypack.projections.events import Envelope
 from daypack.projections.fields import Path
@@ -31,7 +32,7 @@ Listed = TypeVar("Listed")
 
 MAX_SECTIONS = 200
 MAX_CUTS_IN_A_SECTION = 64
-VIEWS_FORMAT = 4
+VIEWS_FORMAT = 5
 """Raise this when rows, views or sheets are stored or rendered in another way: every spec gets a new generation."""
 
 
@@ -42,6 +43,7 @@ class Spec:
     `tokenizers` is the default. Structural and pinned rows stay in their view up to `protected_chars`.
     """
 
+    @checked
     def __init__(
         self,
         name: str,
@@ -83,9 +85,9 @@ class Spec:
         self.rungs = rungs_of(ladder, {section.name: self.layouts[section.name] for section in self.sections})
         self.handlers = _handlers_of(self.stored)
         self.zone = ZoneField(timezone, everything)
-        self.privacy = [rule.checked(everything, conditional=True) for rule in privacy]
+        self.privacy = [rule.mask(everything, conditional=True) for rule in privacy]
         self.packets = {"default": Mask()} | {
-            name: rule.checked(everything, conditional=False) for name, rule in (packets or {}).items()
+            name: rule.mask(everything, conditional=False) for name, rule in (packets or {}).items()
         }
         self._mark_what_is_read(everything.values())
         protects = any(layout.keeps_every_item or layout.pins for layout in self.layouts.values())
@@ -183,6 +185,12 @@ class Spec:
         other.rungs = rungs_of([step for step, _ in self.rungs], shown)
         other.fingerprint = fingerprint([self.fingerprint, sorted(caps.items())])
         other.packet_fingerprint = fingerprint([self.packet_fingerprint, sorted(caps.items())])
+        return other
+
+    def also_withholding(self, mask: Mask) -> "Spec":
+        """Returns a copy that withholds this too, whatever the user's record says."""
+        other = copy(self)
+        other.privacy = [*self.privacy, mask]
         return other
 
     def speaks_as_user(self, event: Envelope) -> bool:

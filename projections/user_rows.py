@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
+import orjson
+
 from daypack.projections.layout import Layout
 from daypack.projections.row_store import RowStore, SectionRows
 from daypack.projections.sections.base import Section, decode_piece
@@ -40,7 +42,7 @@ class UserRows:
     def zone(self) -> ZoneInfo:
         record = self._spec.zone.record
         found = self.rows(record).pieces(b"", 1) if record else []
-        return self._spec.zone.zone_in(decode_piece(found[0])[-1] if found else None)
+        return self._spec.zone.zone_in(orjson.loads(decode_piece(found[0])[-1]) if found else None)
 
     @cached_property
     def zone_is_new(self) -> bool:

@@ -9,7 +9,10 @@ from typing import Any
 import msgspec
 
 Piece = Sequence[Any]
-"""One item in each of its section's shapes in turn: its JSON, its characters, what it lost."""
+"""One item in each of its section's shapes in turn: its JSON, its characters, what it lost.
+
+If the section has capped lists, their lengths follow.
+"""
 
 
 SharedRow = tuple[bytes, bytes]
@@ -34,6 +37,10 @@ class View(msgspec.Struct, array_like=True, gc=False):
     shared: bytes = b""
     """The rows, where something is computed from them at reading. They are decoded only if it is."""
     digest: bytes = b""
+    lengths: Sequence[int | None] = ()
+    """The true length of each of the layout's capped lists, in the first item. `fit` gives none."""
+    is_partial: bool = False
+    """Whether it was computed from only part of its input."""
 
     def share(self, rows: list[SharedRow]) -> "View":
         self.shared = encode_view(rows)

@@ -1,33 +1,62 @@
 """Declares what is left out of a packet on purpose: for privacy, or because it is another topic."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import orjson
-
+from daypack.projections.arguments import checked
 from daypack.projections.errors import SpecError
+from daypack.projections.items import Fields, Item
 from daypack.projections.ladder import name_of
+from daypack.projections.partial_items import partial_item
 from daypack.projections.sections.base import Section
 from daypack.projections.sections.record import Record
 
 
 class Is:
-    """Holds while each of these fields of a record has the given value."""
+    """Holds while each of these fields of a record has the given value.
 
-    def __init__(self, record: Record[Any], /, **values: str | int | bool | None) -> None:
+    While the record is missing, its fields have their defaults. One that has none counts as having the value.
+    """
+
+    @checked
+    def __init__(self, record: Record[Any], /, **values: object) -> None:
         if not isinstance(record, Record) or not values:
             raise SpecError("Is takes a Record and a field's value, as in Is(profile, personalized=False).")
         record.require_fields("Is", values)
-        for name, value in values.items():
-            if value is not None and not record.fields[name,].can_be(value):
-                raise record.mistake(f"'{name}' is never {value!r}, so Is would never hold. Give a value of its type.")
         self.record = record
-        self.values = values
+        self.values = {name: self._stored(name, value) for name, value in values.items()}
+        self._encoders = {name: record.encoder("Is", name) for name in values}
 
-    def holds(self, row: bytes) -> bool:
-        fields = orjson.loads(row)
-        return all(fields.get(name) == value for name, value in self.values.items())
+    def _stored(self, name: str, given: object) -> Any:
+        """A rule that could never hold would withhold nothing, without a word."""
+        try:
+            value = self.record.form.value_of(name, given, strict=True)
+        except ValueError:
+            pass
+        else:
+            if value is None or not _is_respelt(self.record.item, name, value):
+                return value
+        raise self.record.mistake(f"'{name}' is never {given!r}, so Is would never hold. Give a value of its type.")
+
+    def holds(self, fields: Fields, exists: bool) -> bool:
+        def has(name: str, value: Any) -> bool:
+            if None in (value, found := fields.get(name)):
+                return value is found or (not exists and name in self.record.required)
+            return self._encoders[name](found) == self._encoders[name](value)
+
+        return all(has(name, value) for name, value in self.values.items())
+
+
+def _is_respelt(model: type[Item], field: str, value: object) -> bool:
+    """Whether reading changes this text's letter case or spacing, so that no row holds it as it is written."""
+    if isinstance(value, str):
+        with suppress(Exception):
+            only_field = partial_item(model, (field,), others="ignored", model_validators=False)
+            read = getattr(only_field.model_validate({field: value}, by_name=True), field)
+            return bool(read != value and read.strip().casefold() == value.strip().casefold())
+    return False
 
 
 @dataclass(frozen=True)
@@ -51,12 +80,13 @@ class Mask:
 class Withhold:
     """Names sections, and fields as "section.field", that a packet leaves out and lists under `withheld`."""
 
+    @checked
     def __init__(self, *what: Section[Any] | str | Iterable[Section[Any] | str], when: Is | None = None) -> None:
         groups = ([given] if isinstance(given, Section | str) else given for given in what)
         self._names = [name_of(named) for group in groups for named in group]
         self._when = when
 
-    def checked(self, sections: Mapping[str, Section[Any]], *, conditional: bool) -> Mask:
+    def mask(self, sections: Mapping[str, Section[Any]], *, conditional: bool) -> Mask:
         if conditional != (self._when is not None):
             raise SpecError("Withhold: it takes when=Is(...) in a spec's privacy, and none in its packets.")
         if self._when and sections.get(self._when.record.name) is not self._when.record:

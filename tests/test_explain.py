@@ -61,7 +61,8 @@ def test_a_receipt_that_cannot_be_rebuilt_says_why(running, embedded, user, tmp_
         return str(raised.value)
 
     source = Path(study.__file__).read_text()
-    (tmp_path / "capped.py").write_text(source.replace("show=6", "show=5"))
+    (tmp_path / "capped.py").write_text(source.replace("show=6", "show=1"))
+    (tmp_path / "roomier.py").write_text(source.replace("show=6", "show=7"))
     rule = "packets={'default': __import__('daypack').Withhold(open_gaps)}, sources=["
     (tmp_path / "withheld.py").write_text(source.replace("sources=[", rule))
     with running.open(data=tmp_path / "data") if running.kafka else running.open() as pack:
@@ -78,6 +79,8 @@ def test_a_receipt_that_cannot_be_rebuilt_says_why(running, embedded, user, tmp_
             assert "another log" in refusal(other)
         with running.open(spec=tmp_path / "capped.py") as other:
             assert "another spec" in refusal(other)
+        with running.open(spec=tmp_path / "roomier.py") as other:  # Another spec, and the same bytes.
+            assert other.packet(user, receipt=receipt, inputs=INPUTS) == pack.packet(user, inputs=INPUTS)
         with running.open(spec=tmp_path / "withheld.py") as other:
             assert "another spec" in refusal(other)
         pack.operations.erase(user_key(user))

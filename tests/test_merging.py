@@ -271,9 +271,8 @@ class Diary(Item):
     text: Annotated[str, Clip(10)]
 
 
-@pytest.mark.parametrize("limit", ["MAX_DAY_BYTES", "MAX_EVENT_BYTES"])
-def test_a_day_with_too_many_rows_or_too_large_a_figure_is_reported_as_dropped(limit, monkeypatch):
-    monkeypatch.setattr(days, limit, 1000)
+def test_a_day_with_too_large_a_figure_is_left_out_and_reported(monkeypatch):
+    monkeypatch.setattr(days, "MAX_EVENT_BYTES", 1000)
     entries = Collection("entries", Entry, put_on="written", show=1)
 
     @buckets("diary", per="day", last=1, of=[entries])
@@ -283,7 +282,8 @@ def test_a_day_with_too_many_rows_or_too_large_a_figure_is_reported_as_dropped(l
     spec, written = spec_of(diary), event("written", body="x" * 300)
     assert shown(spec, [written] * 2) == [{"text": "x" * 9 + "…"}]
     packet = packet_from(spec, [written] * 4, now=NOW)
-    assert (packet.cuts, packet.size) == ([{"field": "diary", "dropped": True}], len(packet.text))
+    assert packet.data == {"diary": [], "truncated": [{"field": "diary", "partial": True}]}
+    assert packet.size == len(packet.text)
 
 
 class Visit(Item):

@@ -1,5 +1,6 @@
 """Each mistake in a spec is refused when it is declared, with its place and its remedy."""
 
+import ast
 import shutil
 import subprocess
 import sys
@@ -191,3 +192,71 @@ def test_a_users_spec_passes_strict_mypy_against_the_installed_package(tmp_path)
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
     errors = [line for line in printed.stdout.splitlines() if ": error:" in line]
     assert [line.partition(": ")[0] for line in errors] == ["mine.py:10", "mine.py:13"], printed.stdout + printed.stderr
+
+
+def wrong_declarations():
+    """Yields the spec with each argument of each call in turn replaced by a value of another kind, or misspelt."""
+    wrong = ["None", "EVERY", "2.5", "'x'", "[1]", "Item"]
+    tree = ast.parse(SPEC.replace("spec = Spec(", f"{EVERY_KIND}\nspec = Spec(").replace("top]", "top, *more]"))
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call) and getattr(call.func, "id", None) in daypack.__all__:
+            for place, at in [
+                *((call.args, at) for at in range(len(call.args))),
+                *((vars(k), "value") for k in call.keywords),
+            ]:
+                right = place[at]
+                for text in wrong:
+                    place[at] = ast.parse(text, mode="eval").body
+                    yield ast.unparse(call), compile(tree, "mine.py", "exec")
+                place[at] = right
+            call.keywords.append(ast.keyword("misspelt", ast.Constant(1)))
+            yield ast.unparse(call), compile(ast.fix_missing_locations(tree), "mine.py", "exec")
+            call.keywords.pop()
+
+
+EVERY_KIND = """
+class Visit(Item):
+    id: Id
+    at: EventTime
+class Tally(Item):
+    id: Id
+    stars: Annotated[float, Mean("stars", decimals=2), Sum("stars"), Count()]
+class Thread(Item):
+    id: Id
+    links: Annotated[list[Link], Last(4, in_steps_of=2)]
+visits = Collection("visits", Visit, key="id", put_on="a", patch_on="b", delete_on="c", order="id", version="id",
+                    show=1, keep=2, user_layer=1, structural=False)
+@buckets("days", per="day", last=3, of=[visits])
+def days(day: Bucket) -> Profile: ...
+more = [
+    days, Record("state", Profile, put_on="d", counts={"visits": visits}),
+    Totals("tally", Tally, of=Note, add_on="e", key="id", order="-stars", show=2),
+    Groups("threads", Thread, key="id", put_on="f", show=2), Latest("plan", Link, put_on="g", field="items", show=2),
+    Input("given", Link, order="title", show=2, total_chars=("title", 9)),
+]
+Spec("other", budget=9, unit="chars", sections=[profile, *more], tokenizers=["a"], protected_chars=9,
+     privacy=[Withhold(days, when=Is(profile, zone="UTC"))], packets={"a": Withhold("plan")},
+     ladder=[CapItems("plan", to=1, why="-"), CapList("threads", "links", to=2, why="-"), DropSection(days, why="-"),
+             DropField("plan", "tags", why="-"), DropItems("given", down_to=1, in_steps_of=1, why="-")])
+"""
+
+
+def test_any_wrong_argument_is_a_spec_error_or_gives_a_spec_that_works():
+    refused = 0
+    for call, code in wrong_declarations():
+        names = {"__name__": "mine"}
+        try:
+            exec(code, names)
+            assert "truncated" in packet_from(names["spec"], []).data
+        except SpecError:
+            refused += 1
+        except Exception as error:
+            pytest.fail(f"{call} raised {error!r}")
+    assert refused > 500
+
+
+def test_a_wrong_argument_is_named(declare):
+    with pytest.raises(
+        SpecError, match=r"Collection\('notes'\): keep is <Every.EVERY: 'every'>. Give it as int \| None"
+    ):
+        declare("show=3,", "show=3, keep=EVERY,")

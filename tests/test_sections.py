@@ -271,7 +271,7 @@ def test_old_turns_leave_in_steps_so_the_start_of_the_packet_rarely_changes():
     for count, first in [(12, 0), (13, 4), (16, 4), (17, 8), (20, 8), (21, 12)]:
         packet = supported(turns[:count])
         assert [int(turn["text"]) for turn in packet.data["conversations"][0]["turns"]] == list(range(first, count))
-        assert packet.cuts == ([{"field": "conversations.turns", "max_items": 12}] if first else [])
+        assert packet.cuts == ([{"field": "conversations.turns", "max_items": 12, "total": count}] if first else [])
 
 
 def test_the_last_three_conversations_are_printed_oldest_first_and_a_new_turn_brings_one_back():

@@ -106,5 +106,5 @@ def test_standing_caps_are_reported_and_bookkeeping_never_shows(api, user):
     ]
     assert packet["truncated"] == [
         {"field": "open_gaps.recall_prompt", "max_chars": 400},
-        {"field": "open_gaps.readings", "max_items": 2},
+        {"field": "open_gaps.readings", "max_items": 2, "total": 3},
     ]

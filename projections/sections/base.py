@@ -2,18 +2,23 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import msgspec
 import orjson
 
+from daypack.projections.comparing import Encode, encoder_for, key_encoder
 from daypack.projections.errors import SectionFailed, SpecError
-from daypack.projections.fields import Limit, declared_fields, is_structural
+from daypack.projections.event_data import require_steady_defaults
+from daypack.projections.fields import Declared, Limit, Path, declared_fields, is_structural
 from daypack.projections.handlers import Handler, Types, as_tuple
-from daypack.projections.items import First, Item, Last
+from daypack.projections.items import Fields, First, Item, Last
 from daypack.projections.layout import Layout
+from daypack.projections.partial_items import field_validators_of, model_validators_of
 from daypack.projections.rows import Row, Write
+from daypack.projections.stored_form import stored_form
 from daypack.projections.views import FAILED_VIEW, View, decode_view
 
 if TYPE_CHECKING:
@@ -34,6 +39,8 @@ class Section(ABC, Generic[T]):
     """The sections that this one is computed from."""
     reads_rows = False
     """Whether it is computed from their rows at reading."""
+    key: tuple[str, ...] | None = None
+    """The fields that name a row, if any do."""
 
     def __init__(self, name: str, item: type[T], *, structural: bool = False) -> None:
         if not isinstance(name, str) or not _NAME.fullmatch(name) or name in RESERVED_NAMES:
@@ -45,6 +52,8 @@ class Section(ABC, Generic[T]):
         self.item = item
         self.structural = structural
         self.fields = declared_fields(name, item)
+        self.form = stored_form(item)
+        require_steady_defaults(name, item)
         for path, known in self.fields.items():
             if known.limit.max_items and (structural or is_structural(self.fields, path)):
                 raise self.mistake(
@@ -72,6 +81,15 @@ class Section(ABC, Generic[T]):
         """Returns the view as the packet shows it."""
         return view
 
+    @property
+    def can_be_partial(self) -> bool:
+        """Whether it may be computed from only part of its input."""
+        return any(need.can_be_partial for need in self.needs)
+
+    def is_whole(self, row: bytes) -> bool:
+        """Whether a row of its view holds all that was written to it."""
+        return True
+
     def all_but(self, *kept: str) -> list[str]:
         """Names the section's other fields, for `Withhold`. Fields that are added later are withheld too."""
         if unknown := [name for name in kept if (name,) not in self.fields]:
@@ -79,15 +97,7 @@ class Section(ABC, Generic[T]):
         return [f"{self.name}.{name}" for name in self.item.model_fields if name not in kept]
 
     def need(self, sections: Iterable["Section[Any]"]) -> None:
-        if isinstance(sections, Section):
-            raise self.mistake(f"what it needs is given as a list. Write [{sections.name}].")
-        self.needs = tuple(sections)
-        for section in self.needs:
-            if not isinstance(section, Section):
-                raise self.mistake(
-                    f"it needs {section!r}, which is not a section. Pass the section itself, declared above "
-                    "this one: sections cannot need each other in a cycle."
-                )
+        self.needs = needs_in(self.name, sections)
 
     def mistake(self, message: str) -> SpecError:
         return SpecError(f"Section '{self.name}': {message}")
@@ -114,6 +124,34 @@ class Section(ABC, Generic[T]):
             if (is_optional and name != may_be_absent) or fields[name,].limit.max_chars:
                 raise self.mistake(f"'{name}' names a row, so it must be required and never clipped. Use Id.")
 
+    def encoder(self, option: str, field: str, *, caseless: bool = False) -> Encode:
+        """Returns what makes a field's values comparable, for the `option` that names it."""
+        try:
+            return encoder_for(self.fields[field,], caseless=caseless)
+        except ValueError as error:
+            raise self.mistake(f"{option} names '{field}', but {error}. Keep one of them.") from None
+
+    def key_encoder(self, option: str, fields: Iterable[str]) -> Callable[[Sequence[Fields]], Iterable[bytes]]:
+        return key_encoder({field: self.encoder(option, field) for field in fields})
+
+    def use_key(self, key: tuple[str, ...] | None) -> None:
+        self.key = key
+        self.encode_keys = self.key_encoder("key", key or ())
+
+    def key_layout(self) -> dict[Path, Declared]:
+        """Returns the fields, with those of the key made structural."""
+        return self.fields | {(name,): replace(self.fields[name,], structural=True) for name in self.key or ()}
+
+    def require_no_validators(self, fields: Iterable[str]) -> None:
+        """For an item that is put together from many events, and so is never validated."""
+        culprits = [function.__name__ for _, function in model_validators_of(self.item)]
+        culprits += (f"the validator of '{field}'" for field in fields if field_validators_of(self.item, field))
+        if culprits:
+            raise self.mistake(
+                f"{culprits[0]} would never run, as a {self.item.__name__} is put together from many events. "
+                "Move it to the item that reads each event."
+            )
+
     def cap_from(self, show: int | First | Last | None) -> Limit:
         if isinstance(show, Last):
             return Limit(max_items=show.max_items, from_end=True, in_steps_of=show.in_steps_of)
@@ -121,6 +159,19 @@ class Section(ABC, Generic[T]):
         if type(count) is not int or count < 1:
             raise self.mistake(f"it has no bound. Add show=n, with n at least 1, in place of {show!r}.")
         return Limit(max_items=count)
+
+
+def needs_in(name: str, given: Iterable[Section[Any]]) -> tuple[Section[Any], ...]:
+    """Returns the sections that the section `name` is said to need."""
+    if isinstance(given, Section):
+        raise SpecError(f"Section '{name}': what it needs is given as a list. Write [{given.name}].")
+    for section in (needs := tuple(given)):
+        if not isinstance(section, Section):
+            raise SpecError(
+                f"Section '{name}': it needs {section!r}, which is not a section. Pass the section itself, "
+                "declared above this one: sections cannot need each other in a cycle."
+            )
+    return needs
 
 
 class Rows(Protocol):

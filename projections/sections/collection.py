@@ -1,26 +1,28 @@
 """A list of keyed rows, of which a packet shows the first few."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 from enum import Enum
 from typing import Any
 
 from daypack.projections import ordering
-from daypack.projections.errors import BadEvents, Problem
-from daypack.projections.events import MAX_EVENT_BYTES
+from daypack.projections.arguments import checked
+from daypack.projections.comparing import ABSENT, Encode
+from daypack.projections.errors import BadEvents, Problem, SpecError
+from daypack.projections.event_data import time_fields_of
+from daypack.projections.events import MAX_EVENT_BYTES, Envelope
 from daypack.projections.fields import Limit
-from daypack.projections.handlers import Types, as_tuple, time_field_of
-from daypack.projections.items import Fields, Last
+from daypack.projections.handlers import Types, as_tuple
+from daypack.projections.items import Fields, First, Last
 from daypack.projections.layout import Layout
 from daypack.projections.rows import Row, Write
 from daypack.projections.sections.base import Rows, T, decode_piece, first_rows, joined
+from daypack.projections.sections.changes import MAX_LAYER
 from daypack.projections.sections.keyed import Keyed
 from daypack.projections.sections.order import Order
 from daypack.projections.views import View
 
 _PAGE = 512
-_DAY_US = 86_400_000_000
 _BEFORE_EVERY_WINDOW = "0001-01-01"
 """Stands in for the time of a row that has none."""
 _STORED_BYTES_PER_CHAR = 64
@@ -38,29 +40,26 @@ EVERY = Every.EVERY
 class Pin:
     """Pins the items in which any of the given fields has one of the given values, in any letter case."""
 
-    def __init__(self, name: str, /, **values: Iterable[object] | int | None) -> None:
+    @checked
+    def __init__(self, name: str, /, **values: object) -> None:
+        if not values:
+            raise SpecError(f"Pin {name!r}: it names no field. Write Pin('safety', category=['injury']).")
         self.name = name
         self.values = {
-            field: frozenset(map(_caseless, [given] if isinstance(given, str | int | None) else given))
+            field: frozenset(given if isinstance(given, Iterable) and not isinstance(given, str) else [given])
             for field, given in values.items()
         }
-
-    def holds(self, fields: Fields) -> bool:
-        return any(_caseless(fields.get(name)) in values for name, values in self.values.items())
-
-
-def _caseless(value: object) -> str | None:
-    return None if value is None else str(value).casefold()
 
 
 class Collection(Keyed[T]):
     """Rows in `order`, of which the first `show` are shown. Pinned rows come first, and always.
 
     Without a `key`, or where an optional one is absent, every event adds a row. `order` is "newest",
-    "oldest", or a field. `keep`, if more than `show`, is how many rows derived sections can see.
+    "oldest", or fields. `keep`, if more than `show`, is how many rows derived sections can see.
     `user_layer` and the layers above it hold what the user typed, so a model cannot write to them.
     """
 
+    @checked
     def __init__(
         self,
         name: str,
@@ -70,9 +69,9 @@ class Collection(Keyed[T]):
         put_on: Types | None = None,
         patch_on: Types | None = None,
         delete_on: Types | None = None,
-        order: str = "newest",
+        order: str | Iterable[str] = "newest",
         version: str | Iterable[str] | None = None,
-        show: int | Last | Every | None = None,
+        show: int | First | Last | Every | None = None,
         keep: int | None = None,
         pins: Sequence[Pin] = (),
         user_layer: int = 1,
@@ -94,28 +93,43 @@ class Collection(Keyed[T]):
         self.keep = self.cap.max_items if keep is None else keep
         if keep is not None and (self.cap.max_items is None or keep < self.cap.max_items):
             raise self.mistake(f"keep={keep} is less than it shows. Raise keep, or remove it.")
-        self.order = order if order in ("newest", "oldest") else Order(self, order)
+        self.order = str(order) if order in ("newest", "oldest") else Order(self, order)
         self.pins = tuple(pins)
         self.user_layer = user_layer
-        for pin in pins:
-            self._check_pin(pin)
-        if len({pin.name for pin in pins}) < len(pins):
+        if not 0 <= user_layer <= MAX_LAYER + 1:
+            raise self.mistake(f"user_layer is {user_layer}, and layers are from 0 to {MAX_LAYER}.")
+        self._pinned = [
+            (tier, field, *self._pinned_values(pin, field))
+            for tier, pin in enumerate(self.pins)
+            for field in pin.values
+        ]
+        if len({pin.name for pin in self.pins}) < len(self.pins):
             raise self.mistake("two pins have one name. Rename one.")
         always = (field for field in self.key or () if field != self._optional_key)
         dates = (field for field in always if self.fields[field,].types == (date,))
-        self.time_field = time_field_of(item)
+        self.time_field = next(iter(time_fields_of(item)), None)
         self.date_field = next(dates, None)
-        self._tiers = [bytes([tier]) for tier in range(len(pins) + 1)]
+        self._tiers = [bytes([tier]) for tier in range(len(self.pins) + 1)]
 
-    def _check_pin(self, pin: Pin) -> None:
-        self.require_fields(f"the pin '{pin.name}'", pin.values)
-        for field, values in pin.values.items():
-            choices = self.fields[field,].choices
-            if choices and (never := values - {None, *map(_caseless, choices)}):
-                raise self.mistake(
-                    f"the pin '{pin.name}' wants '{min(map(str, never))}', which '{field}' never is. "
-                    f"Choose from: {', '.join(map(str, choices))}."
+    def _pinned_values(self, pin: Pin, field: str) -> tuple[Encode, frozenset[bytes]]:
+        """Returns the field's encoder, and what it gives for the values that pin an item."""
+        option = f"the pin '{pin.name}'"
+        self.require_fields(option, [field])
+        encode, known = self.encoder(option, field, caseless=True), self.fields[field,]
+        listed = {str(value).casefold(): value for value in known.listed_values}
+
+        def encoded(given: object) -> bytes:
+            value = given.value if isinstance(given, Enum) else given
+            try:
+                spelt = listed.get(value.casefold(), value) if isinstance(value, str) else value
+                return ABSENT if value is None else encode(self.form.value_of(field, spelt))
+            except ValueError:
+                remedy = (
+                    f"Choose from: {', '.join(map(str, known.choices))}" if known.choices else "Give one of its type"
                 )
+                raise self.mistake(f"{option} wants '{value}', which '{field}' never is. {remedy}.") from None
+
+        return encode, frozenset(map(encoded, pin.values[field]))
 
     def declaration(self) -> dict[str, Any]:
         return super().declaration() | {
@@ -126,10 +140,9 @@ class Collection(Keyed[T]):
         }
 
     def layout(self) -> Layout:
-        keys = {(name,): replace(self.fields[name,], structural=True) for name in self.key or ()}
         return Layout(
             self.name,
-            self.fields | keys,
+            self.key_layout(),
             is_list=True,
             cap=self.cap,
             structural=self.structural,
@@ -138,7 +151,11 @@ class Collection(Keyed[T]):
         )
 
     def place(self, state: bytes, fields: Fields, stamp: bytes) -> Row:
-        tier = next((at for at, pin in enumerate(self.pins) if pin.holds(fields)), -1) if self.pins else -1
+        tier = -1
+        for at, field, encode, values in self._pinned:
+            if (encode(fields[field]) if field in fields else ABSENT) in values:
+                tier = at
+                break
         if isinstance(self.order, Order):
             sort = self.order.sort(fields)
         else:
@@ -150,11 +167,11 @@ class Collection(Keyed[T]):
             return ordering.integer(date.fromisoformat(fields[self.date_field]).toordinal())
         return ordering.instant_in(fields.get(self.time_field or "", _BEFORE_EVERY_WINDOW))
 
-    def refuse_the_future(self, write: Write, time_us: int) -> None:
+    def refuse_the_future(self, write: Write, event: Envelope) -> None:
         """A day section keeps its newest days, so days that are yet to come would push real ones out."""
         field = self.date_field or self.time_field
         dated = (write.fields or {}).get(field)
-        if dated and ordering.instant_in(dated) > ordering.integer(time_us + _DAY_US):
+        if dated and ordering.instant_in(dated) > ordering.instant(event.time + timedelta(1)):
             cause = f"must be at most a day after the event's time, as '{self.name}' is counted in days, got {dated}"
             raise BadEvents([Problem(f"data.{field}", cause)])
 

@@ -1,7 +1,7 @@
 """A figure for each of a user's local days, from the rows of that day."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,11 +11,12 @@ import msgspec
 import orjson
 
 from daypack.projections import ordering
+from daypack.projections.defaults import using_clock
 from daypack.projections.errors import BadRequest, SectionFailed
 from daypack.projections.events import MAX_EVENT_BYTES
 from daypack.projections.fields import Limit
-from daypack.projections.functions import place_of, plain_result, returned_item
-from daypack.projections.items import Item
+from daypack.projections.functions import place_of, plain_result
+from daypack.projections.items import Fields, Item
 from daypack.projections.layout import Layout
 from daypack.projections.row_store import SectionRows
 from daypack.projections.rows import Row
@@ -29,11 +30,12 @@ if TYPE_CHECKING:
 
 SPARE_DAYS = 3
 """Kept beyond the window: events may be dated a day ahead, and zones are up to 26 hours apart."""
-MAX_DAY_BYTES = 32 << 20
+MAX_DAY_ROWS = 2000
+MAX_DAY_BYTES = 8 << 20
+"""A day's function gets the newest rows of each collection up to these limits. Past them its figure is partial."""
 
-_FAILED = "\0failed"
-_AROUND_MIDNIGHT = timedelta(hours=3)
-"""Where clocks go back across midnight, a day is not one stretch of time."""
+# A figure's key in the view ends in one of these, if it is not whole.
+_PARTIAL, _TOO_LARGE, _FAILED = b"partial", b"too large", b"failed"
 _EARLIEST = ordering.microseconds(datetime(1, 1, 4, tzinfo=UTC))
 """A handler may take a time from the data. Before this, some zone's day would be off the calendar."""
 
@@ -56,15 +58,19 @@ class Bucket:
 class Days(Rollup[T]):
     """Its view keeps the figures of the newest days that have one. The window is applied at reading."""
 
-    def __init__(self, name: str, function: Callable[[Bucket], T | None], of: Sequence[Any], last: int) -> None:
-        super().__init__(name, returned_item(name, function)[0])
+    can_be_partial = True
+
+    def __init__(
+        self, name: str, item: type[T], function: Callable[[Bucket], T | None], of: Sequence[Any], last: int
+    ) -> None:
+        super().__init__(name, item)
         self.need(of)
         for section in self.needs:
             if not (isinstance(section, Collection) and (section.date_field or section.time_field)):
                 raise self.mistake(
                     f"'{section.name}' has no days. Use a Collection with an EventTime field or a date as its key."
                 )
-        self._sources: Sequence[Collection[Any]] = tuple(of)
+        self._sources: Sequence[Collection[Any]] = self.needs  # type: ignore[assignment]
         self._function = function
         self.last = last
 
@@ -86,23 +92,30 @@ class Days(Rollup[T]):
         emptied = {key: Row(b"") for key in user.rows(self).keys()} if user.zone_is_new else {}  # noqa: SIM118
         return emptied | {_key_of(day): Row(b"", self._figure(user, day)) for day in days}
 
-    def _figure(self, user: "UserRows", day: date) -> Any:
+    def _figure(self, user: "UserRows", day: date) -> tuple[bytes, Fields] | None:
+        """Returns how the figure falls short, if it does, and its fields."""
+        found = {source: _rows_on(day, source, user.rows(source), user.zone) for source in self._sources}
+        if not any(rows for rows, _ in found.values()):
+            return None
+        is_whole = all(is_whole for _, is_whole in found.values())
         try:
-            items = {
-                source.name: list(_items_on(day, source, user.rows(source), user.zone)) for source in self._sources
-            }
-            figure = self._function(Bucket(day, items)) if any(items.values()) else None
+            items = {source.name: list(map(source.form.load, rows)) for source, (rows, _) in found.items()}
+            with using_clock(lambda: datetime.combine(day, time(), user.zone)):
+                figure = self._function(Bucket(day, items))
             fields = None if figure is None else plain_result(figure, self.item)
-            if len(orjson.dumps(fields)) > MAX_EVENT_BYTES:
-                raise OverflowError("the figure is larger than an event may be")
         except Exception as error:
             # No one event is to blame, and blaming the last would make the result depend on their order.
             logger.warning("Section '%s' has no figure for a day: %s.", self.name, place_of(error))
-            return {_FAILED: place_of(error)}
-        return fields
+            return _FAILED, {"\0place": place_of(error)}
+        if fields is None:
+            return None if is_whole else (_TOO_LARGE, {})
+        if len(orjson.dumps(fields)) > MAX_EVENT_BYTES:
+            return _TOO_LARGE, {}
+        return b"" if is_whole else _PARTIAL, fields
 
     def piece(self, key: bytes, fields: Any, layout: Layout) -> bytes:
-        return msgspec.msgpack.encode((key, orjson.dumps(fields)))
+        shortfall, figure = fields
+        return msgspec.msgpack.encode((key + shortfall, orjson.dumps(figure)))
 
     def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
         figures, total = first_rows(rows, b"", self.last + SPARE_DAYS)
@@ -111,25 +124,28 @@ class Days(Rollup[T]):
     def kept(self, reading: "Reading", layout: Layout) -> View:
         return super().read(reading, layout)
 
-    def window(self, kept: View, today: date, last: int) -> list[tuple[date, bytes]]:
-        """Returns the figures of the `last` days up to `today`, newest first, as JSON."""
+    def window(self, kept: View, today: date, last: int) -> tuple[list[tuple[date, bytes]], bool]:
+        """Returns the figures of the `last` days up to `today`, newest first, as JSON, and whether any is partial."""
         figures, newest, oldest = kept.rows(), _key_of(today), _key_of(today - timedelta(last - 1))
-        if kept.totals[0] > len(figures) and figures[-1][0] < oldest:
+        if kept.totals[0] > len(figures) and figures[-1][0][:4] < oldest:
             raise BadRequest(
                 f"now: {today} is too early. '{self.name}' keeps its days back to {_day_in(figures[-1][0])}, "
                 "and `now` does not rewind the log."
             )
-        inside = [(_day_in(key), figure) for key, figure in figures if newest <= key <= oldest]
-        for day, figure in inside:
-            if figure.startswith(b'{"\\u0000'):
-                raise SectionFailed(f"Section '{self.name}' has no figure for {day}: {orjson.loads(figure)[_FAILED]}.")
-        return inside
+        inside = [(_day_in(key), key[4:], figure) for key, figure in figures if newest <= key[:4] <= oldest]
+        for day, shortfall, figure in inside:
+            if shortfall == _FAILED:
+                [place] = orjson.loads(figure).values()
+                raise SectionFailed(f"Section '{self.name}' has no figure for {day}: {place}.")
+        shown = [(day, figure) for day, shortfall, figure in inside if shortfall != _TOO_LARGE]
+        return shown, any(shortfall for _, shortfall, _ in inside)
 
     def read(self, reading: "Reading", layout: Layout) -> View:
         kept = reading.kept_days(self)
 
         def render() -> View:
-            return layout.view_of([orjson.loads(figure) for _, figure in self.window(kept, reading.today, self.last)])
+            figures, is_partial = self.window(kept, reading.today, self.last)
+            return layout.view_of([orjson.loads(figure) for _, figure in figures], is_partial=is_partial)
 
         return reading.remembered((self, reading.today, kept.digest, kept.totals[0]), render)
 
@@ -139,7 +155,7 @@ def _key_of(day: date) -> bytes:
 
 
 def _day_in(key: bytes) -> date:
-    return date.fromordinal(2**31 - int.from_bytes(key))
+    return date.fromordinal(2**31 - int.from_bytes(key[:4]))
 
 
 def _day_of(source: Collection[Any], moment: bytes, zone: ZoneInfo) -> date:
@@ -149,18 +165,22 @@ def _day_of(source: Collection[Any], moment: bytes, zone: ZoneInfo) -> date:
     return (ordering.EPOCH + max(number, _EARLIEST) * ordering.MICROSECOND).astimezone(zone).date()
 
 
-def _items_on(day: date, source: Collection[Any], rows: SectionRows, zone: ZoneInfo) -> Iterator[Item]:
+def _rows_on(day: date, source: Collection[Any], rows: SectionRows, zone: ZoneInfo) -> tuple[list[bytes], bool]:
+    """Returns the JSON of the day's rows within the limits, oldest first, and whether those are all."""
     if source.date_field:
         start, end = ordering.integer(day.toordinal()), ordering.integer(day.toordinal() + 1)
     else:
-        midnight = datetime.combine(day, time(), zone)
-        start, end = (
-            ordering.instant(midnight - _AROUND_MIDNIGHT),
-            ordering.instant(midnight + timedelta(1) + _AROUND_MIDNIGHT),
-        )
+        start, end = min(_midnights(day, zone)), max(_midnights(day + timedelta(1), zone))
+    found: list[bytes] = []
     room = MAX_DAY_BYTES
     for moment, fields in rows.timeline(start, end):
         if _day_of(source, moment, zone) == day:
-            if (room := room - len(fields)) < 0:
-                raise OverflowError("the day has too many rows")
-            yield source.item.model_validate_json(fields, by_name=True)
+            if len(found) == MAX_DAY_ROWS or ((room := room - len(fields)) < 0 and found):
+                return found[::-1], False
+            found.append(fields)
+    return found[::-1], True
+
+
+def _midnights(day: date, zone: ZoneInfo) -> list[bytes]:
+    """Where the clocks change at midnight, there are two."""
+    return [ordering.instant(datetime.combine(day, time(fold=fold), zone)) for fold in (0, 1)]

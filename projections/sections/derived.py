@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
+from daypack.projections.arguments import checked
+from daypack.projections.defaults import using_clock
 from daypack.projections.errors import DaypackError, SectionFailed, SpecError
 from daypack.projections.fields import Limit
 from daypack.projections.functions import place_of, plain_result, returned_item
-from daypack.projections.items import Item, Last, require_count
+from daypack.projections.items import First, Item, Last, require_count
 from daypack.projections.layout import Layout
-from daypack.projections.sections.base import Section, T
+from daypack.projections.sections.base import Section, T, needs_in
 from daypack.projections.sections.days import Bucket, Days
-from daypack.projections.sections.keyed import Keyed
 from daypack.projections.sections.record import Record
 from daypack.projections.views import View
 
@@ -27,12 +28,15 @@ class Views:
     """What a derived section sees: the clock, and the views of the sections that it needs.
 
     Items are whole, with hidden fields and unclipped text. A section that is withheld for privacy is empty.
+    A section keeps only its first items. If the function needed others too, its result is reported as partial.
     """
 
     def __init__(self, reading: "Reading", owner: Section[Any]) -> None:
         self._reading = reading
         self._owner = owner
         self._by_key: dict[str, dict[bytes, bytes]] = {}
+        self.is_partial = False
+        """Whether anything that has been read so far was incomplete."""
 
     @property
     def today(self) -> date:
@@ -46,24 +50,44 @@ class Views:
         return self._reading.now.astimezone(self._reading.zone)
 
     def __getitem__(self, section: Section[S]) -> list[S]:
-        """The items that the section keeps, in its order."""
-        return [_parsed(section, row) for _, row in self._rows(section)]
+        """The section's items, in its order. If it does not keep them all, the result is partial."""
+        rows = self._rows(section)
+        self.is_partial |= self._lacks_rows(section, len(rows))
+        return [self._item(section, row) for _, row in rows]
+
+    def first(self, section: Section[S]) -> list[S]:
+        """The items that the section keeps, for a function that wants no others."""
+        return [section.form.load(row) for _, row in self._rows(section)]
 
     def one(self, section: Section[S]) -> S | None:
-        """The item of a record or of a derived object, or None if it has none."""
+        """The item of a record or of a derived object, or the first of a list. None if there is none."""
         rows = self._rows(section)
-        return _parsed(section, rows[0][1]) if rows else None
+        return self._item(section, rows[0][1]) if rows else None
 
-    def get(self, section: Keyed[S], *key: str | int) -> S | None:
-        """The item with this key, if the section keeps it."""
+    def get(self, section: Section[S], *key: object) -> S | None:
+        """The item with this key. If it may be among those that are not kept, the result is partial."""
+        if section.key is None or len(key) != len(section.key):
+            names = ", ".join(section.key or ()) or "no field"
+            raise self._owner.mistake(f"views.get has {len(key)} values, and the key of '{section.name}' is {names}.")
         if section.name not in self._by_key:
             self._by_key[section.name] = dict(self._rows(section))
-        row = self._by_key[section.name].get(section.encode_key(dict(zip(section.key or (), key, strict=True))))
-        return None if row is None else _parsed(section, row)
+        rows = self._by_key[section.name]
+        try:
+            values = {name: section.form.value_of(name, given) for name, given in zip(section.key, key, strict=True)}
+        except ValueError:
+            return None  # No row can have such a key.
+        if None in values.values():
+            return None
+        [encoded] = section.encode_keys([values])
+        if encoded in rows:
+            return self._item(section, rows[encoded])
+        self.is_partial |= self._lacks_rows(section, len(rows))
+        return None
 
     def total(self, section: Section[Any]) -> int:
         """The true number of the section's items, kept or not."""
-        return self._reading.total(self._needed(section))
+        self.is_partial |= self._reading.is_partial(self._needed(section))
+        return self._reading.total(section)
 
     def days(self, section: Section[S], last: int | None = None) -> dict[date, S]:
         """The figures of the section's window, or of its `last` days, oldest first."""
@@ -72,22 +96,28 @@ class Views:
             raise self._owner.mistake(
                 f"'{section.name}' has no figures for {last or 'any'} days. Use @buckets(per='day')."
             )
-        figures = days.window(self._reading.kept_days(days), self.today, last or days.last)
-        return {day: _parsed(section, figure) for day, figure in reversed(figures)}
+        figures, is_partial = days.window(self._reading.kept_days(days), self.today, last or days.last)
+        self.is_partial |= is_partial
+        return {day: section.form.load(figure) for day, figure in reversed(figures)}
 
     def _rows(self, section: Section[Any]) -> list[tuple[bytes, bytes]]:
         view = self._reading.view(self._needed(section))
+        self.is_partial |= self._reading.is_partial(section)
         rows = view.rows() if view else []
         return [] if isinstance(section, Record) and rows and rows[0][1] == b"{}" else rows
+
+    def _lacks_rows(self, section: Section[Any], kept: int) -> bool:
+        return not isinstance(section, Record) and kept < self._reading.total(section)
+
+    def _item(self, section: Section[S], row: bytes) -> S:
+        self.is_partial |= not section.is_whole(row)
+        item: S = section.form.load(row)
+        return item
 
     def _needed(self, section: Section[Any]) -> Section[Any]:
         if section not in self._owner.needs:
             raise self._owner.mistake(f"it reads '{section.name}'. Add that to its needs.")
         return section
-
-
-def _parsed(section: Section[S], row: bytes) -> S:
-    return section.item.model_validate_json(row, by_name=True)
 
 
 class Derived(Section[T]):
@@ -101,7 +131,7 @@ class Derived(Section[T]):
         *,
         is_list: bool,
         needs: Sequence[Section[Any]],
-        show: int | Last | None = None,
+        show: int | First | Last | None = None,
         structural: bool = False,
         declared: object = None,
     ) -> None:
@@ -112,6 +142,10 @@ class Derived(Section[T]):
         self.cap = self.cap_from(show) if is_list else Limit()
         self._function = function
         self._declared = declared or function
+
+    @property
+    def can_be_partial(self) -> bool:
+        return bool(self.needs)
 
     def declaration(self) -> dict[str, Any]:
         needs = sorted(need.name for need in self.needs)
@@ -129,26 +163,29 @@ class Derived(Section[T]):
 
     def _compute(self, views: Views, layout: Layout) -> View | None:
         try:
-            result = self._function(views)
-            items = [
-                plain_result(item, self.item) for item in (result if self.is_list else [result]) if item is not None
-            ]
+            with using_clock(lambda: views.now):
+                result = self._function(views)
+                results = (result or ()) if self.is_list else [result]
+                items = [plain_result(item, self.item) for item in results if item is not None]
             if self.structural and len(items) > (self.cap.max_items or 1):
                 raise OverflowError("a structural list is longer than `show`")
-            if not items and not self.is_list:
+            if not (items or self.is_list or views.is_partial):
                 return None
-            return layout.view_of(items[::-1] if self.cap.from_end else items)
+            return layout.view_of(items[::-1] if self.cap.from_end else items, is_partial=views.is_partial)
         except DaypackError:
             raise
         except Exception as error:
             raise SectionFailed(f"Section '{self.name}' could not be computed: {place_of(error)}.") from error
 
 
+@checked
 def derived(
-    name: str, *, needs: Sequence[Section[Any]] = (), show: int | Last | None = None, structural: bool = False
+    name: str, *, needs: Sequence[Section[Any]] = (), show: int | First | Last | None = None, structural: bool = False
 ) -> Callable[[Callable[[Views], T | list[T] | None]], Section[T]]:
     """Makes a section of a pure function. It returns an item, a list of which `show` are shown, or None for absent."""
+    needs = needs_in(name, needs)
 
+    @checked
     def declare(function: Callable[[Views], T | list[T] | None]) -> Section[T]:
         item, is_list = returned_item(name, function)
         return Derived(name, item, function, is_list=is_list, needs=needs, show=show, structural=structural)
@@ -156,6 +193,7 @@ def derived(
     return declare
 
 
+@checked
 def buckets(
     name: str, *, per: Literal["day", "week", "month"], last: int, of: Sequence[Section[Any]]
 ) -> Callable[[Callable[[Bucket], T | None]], Section[T]]:
@@ -164,20 +202,25 @@ def buckets(
     A day is made of the rows of collections. A week, which starts on Monday, or a month is made of the
     figures of its days up to today. Buckets with nothing in them are left out.
     """
+    of = needs_in(name, of)
+    if not of:
+        raise SpecError(f"Section '{name}': it is made of nothing. Name its sections, as in of=[meals].")
     require_count(f"Section '{name}': last", last)
     if per not in ("day", *_LONGEST_DAYS):
         raise SpecError(f"Section '{name}': per is {per!r}. Choose from: day, week, month.")
 
+    @checked
     def declare(function: Callable[[Bucket], T | None]) -> Section[T]:
+        item, is_list = returned_item(name, function)
+        if is_list:
+            raise SpecError(f"Section '{name}': a {per} has one figure, not a list. Have its function return an Item.")
         if per == "day":
-            return Days(name, function, of, last)
+            return Days(name, item, function, of, last)
 
         def figures(views: Views) -> list[T | None]:
             return [function(bucket) for bucket in _longer_buckets(views, of, per, last)]
 
-        section: Section[T] = Derived(
-            name, returned_item(name, function)[0], figures, is_list=True, needs=of, show=last, declared=[per, function]
-        )
+        section: Section[T] = Derived(name, item, figures, is_list=True, needs=of, show=last, declared=[per, function])
         days = last * _LONGEST_DAYS[per]
         for need in of:
             if not isinstance(need, Days) or need.last < days:

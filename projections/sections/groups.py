@@ -1,17 +1,21 @@
 """A list of groups, each with a cap of its own on its entries, such as conversations and their turns."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
-from pydantic import create_model
+import orjson
+from pydantic import AliasChoices, AliasPath, Field, SkipValidation, create_model
 
 from daypack.projections import ordering
+from daypack.projections.arguments import checked
+from daypack.projections.event_data import Reader, keys_of
+from daypack.projections.events import Envelope
 from daypack.projections.fields import Declared, Limit
 from daypack.projections.handlers import Types, as_tuple
-from daypack.projections.items import Fields, Item, Last
+from daypack.projections.items import Fields, First, Item, Last
 from daypack.projections.layout import Layout
+from daypack.projections.partial_items import KeyReader
 from daypack.projections.rows import Row
 from daypack.projections.sections.base import Rollup, T, first_rows
 from daypack.projections.sections.keyed import Keyed
@@ -28,6 +32,7 @@ class Groups(Rollup[T]):
     first; with `Last(n)`, last. With an `entry_key`, an entry can be replaced and deleted.
     """
 
+    @checked
     def __init__(
         self,
         name: str,
@@ -37,13 +42,14 @@ class Groups(Rollup[T]):
         put_on: Types,
         delete_on: Types | None = None,
         entry_key: str | Iterable[str] | None = None,
-        show: int | Last | None = None,
+        show: int | First | Last | None = None,
     ) -> None:
         super().__init__(name, item)
-        self.key = as_tuple(key)
-        self.require_naming(self.key, item)
+        key = as_tuple(key)
+        self.require_naming(key, item)
+        self.use_key(key)
         self.cap = self.cap_from(show)
-        others = [field for field in item.model_fields if field not in self.key]
+        others = [field for field in item.model_fields if field not in key]
         listed = self.fields[others[0],] if len(others) == 1 else Declared()
         if not listed.limit.max_items or not any(len(path) > 1 for path in self.fields):
             raise self.mistake(
@@ -52,20 +58,20 @@ class Groups(Rollup[T]):
         if delete_on and not entry_key:
             raise self.mistake("only an entry with a key can be deleted. Add entry_key='id'.")
         self.listed, self._entry_cap = others[0], listed.limit
-        named: dict[str, Any] = {
-            field: (item.model_fields[field].annotation, item.model_fields[field]) for field in self.key
-        }
-        event = create_model(f"{item.__name__}Entry", __base__=listed.types[0], **named)
-        self._entries = _Entries(name, event, self.key, as_tuple(entry_key), put_on, delete_on)
+        self.require_no_validators([self.listed])
+        self._entries = _Entries(self, listed.types[0], as_tuple(entry_key), put_on, delete_on)
         self.need([self._entries])
 
     def declaration(self) -> dict[str, Any]:
         return super().declaration() | {"kind": "groups", "key": self.key}
 
     def layout(self) -> Layout:
-        keys = {(name,): replace(self.fields[name,], structural=True) for name in self.key}
         length = {(LENGTH_MARK + self.listed,): Declared(Limit(hidden=True))}
-        return Layout(self.name, self.fields | keys | length, is_list=True, cap=self.cap)
+        return Layout(self.name, self.key_layout() | length, is_list=True, cap=self.cap)
+
+    def is_whole(self, row: bytes) -> bool:
+        fields = orjson.loads(row)
+        return self.listed not in fields or len(fields[self.listed]) == fields[LENGTH_MARK + self.listed]
 
     def roll_up(self, user: "UserRows") -> dict[bytes, Row]:
         return {group: self._group(user, group) for group in user.touched(self._entries)}
@@ -89,19 +95,19 @@ class _Entries(Keyed[Item]):
     has_view = False
 
     def __init__(
-        self,
-        name: str,
-        item: type[Item],
-        group: tuple[str, ...],
-        entry_key: tuple[str, ...],
-        put_on: Types,
-        delete_on: Types | None,
+        self, groups: Groups[Any], entry: type[Item], entry_key: tuple[str, ...], put_on: Types, delete_on: Types | None
     ) -> None:
-        super().__init__(
-            name, item, key=(*group, *entry_key) if entry_key else None, put_on=put_on, delete_on=delete_on
-        )
-        self.name = f"{name} entries"  # No section of a spec can have this name.
-        self._encode_groups = ordering.key_encoder(group)
+        group = groups.key or ()
+        self._group_reader = KeyReader(groups.name, groups.item, group)
+        named: dict[str, Any] = {field: _unvalidated(groups.item, field) for field in group}
+        item = create_model(f"{groups.item.__name__}Entry", __base__=entry, **named)
+        key = (*group, *entry_key) if entry_key else None
+        super().__init__(groups.name, item, key=key, put_on=put_on, delete_on=delete_on)
+        self.name = f"{groups.name} entries"  # No section of a spec can have this name.
+        self._encode_groups = groups.encode_keys
+
+    def adapted(self, reader: Reader) -> Reader:
+        return _EntryReader(reader, self._group_reader)
 
     def declaration(self) -> dict[str, Any]:
         """Its item is made from the groups' item, which is in their declaration."""
@@ -116,3 +122,24 @@ class _Entries(Keyed[Item]):
 
     def piece(self, key: bytes, fields: Any, layout: Layout) -> bytes:
         return msgspec.msgpack.encode((fields["sort"], fields["fields"]))
+
+
+class _EntryReader(Reader):
+    """Reads the entry as its class says, and the group's key as the group's class says."""
+
+    def __init__(self, entry: Reader, group: Reader) -> None:
+        self.model, self.time_keys = entry.model, entry.time_keys
+        self._entry, self._group = entry, group
+
+    def read_events(self, events: Sequence[Envelope]) -> list[Any]:
+        groups, entries = self._group.read_events(events), self._entry.read_events(events)
+        for entry, group in zip(entries, groups, strict=True):
+            vars(entry).update(vars(group))
+        return entries
+
+
+def _unvalidated(model: type[Item], field: str) -> tuple[Any, Any]:
+    """Declares a field for another class, with its type, bounds and aliases, but not its validators."""
+    places = (AliasPath(str(first), *rest) if rest else str(first) for first, *rest in keys_of(model, field))
+    annotation = model.model_fields[field].rebuild_annotation()
+    return Annotated[annotation, SkipValidation], Field(validation_alias=AliasChoices(*places))

@@ -1,14 +1,20 @@
 """A list that comes with the request, such as the citations for one question."""
 
+import json
+from collections.abc import Iterable
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
+from daypack.projections.arguments import checked
 from daypack.projections.clipping import clip
+from daypack.projections.defaults import using_clock
 from daypack.projections.errors import BadRequest, problems_in, quoted
-from daypack.projections.handlers import validated
-from daypack.projections.items import Fields, Last, plain, require_count
+from daypack.projections.event_data import Reader
+from daypack.projections.functions import place_of
+from daypack.projections.items import Fields, First, Last, require_count
 from daypack.projections.layout import Layout
 from daypack.projections.sections.base import Section, T
 from daypack.projections.sections.order import Order
@@ -26,19 +32,21 @@ class Input(Section[T]):
     With `total_chars=(field, n)`, the last items are left out until that field comes to n characters.
     """
 
+    @checked
     def __init__(
         self,
         name: str,
         item: type[T],
         *,
-        order: str | None = None,
-        show: int | Last | None = None,
+        order: str | Iterable[str] | None = None,
+        show: int | First | Last | None = None,
         total_chars: tuple[str, int] | None = None,
     ) -> None:
         super().__init__(name, item)
         self.cap = self.cap_from(show)
         self.order = None if order is None else Order(self, order)
         self.total_chars = total_chars
+        self._reader = Reader(name, item)
         if total_chars:
             self.require_fields("total_chars", total_chars[:1])
             require_count(f"Section '{name}': total_chars", total_chars[1])
@@ -54,7 +62,8 @@ class Input(Section[T]):
         if self.name not in reading.inputs:
             layout.empty = layout.empty or layout.view_of([])
             return layout.empty
-        items = self._checked(reading.inputs[self.name])
+        with using_clock(lambda: reading.now):
+            items = self._checked(reading.inputs[self.name])
         if self.order:
             items.sort(key=self.order.sort)
         shown = items[:: -1 if self.cap.from_end else 1][: layout.cap.max_items]
@@ -76,10 +85,16 @@ class Input(Section[T]):
         items = []
         for index, data in enumerate(given):
             try:
-                items += plain([validated(self.item, data)])
+                item = data if isinstance(data, self.item) else self._reader.read(_json_of(data))
+                items += self.form.dump([item])
             except ValidationError as error:
                 problems = problems_in(error, "inputs", self.name, str(index))
                 raise BadRequest("; ".join(map(str, problems[:10]))) from None
-            except RecursionError:
-                raise BadRequest(f"inputs.{self.name}.{index}: is nested too deeply") from None
+            except Exception as error:  # A validator raised, or the item is not JSON.
+                raise BadRequest(f"inputs.{self.name}.{index}: cannot be read ({place_of(error)}: {error})") from None
         return items
+
+
+def _json_of(data: object) -> bytes:
+    """Fields that the spec ignores may hold anything."""
+    return json.dumps(data, default=lambda value: to_jsonable_python(value, fallback=repr), skipkeys=True).encode()

@@ -1,59 +1,38 @@
 """Sections whose rows are put, patched and deleted by key."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from inspect import signature
 from itertools import repeat
-from operator import add
 from typing import Any, TypeVar, get_type_hints
 
-from pydantic_core import to_jsonable_python
-
-from daypack.projections import ordering
+from daypack.projections.arguments import checked
+from daypack.projections.defaults import gives_the_present, using_clock
 from daypack.projections.errors import BadEvents, Problem
-from daypack.projections.handlers import Handler, Types, as_tuple, model_with_only, partial_model, validated
-from daypack.projections.items import Fields, Item, plain
-from daypack.projections.rows import Row, Write, merge
+from daypack.projections.event_data import Reader, keys_of, time_fields_of
+from daypack.projections.events import Envelope
+from daypack.projections.handlers import Handler, Types, as_tuple
+from daypack.projections.items import Fields, Item
+from daypack.projections.partial_items import (
+    KeyReader,
+    defaults_of,
+    fields_read_alike,
+    model_validators_of,
+    needs_a_whole_item,
+    partial_item,
+)
+from daypack.projections.rows import Layer, Row, Write, merge, versioned
 from daypack.projections.sections.base import Folded, T
+from daypack.projections.sections.changes import MAX_LAYER, Change, Delete, Patch, Put
 
-MAX_LAYER = 7
+MAX_CHANGES = 200_000
+"""For one event. It ends a handler that would yield for ever."""
+
 _NO_KEY = b"\xff"
-"""No text starts with this byte."""
+"""No key starts with this byte."""
 
-
-@dataclass(frozen=True)
-class Put:
-    """Replaces the row that has the item's key. A live row in a higher `layer` hides it."""
-
-    item: Item
-    _: KW_ONLY
-    layer: int = 0
-
-
-@dataclass(frozen=True)
-class Patch:
-    """Sets some fields of a row, which the key's fields name. None clears a field."""
-
-    fields: Mapping[str, Any]
-    _: KW_ONLY
-    layer: int = 0
-
-
-@dataclass(frozen=True)
-class Delete:
-    """Deletes the row that the key's fields name, in `layer` and in every layer below it."""
-
-    fields: Mapping[str, Any]
-    _: KW_ONLY
-    layer: int = 0
-
-
-Change = Put | Patch | Delete
 HandlerFunction = TypeVar("HandlerFunction", bound=Callable[[Any], Change | Iterable[Change] | None])
-
-
-def _defaults_to_none(item: type[Item], name: str) -> bool:
-    return name in item.model_fields and item.model_fields[name].default is None
+_Writes = Iterable[tuple[Write]]
 
 
 class Keyed(Folded[T]):
@@ -74,30 +53,40 @@ class Keyed(Folded[T]):
         A key of one field that defaults to None may be absent, and such an event too makes a row of its own.
         """
         super().__init__(name, item, structural=structural)
-        self.key = key
+        infos = item.model_fields
         self.version = as_tuple(version)
-        self._encode_keys = ordering.key_encoder(key or ())
-        self._encode_versions = ordering.key_encoder(self.version)
         self._naming = (*(key or ()), *self.version)
-        self._optional_key = key[0] if key and len(key) == 1 and _defaults_to_none(item, key[0]) else None
+        self._optional_key = (
+            key[0] if key and len(key) == 1 and getattr(infos.get(key[0]), "default", 0) is None else None
+        )
         self.require_naming(self._naming, item, may_be_absent=self._optional_key)
-        if patch_on or delete_on:
-            self._require_key(may_be_optional=not patch_on)
-        self._required = frozenset(name for name, info in item.model_fields.items() if info.is_required())
-        self._defaults = {
-            name: None if name in self._required else info.get_default(call_default_factory=True)
-            for name, info in item.model_fields.items()
-        }
-        self._defaults = to_jsonable_python(self._defaults, exclude_none=True)
+        self.use_key(key)
+        self._encode_versions = self.key_encoder("version", self.version)
+        self.required = frozenset(field for field, info in infos.items() if info.is_required())
+        self._never_none = frozenset(field for field in self.required if not self.fields[field,].optional)
+        self._times = time_fields_of(item)
+        self._dated = (*self._times, *(field for field in infos if gives_the_present(infos[field].default_factory)))
+        """The fields that come from the time of the event that made the row."""
         self._patchable = bool(patch_on)
-        self.handle(put_on, Handler(item, self._put), "put")
+        self._read_values = cache(self._values_reader)
+        self._key_reader = None
+        self.handle(put_on, Handler(self.adapted(Reader(name, item)), self._put), "put")
+        self.defaults = defaults_of(name, item)
         if patch_on:
-            self.handle(patch_on, Handler(partial_model(self.item, self._naming), self._patch), "patch")
+            self._require_patchable()
+            reader = Reader(name, partial_item(item, self._naming), is_patch=True)
+            self.handle(patch_on, Handler(reader, self._patch), "patch")
         if delete_on:
-            self.handle(delete_on, Handler(model_with_only(self.item, self._naming), self._delete), "delete")
+            self._require_key(may_be_optional=True)
+            reader = self.adapted(KeyReader(name, item, self._naming))
+            self.handle(delete_on, Handler(reader, self._delete), "delete")
+            self._key_reader = reader if model_validators_of(item) else None
 
     def declaration(self) -> dict[str, Any]:
         return super().declaration() | {"key": self.key, "version": self.version}
+
+    def adapted(self, reader: Reader) -> Reader:
+        return reader
 
     def _require_key(self, may_be_optional: bool = False) -> None:
         if self.key is None:
@@ -105,10 +94,19 @@ class Keyed(Folded[T]):
         if self._optional_key and not may_be_optional:
             raise self.mistake(f"'{self._optional_key}' names a row to patch, so it must be required. Use Id.")
 
+    def _require_patchable(self) -> None:
+        self._require_key()
+        if culprit := needs_a_whole_item(self.item):
+            raise self.mistake(
+                f"{culprit} needs a whole item, and a patch has only some fields. "
+                "Use put_on, or move that code to an Item that a handler takes."
+            )
+
     def awaited_fields(self) -> list[str]:
         """Names the required fields that a patched row may lack, and without which it is hidden."""
-        return sorted(self._required.difference(self._naming)) if self._patchable else []
+        return sorted(self.required.difference(self._naming, self._times)) if self._patchable else []
 
+    @checked
     def on(self, *types: str) -> Callable[[HandlerFunction], HandlerFunction]:
         """Decorates a pure function from an event's data to a `Put`, `Patch` or `Delete`, or any number of them.
 
@@ -117,90 +115,118 @@ class Keyed(Folded[T]):
         if not all(isinstance(event_type, str) for event_type in types):
             raise self.mistake(f"a handler needs its event types, as text. Write @{self.name}.on('thing.saved').")
 
-        def register(function: HandlerFunction) -> HandlerFunction:
-            parameters = list(signature(function).parameters)
-            model = get_type_hints(function).get(parameters[0]) if len(parameters) == 1 else None
+        @checked
+        def handler(function: HandlerFunction) -> HandlerFunction:
+            parameters, hints = list(signature(function).parameters), get_type_hints(function)
+            model = hints.get(parameters[0]) if len(parameters) == 1 else None
             if not types or not (isinstance(model, type) and issubclass(model, Item)):
                 raise self.mistake(
                     f"the handler '{function.__name__}' needs an event type and one parameter that is an Item. "
                     f"Write @{self.name}.on('thing.saved') above def {function.__name__}(data: Thing)."
                 )
+            if f"{Patch.__module__}.Patch" in str(hints.get("return")):
+                self._require_patchable()
 
-            def convert(items: list[Item], stamps: Iterable[bytes]) -> list[list[Write]]:
-                return [self._writes(function(item), stamp) for item, stamp in zip(items, stamps, strict=True)]
+            def convert(items: list[Item], events: Sequence[Envelope], stamps: Iterable[bytes]) -> list[list[Write]]:
+                return list(map(self._call, repeat(function), items, events, stamps))
 
-            self.handle(types, Handler(model, convert), [model, function])
+            self.handle(types, Handler(Reader(self.name, model), convert), [model, function])
             self._patchable = True
             return function
 
-        return register
+        return handler
 
-    def _writes(self, changes: Change | Iterable[Change] | None, stamp: bytes) -> list[Write]:
+    def _call(self, function: Callable[[Any], Any], data: Item, event: Envelope, stamp: bytes) -> list[Write]:
         writes: list[Write] = []
-        for change in [changes] if isinstance(changes, Change) else changes or ():
-            if not 0 <= change.layer <= MAX_LAYER:
-                raise self.mistake(f"a layer is from 0 to {MAX_LAYER}, not {change.layer}.")
-            if isinstance(change, Put):
-                if type(change.item) is not self.item:
-                    raise self.mistake(f"Put takes a {self.item.__name__}, not a {type(change.item).__name__}.")
-                [[write]] = self._put([change.item], [stamp])
-            elif isinstance(change, Patch):
-                patch = validated(partial_model(self.item, self._naming), self._keyed(change))
-                [[write]] = self._patch([patch], [stamp])
-            else:
-                naming = validated(model_with_only(self.item, self._naming), self._keyed(change))
-                [[write]] = self._delete([naming], [stamp])
-            write.layer = change.layer
-            if self.key is None or (self._optional_key and write.key == _NO_KEY + write.stamp):
-                write.key += len(writes).to_bytes(4)
-            writes.append(write)
+        with using_clock(lambda: event.time):
+            changes = function(data)
+            for change in [changes] if isinstance(changes, Change) else changes or ():
+                if len(writes) == MAX_CHANGES:
+                    raise self.mistake(f"a handler made over {MAX_CHANGES:,} changes for one event.")
+                writes.append(write := self._write_of(change, type(data), event, stamp))
+                if self.key is None or (self._optional_key and write.key == _NO_KEY + write.stamp):
+                    write.key += len(writes).to_bytes(4)
         return writes
+
+    def _write_of(self, change: Change, data: type[Item], event: Envelope, stamp: bytes) -> Write:
+        if not (isinstance(change.layer, int) and 0 <= change.layer <= MAX_LAYER):
+            raise self.mistake(f"a layer is from 0 to {MAX_LAYER}, not {change.layer}.")
+        if isinstance(change, Put):
+            if type(change.item) is not self.item:
+                raise self.mistake(f"Put takes a {self.item.__name__}, not a {type(change.item).__name__}.")
+            [[write]] = self._put([change.item], (), [stamp])
+        elif isinstance(change, Patch):
+            fields = self._keyed(change)
+            unset = [field for field in self._times if field not in fields]
+            patch = self._read_values(Patch, data).read_values(fields | dict.fromkeys(unset, event.time))
+            [[write]] = self._patch([patch], (), [stamp], unset)
+        else:
+            [[write]] = self._delete([self._read_values(Delete, data).read_values(self._keyed(change))], (), [stamp])
+        write.layer = change.layer
+        return write
+
+    def _values_reader(self, kind: type[Patch | Delete], data: type[Item]) -> Reader:
+        """Reads a handler's dict. Validators that have run on the event's `data` do not run a second time."""
+        already_read = fields_read_alike(self.item, data)
+        validate = model_validators_of(self.item) != model_validators_of(data)
+        if kind is Delete:
+            self._require_key(may_be_optional=True)
+            return KeyReader(self.name, self.item, self._naming, already_read, model_validators=validate)
+        self._require_patchable()
+        model = partial_item(self.item, self._naming, already_read=already_read, model_validators=validate)
+        return Reader(self.name, model, is_patch=True)
 
     def _keyed(self, change: Patch | Delete) -> dict[str, Any]:
         """A missing key is the handler's fault, so it must not be reported as the event's."""
-        self._require_key(may_be_optional=isinstance(change, Delete))
         fields = dict(change.fields)
         for name in () if self._optional_key else self.key or ():
-            if name not in fields and self.item.model_fields[name].validation_alias is None:
+            if name not in fields and not any(keys[0] in fields for keys in keys_of(self.item, name)):
                 raise self.mistake(f"a handler's {type(change).__name__} lacks the key '{name}'. Add it to the dict.")
         return fields
 
-    def encode_key(self, fields: Fields) -> bytes:
-        [key] = self._encode_keys([fields])
-        return key
-
-    def _write(
-        self, rows: list[Fields], stamps: Iterable[bytes], values: Iterable[Fields | None], patch: bool = False
-    ) -> Iterable[tuple[Write]]:
-        """`rows` have the fields that name each row."""
-        stamps = list(map(add, self._encode_versions(rows), stamps) if self.version else stamps)
+    def _writes(self, rows: list[Fields], stamps: Iterable[bytes], *contents: Iterable[Any]) -> _Writes:
+        """`rows` have the fields that name each row. `contents` are the further arguments of each `Write`."""
+        stamps = list(map(versioned, self._encode_versions(rows), stamps) if self.version else stamps)
         keys: Iterable[bytes]
         if optional := self._optional_key:
             keys = [
-                self.encode_key(row) if optional in row else _NO_KEY + stamp
+                next(iter(self.encode_keys([row]))) if optional in row else _NO_KEY + stamp
                 for row, stamp in zip(rows, stamps, strict=True)
             ]
         else:
-            keys = stamps if self.key is None else self._encode_keys(rows)
-        return zip(map(Write, keys, stamps, values, repeat(patch)))
+            keys = stamps if self.key is None else self.encode_keys(rows)
+        return zip(map(Write, keys, stamps, *contents))
 
-    def _put(self, items: list[Item], stamps: Iterable[bytes]) -> Iterable[tuple[Write]]:
-        rows = plain(items)
-        return self._write(rows, stamps, rows)
+    def _put(self, items: list[Item], events: Sequence[Envelope], stamps: Iterable[bytes]) -> _Writes:
+        rows = self.form.dump(items)
+        if self._key_reader and events:
+            for row, named in zip(rows, self.form.dump(self._key_reader.read_events(events)), strict=True):
+                if any(row.get(field) != named.get(field) for field in self._naming):
+                    raise self.mistake(
+                        "a model validator changes the key in a way that needs other fields, so a delete would "
+                        "miss this row. Change the key in a field validator."
+                    )
+        return self._writes(rows, stamps, rows)
 
-    def _patch(self, items: list[Item], stamps: Iterable[bytes]) -> Iterable[tuple[Write]]:
-        rows = plain(items)
-        given = [
-            {name: row.get(name) for name in self._defaults if name in item.model_fields_set}
-            for row, item in zip(rows, items, strict=True)
-        ]
-        return self._write(rows, stamps, given, patch=True)
+    def _patch(
+        self, items: list[Item], _: Sequence[Envelope], stamps: Iterable[bytes], unset: Sequence[str] | None = None
+    ) -> _Writes:
+        """`unset` are the `EventTime` fields that were filled in, and so are not part of the patch."""
+        rows, given, initial = self.form.dump(items), [], []
+        for row, item in zip(rows, items, strict=True):
+            names = item.model_fields_set.difference(self._times if unset is None else unset)
+            given.append({name: row.get(name, self._cleared(name)) for name in sorted(names)})
+            initial.append({name: row[name] for name in self._dated if name in row} or None)
+        return self._writes(rows, stamps, given, repeat(True), initial)
 
-    def _delete(self, items: list[Item], stamps: Iterable[bytes]) -> Iterable[tuple[Write]]:
-        rows = plain(items)
+    def _cleared(self, field: str) -> Any:
+        return None if self.fields[field,].optional else self.defaults.get(field)
+
+    def _delete(self, items: list[Item], _: Sequence[Envelope], stamps: Iterable[bytes]) -> _Writes:
+        rows = self.form.dump(items)
         if self._optional_key and any(self._optional_key not in row for row in rows):
             raise BadEvents([Problem(f"data.{self._optional_key}", "is required: it names the row to delete")])
-        return self._write(rows, stamps, repeat(None))
+        return self._writes(rows, stamps, repeat(None))
 
     def merge(self, key: bytes, state: bytes | None, writes: Sequence[Write]) -> Row | None:
         merged = merge(state, writes)
@@ -208,24 +234,18 @@ class Keyed(Folded[T]):
             return None
         state, layers = merged
         for layer in layers:
-            fields, stamp = layer.fields, layer.stamp
-            if layer.patches:
-                stamp = max(patch[0] for patch in layer.patches.values())
-                fields = self.patched(fields, {name: patch[1] for name, patch in layer.patches.items()})
-            if fields is not None:
-                return self.place(state, fields, stamp)
+            if (fields := self._patched(layer) if layer.patches else layer.fields) is not None:
+                return self.place(state, fields, layer.last_stamp(bool(self.version)))
         return Row(state)
 
-    def patched(self, fields: Fields | None, patches: Fields) -> Fields | None:
+    def _patched(self, layer: Layer) -> Fields | None:
         """Returns the row in the order of its model, or None while it lacks a required field."""
-        values = (fields or {}) | patches
-        row = {
-            name: value
-            for name, default in self._defaults.items()
-            if (value := default if values.get(name) is None else values[name]) is not None
-        }
-        return row if self._required <= row.keys() else None
+        values = self.defaults | layer.initial() if layer.fields is None else layer.fields
+        values = values | {name: value for name, (_, value) in layer.patches.items()}
+        row = {name: values[name] for name in self.item.model_fields if values.get(name) is not None}
+        is_whole = self._never_none <= row.keys() and (layer.fields is not None or self.required <= values.keys())
+        return row if is_whole else None
 
     def place(self, state: bytes, fields: Fields, stamp: bytes) -> Row:
-        """Says where a live row stands among the others."""
+        """Says where a live row stands among the others. `stamp` is that of its last write's event."""
         return Row(state, fields)

@@ -5,8 +5,11 @@ from typing import Any
 
 from pydantic import create_model
 
+from daypack.projections.arguments import checked
+from daypack.projections.event_data import Reader
+from daypack.projections.events import Envelope
 from daypack.projections.handlers import Handler, Types
-from daypack.projections.items import Item, Last, plain
+from daypack.projections.items import First, Item, Last
 from daypack.projections.layout import Layout
 from daypack.projections.rows import Row, Write, merge
 from daypack.projections.sections.base import Folded, Rows, T
@@ -16,18 +19,20 @@ from daypack.projections.views import View, decode_view, encode_view
 class Latest(Folded[T]):
     """The list in `field` of the newest event, in the order that the event gives."""
 
+    @checked
     def __init__(
-        self, name: str, item: type[T], *, put_on: Types, field: str = "items", show: int | Last | None = None
+        self, name: str, item: type[T], *, put_on: Types, field: str = "items", show: int | First | Last | None = None
     ) -> None:
         super().__init__(name, item)
         self.field = field
         self.cap = self.cap_from(show)
         items: dict[str, Any] = {field: (list[item], ...)}  # type: ignore[valid-type]
-        self.handle(put_on, Handler(create_model(f"{item.__name__}List", __base__=Item, **items), self._put), "put")
+        event = create_model(f"{item.__name__}List", __base__=Item, **items)
+        self.handle(put_on, Handler(Reader(name, event), self._put), "put")
 
-    def _put(self, data: list[Item], stamps: Iterable[bytes]) -> Iterator[tuple[Write]]:
-        for fields, stamp in zip(plain(data), stamps, strict=True):
-            items = fields[self.field][:: -1 if self.cap.from_end else 1]
+    def _put(self, data: list[Item], _: Sequence[Envelope], stamps: Iterable[bytes]) -> Iterator[tuple[Write]]:
+        for listed, stamp in zip(data, stamps, strict=True):
+            items = self.form.dump(getattr(listed, self.field))[:: -1 if self.cap.from_end else 1]
             yield (Write(b"", stamp, {"items": items, "total": len(items)}),)
 
     def declaration(self) -> dict[str, Any]:

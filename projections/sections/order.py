@@ -1,32 +1,31 @@
-"""The order of a list, as a spec writes it: a field's name, with `-` before it for the highest first."""
+"""The order of a list, as a spec writes it: one field's name or several, with `-` before one for the highest first."""
 
-from collections.abc import Callable
-from datetime import datetime
+from collections.abc import Iterable
 from typing import Any
 
-from daypack.projections import ordering
+from daypack.projections.comparing import ABSENT
+from daypack.projections.handlers import as_tuple
 from daypack.projections.items import Fields
+from daypack.projections.ordering import descending
 from daypack.projections.sections.base import Section
 
 
 class Order:
-    def __init__(self, section: Section[Any], order: str, *, as_float: bool = False) -> None:
-        self.written = order
-        self.field = order.removeprefix("-")
-        self._descending = order.startswith("-")
-        section.require_fields("order", [self.field])
-        self._encode = ordering.number if as_float else _encoder_for(section.fields[self.field,].types)
+    def __init__(self, section: Section[Any], order: str | Iterable[str]) -> None:
+        self.written = as_tuple(order)
+        self.fields = [name.removeprefix("-") for name in self.written]
+        if not self.fields:
+            raise section.mistake("order is empty. Name a field, with '-' before it for the highest first.")
+        section.require_fields("order", self.fields)
+        self._parts = [
+            (field, section.encoder("order", field), name.startswith("-"))
+            for field, name in zip(self.fields, self.written, strict=True)
+        ]
 
     def sort(self, fields: Fields) -> bytes:
-        """Items without the field come last, whichever the direction."""
-        value = fields.get(self.field)
-        if value is None:
-            return b"\1"
-        encoded = self._encode(value)
-        return b"\0" + (ordering.descending(encoded) if self._descending else encoded)
-
-
-def _encoder_for(types: tuple[Any, ...]) -> Callable[[Any], bytes]:
-    if types == (datetime,):
-        return ordering.instant_in
-    return ordering.scalar if str in types or float not in types else ordering.number
+        """Whichever the direction, numbers come before times and text, and items without the field last."""
+        sort = b""
+        for field, encode, is_descending in self._parts:
+            encoded = ABSENT if (value := fields.get(field)) is None else encode(value)
+            sort += encoded[:1] + descending(encoded[1:]) if is_descending else encoded
+        return sort

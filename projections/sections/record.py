@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from daypack.projections.arguments import checked
 from daypack.projections.handlers import Types
+from daypack.projections.items import Fields
 from daypack.projections.layout import Layout
 from daypack.projections.sections.base import Rows, Section, T, decode_piece, joined
 from daypack.projections.sections.keyed import Keyed
@@ -14,10 +16,14 @@ from daypack.projections.views import Level, View
 if TYPE_CHECKING:
     from daypack.projections.reading import Reading
 
+_MISSING = b"missing"
+"""Stands in the place of a row's key, in the view of a user who has no record."""
+
 
 class Record(Keyed[T]):
     """One object. `counts` adds fields that give the true number of items in other sections."""
 
+    @checked
     def __init__(
         self,
         name: str,
@@ -57,14 +63,24 @@ class Record(Keyed[T]):
     def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
         if found := rows.pieces(b"", 1):
             return joined([decode_piece(found[0])], [1], layout)
-        return layout.view_of([self.patched(None, {}) or {}])
+        missing = layout.view_of([{} if self.required else self.defaults])
+        return missing.share([(_MISSING, row) for _, row in missing.rows()]) if layout.shares_rows else missing
+
+    def values_in(self, view: View) -> tuple[Fields, bool]:
+        """Returns the record's fields, and whether it exists. While it is missing they are its defaults."""
+        [(key, row)] = view.rows()
+        return (self.defaults, False) if key == _MISSING else (orjson.loads(row), True)
 
     def finish(self, reading: "Reading", view: View) -> View:
-        members = b""
+        members, is_partial = b"", False
         for field, section in self.counts.items():
             if not reading.masks(section):
                 members += b",%b:%d" % (orjson.dumps(field), reading.total(section))
-        return View(view.totals, [_with_members(level, members) for level in view.levels]) if members else view
+                is_partial |= reading.is_partial(section)
+        if not members:
+            return view
+        levels = [_with_members(level, members) for level in view.levels]
+        return View(view.totals, levels, lengths=view.lengths, is_partial=is_partial)
 
 
 def _with_members(level: Level, members: bytes) -> Level:

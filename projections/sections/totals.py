@@ -1,35 +1,56 @@
 """Counts, sums and means for each group of events, kept exactly."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from decimal import Context, Decimal
+from fractions import Fraction
+from functools import reduce
 from itertools import repeat
-from operator import add
 from typing import Any, NamedTuple
 
 import msgspec
+import orjson
 
-from daypack.projections import ordering
+from daypack.projections.arguments import checked, with_checked_arguments
 from daypack.projections.errors import BadEvents, Problem
+from daypack.projections.event_data import Reader
+from daypack.projections.events import Envelope
 from daypack.projections.fields import declared_fields, marks_of
 from daypack.projections.handlers import Handler, Types, as_tuple
-from daypack.projections.items import MAX_INT, Fields, Item, plain
+from daypack.projections.items import MAX_INT, Fields, First, Item, Last
 from daypack.projections.layout import Layout
+from daypack.projections.partial_items import fields_read_alike
 from daypack.projections.rows import Row, Write
 from daypack.projections.sections.base import Folded, T
 from daypack.projections.sections.order import Order
+from daypack.projections.stored_form import stored_form
 
-MILLION = 10**6
 MAX_AMOUNT = 10**12
+MAX_DECIMALS = 15
 
-_encode = msgspec.json.Encoder().encode  # JSON, because a sum may outgrow 64 bits.
-_decode = msgspec.json.Decoder(list[int]).decode
+_add_exactly = Context(prec=400).add
+"""It has enough digits for the sum of the largest amounts and the smallest float."""
 
 
+class _State(msgspec.Struct, array_like=True, gc=False):
+    count: int
+    amounts: list[tuple[int, Decimal]]
+    """For each field that is summed: how often it was given, and its sum."""
+    key: bytes
+    """Its JSON. Equal keys can be spelt in several ways, such as one time in two zones. This is the lowest."""
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(_State).decode
+
+
+@with_checked_arguments
 @dataclass(frozen=True)
 class Count:
     """The number of events in the group."""
 
 
+@with_checked_arguments
 @dataclass(frozen=True)
 class Sum:
     """The sum of the events' field `of`, rounded to `decimals` with halves up."""
@@ -38,6 +59,7 @@ class Sum:
     decimals: int = 6
 
 
+@with_checked_arguments
 @dataclass(frozen=True)
 class Mean:
     """The mean of the events' field `of`, where they have it, rounded to `decimals` with halves up."""
@@ -46,10 +68,10 @@ class Mean:
     decimals: int = 6
 
 
-class _Column(NamedTuple):
+class _Figure(NamedTuple):
     name: str
-    at: int | None
-    """Where its sum stands in the row's state: 0 for the count, and None for a part of the key."""
+    amount: int | None
+    """Which of the summed fields it is made of, or None for a count."""
     is_mean: bool = False
     scale: int = 1
 
@@ -57,10 +79,11 @@ class _Column(NamedTuple):
 class Totals(Folded[T]):
     """One item for each `key` among events whose data is `of`. Its other fields are a Count, Sum or Mean.
 
-    Amounts are added in millionths, so the order of events cannot change a digit. Items are in the
-    order of the exact figures, not of the rounded ones.
+    Amounts are added as the decimal numbers that they are written as, so nothing is lost, and the order of events
+    cannot change a digit. Items are in the order of the exact figures, not of the rounded ones.
     """
 
+    @checked
     def __init__(
         self,
         name: str,
@@ -69,76 +92,81 @@ class Totals(Folded[T]):
         of: type[Item],
         add_on: Types,
         key: str | Iterable[str],
-        order: str,
-        show: int | None = None,
+        order: str | Iterable[str],
+        show: int | First | Last | None = None,
     ) -> None:
         super().__init__(name, item)
-        self.key = as_tuple(key)
-        self.require_naming(self.key, item)
-        self.require_naming(self.key, of)
-        self._encode_keys = ordering.key_encoder(self.key)
+        key = as_tuple(key)
+        self.require_naming(key, item)
+        self.require_naming(key, of)
+        self.use_key(key)
         self.cap = self.cap_from(show)
-        self.order = Order(self, order, as_float=order.removeprefix("-") not in self.key)
-        figures = {field: None if field in self.key else self._figure(field) for field in item.model_fields}
-        self._amounts = tuple(dict.fromkeys(found.of for found in figures.values() if isinstance(found, Sum | Mean)))
+        self.order = Order(self, order)
+        marks = {field: self._mark_of(field) for field in item.model_fields if field not in key}
+        self._amounts = tuple(dict.fromkeys(mark.of for mark in marks.values() if not isinstance(mark, Count)))
         self.require_fields("a Sum or Mean", self._amounts, of)
         source = declared_fields(name, of)
         for field in self._amounts:
             if not {*source[field,].types} <= {int, float, bool}:
                 raise self.mistake(f"'{field}' is not a number, so it has no Sum or Mean. Name another field.")
-        for field in self.key:
+        for field in key:
             if source[field,] != self.fields[field,]:
                 raise self.mistake(f"the key '{field}' differs between {item.__name__} and {of.__name__}. Match them.")
-        self._columns = [self._column(field, figure) for field, figure in figures.items()]
+        self.require_no_validators(item.model_fields.keys() - (fields_read_alike(item, of) & {*key}))
+        self._figures = [self._figure(field, mark) for field, mark in marks.items()]
         self._of = of
-        self.handle(add_on, Handler(of, self._add), "add")
+        self.handle(add_on, Handler(Reader(name, of), self._add), "add")
 
-    def _figure(self, field: str) -> Count | Sum | Mean:
-        for mark in marks_of(self.item.model_fields[field]):
-            if isinstance(mark, Count) or (isinstance(mark, Sum | Mean) and 0 <= mark.decimals <= 6):
+    def _mark_of(self, field: str) -> Count | Sum | Mean:
+        known = self.fields[field,]
+        for mark in marks_of(self.item.model_fields[field]) if {*known.types} <= {int, float} else ():
+            if not known.container and (
+                isinstance(mark, Count) or (isinstance(mark, Sum | Mean) and 0 <= mark.decimals <= MAX_DECIMALS)
+            ):
                 return mark
         raise self.mistake(
-            f"field '{field}' is neither the key nor a figure. "
-            "Annotate it with Count(), Sum('field') or Mean('field'), with 0 to 6 decimals."
+            f"field '{field}' is neither the key nor a figure. Make it an int or a float, and annotate it with "
+            f"Count(), Sum('field') or Mean('field'), with 0 to {MAX_DECIMALS} decimals."
         )
 
-    def _column(self, field: str, figure: Count | Sum | Mean | None) -> _Column:
-        if figure is None or isinstance(figure, Count):
-            return _Column(field, None if figure is None else 0)
-        at = 2 + 2 * self._amounts.index(figure.of)
-        scale = 1 if self.fields[field,].types == (int,) else 10**figure.decimals
-        return _Column(field, at, isinstance(figure, Mean), scale)
+    def _figure(self, field: str, mark: Count | Sum | Mean) -> _Figure:
+        if isinstance(mark, Count):
+            return _Figure(field, None)
+        scale = 1 if self.fields[field,].types == (int,) else 10**mark.decimals
+        return _Figure(field, self._amounts.index(mark.of), isinstance(mark, Mean), scale)
 
-    def _add(self, data: list[Item], stamps: Iterable[bytes]) -> Iterable[tuple[Write]]:
-        rows = plain(data)
+    def _add(self, data: list[Item], _: Sequence[Envelope], __: Iterable[bytes]) -> Iterable[tuple[Write]]:
+        rows = stored_form(self._of).dump(data)
         for name in self._amounts:
             if abs(most := max([row.get(name, 0) for row in rows], key=abs)) > MAX_AMOUNT:
                 raise BadEvents([Problem(f"data.{name}", f"must be within ±{MAX_AMOUNT:,}, got {most!r}")])
-        return zip(map(Write, self._encode_keys(rows), repeat(b""), rows))
+        return zip(map(Write, self.encode_keys(rows), repeat(b""), rows))
 
     def declaration(self) -> dict[str, Any]:
         return super().declaration() | {"kind": "totals", "of": self._of, "key": self.key, "order": self.order.written}
 
     def layout(self) -> Layout:
-        keys = {(name,): replace(self.fields[name,], structural=True) for name in self.key}
-        return Layout(self.name, self.fields | keys, is_list=True, cap=self.cap)
+        return Layout(self.name, self.key_layout(), is_list=True, cap=self.cap)
 
     def merge(self, key: bytes, state: bytes | None, writes: Sequence[Write]) -> Row:
-        named, rows = writes[0].fields, [write.fields for write in writes]
-        sums = [len(rows)]  # Then, for each amount: how often it is given, and its millionths.
-        for name in self._amounts:
-            amounts = [round(row[name] * MILLION) for row in rows if name in row]
-            sums += len(amounts), sum(amounts)
-        if state:
-            sums = list(map(add, sums, _decode(state)))
-        shown: Fields = {}
-        exact = shown
-        for name, at, is_mean, scale in self._columns:
-            if not at:
-                shown[name] = named[name] if at is None else sums[0]
-            elif divisor := MILLION * sums[at - 1] if is_mean else MILLION:
-                rounded = (2 * sums[at] * scale + divisor) // (2 * divisor)
+        rows, names = [write.fields for write in writes], self.key or ()
+        spelling = min([orjson.dumps([row[name] for name in names]) for row in rows])
+        new = _decode(state) if state else _State(0, [(0, Decimal())] * len(self._amounts), spelling)
+        new.count, new.key = new.count + len(rows), min(new.key, spelling)
+        for at, name in enumerate(self._amounts):
+            amounts = [Decimal(repr(+row[name])) for row in rows if name in row]  # The plus makes a bool a number.
+            count, total = new.amounts[at]
+            new.amounts[at] = count + len(amounts), reduce(_add_exactly, amounts, total)
+        shown: Fields = dict(zip(names, orjson.loads(new.key), strict=True))
+        exact: Fields = {}
+        for name, amount, is_mean, scale in self._figures:
+            count, total = (1, Decimal(new.count)) if amount is None else new.amounts[amount]
+            if count or not is_mean:
+                above, below = total.as_integer_ratio()
+                below *= count if is_mean else 1
+                rounded = (2 * above * scale + below) // (2 * below)
                 shown[name] = rounded if scale == 1 and abs(rounded) <= MAX_INT else rounded / scale
-                if name == self.order.field:
-                    exact = {name: sums[at] / divisor}
-        return Row(_encode(sums), shown, b"", self.order.sort(exact))
+                if name in self.order.fields:
+                    exact[name] = Fraction(above, below)
+        fields = {name: shown[name] for name in self.item.model_fields if name in shown}
+        return Row(_encode(new), fields, b"", self.order.sort(shown | exact))

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import regex
 
-REPORTED = ("dropped", "max_items", "max_chars")
+REPORTED = ("dropped", "max_items", "total", "max_chars")
 
 
 @dataclass
@@ -17,6 +17,7 @@ class Section:
     `caps` has an entry for each dotted path that is or will be cut, in the packet's order. An entry may hold
     `max_chars`, `max_items` (with `from_end` and `in_steps_of`) and `dropped`.
     `pinned` is the number of items in each tier at the start of the list. With `from_end`, the first is printed last.
+    `partial` says that the value was computed from only part of its input.
     """
 
     value: object
@@ -26,6 +27,7 @@ class Section:
     from_end: bool = False
     dropped: bool = False
     withheld: bool = False
+    partial: bool = False
 
 
 def in_steps(total, at_most, in_steps_of=1):
@@ -131,46 +133,50 @@ def floor(bodies, unit="chars"):
 def serialised(sections, withheld=()):
     packet, truncated = {}, []
     for name, section in sections.items():
-        value, lost = section.value, set()
-        if value is None or section.withheld:
+        if section.withheld:
             continue
+        value, lost, cuts = section.value, {}, {"": {}}
         if section.dropped:
-            truncated.append({"field": name, "dropped": True})
-            continue
-        cuts = {"": {}}
-        if isinstance(value, list):
+            cuts[""] = {"dropped": True}
+        elif isinstance(value, list):
             value = value[: section.show]
             if len(value) < len(section.value):
                 cuts[""] = {"shown": len(value), "total": len(section.value)}
-            packet[name] = [_cut(item, "", section.caps, lost) for item in (value[::-1] if section.from_end else value)]
-        else:
-            packet[name] = _cut(value, "", section.caps, lost)
-        for path, cap in section.caps.items():
-            cuts[path] = cuts.get(path, {}) | {kind: cap[kind] for kind in REPORTED if (path, kind) in lost}
+            printed = value[::-1] if section.from_end else value
+            packet[name] = [_cut(item, "", section.caps, lost, alone=len(value) == 1) for item in printed]
+        elif value is not None:
+            packet[name] = _cut(value, "", section.caps, lost, alone=True)
+        for path in section.caps:
+            cuts[path] = cuts.get(path, {}) | {kind: lost[path, kind] for kind in REPORTED if (path, kind) in lost}
+        if section.partial:
+            cuts[""]["partial"] = True
         truncated += [{"field": f"{name}.{path}".rstrip("."), **cut} for path, cut in cuts.items() if cut]
     packet |= {"withheld": list(withheld)} if withheld else {}
     return json.dumps(packet | {"truncated": truncated}, ensure_ascii=False, separators=(",", ":")).encode()
 
 
-def _cut(value, path, caps, lost):
+def _cut(value, path, caps, lost, alone):
+    """Returns what is shown of a value, and notes each cut in `lost`. `alone`: no other value has this path."""
     cap = caps.get(path, {})
     if isinstance(value, dict):
         kept = {}
         for name, inner in value.items():
             below = f"{path}.{name}".lstrip(".")
             if not caps.get(below, {}).get("dropped"):
-                kept[name] = _cut(inner, below, caps, lost)
+                kept[name] = _cut(inner, below, caps, lost, alone)
             elif holds_something(inner):
-                lost.add((below, "dropped"))
+                lost[below, "dropped"] = True
         return kept
     if isinstance(value, list):
         count = in_steps(len(value), cap.get("max_items", len(value)), cap.get("in_steps_of", 1))
         if count < len(value):
-            lost.add((path, "max_items"))
+            lost[path, "max_items"] = cap["max_items"]
+            if alone:
+                lost[path, "total"] = len(value)
         kept = value[len(value) - count :] if cap.get("from_end") else value[:count]
-        return [_cut(inner, path, caps, lost) for inner in kept]
+        return [_cut(inner, path, caps, lost, alone=False) for inner in kept]
     if isinstance(value, str) and len(value) > cap.get("max_chars", len(value)):
-        lost.add((path, "max_chars"))
+        lost[path, "max_chars"] = cap["max_chars"]
         return clipped(value, cap["max_chars"])
     return value
 

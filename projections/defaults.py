@@ -1,0 +1,98 @@
+"""Keeps the defaults of items the same in every run, so that a replay gives the same packets.
+
+A default of the present time, such as `default_factory=datetime.now`, reads our clock in place of the machine's.
+Any other default that varies is refused.
+"""
+
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from datetime import UTC, datetime, timedelta
+from functools import cache, partial
+from types import CodeType, ModuleType
+from typing import Any
+
+from pydantic.fields import FieldInfo
+
+_clock: ContextVar[Callable[[], datetime] | None] = ContextVar("clock", default=None)
+_CLOCK_NAMES = {"now", "utcnow", "today"}
+_VARYING_MODULES = {"time", "random", "secrets"}
+
+
+class using_clock:
+    """Inside this block, the present is what `now` returns: the time of an event, of a day or of a request."""
+
+    def __init__(self, now: Callable[[], datetime]) -> None:
+        self._now = now
+
+    def __enter__(self) -> None:
+        self._token = _clock.set(self._now)
+
+    def __exit__(self, *_: object) -> None:
+        _clock.reset(self._token)
+
+
+def by_our_clock(factory: Callable[[], datetime]) -> Callable[[], datetime]:
+    """Wraps a factory of the present time. Outside Daypack it works as before."""
+    zone = None if factory().tzinfo is None else UTC
+
+    def present() -> datetime:
+        now = _clock.get()
+        return now().astimezone(UTC).replace(tzinfo=zone) if now else factory()
+
+    return present
+
+
+@cache
+def gives_the_present(factory: Callable[..., Any] | None) -> bool:
+    try:
+        return factory is not None and _reaches_a_clock(factory) and _is_the_present(factory())
+    except TypeError:  # It takes the other fields.
+        return False
+
+
+def has_fixed_default(info: FieldInfo) -> bool:
+    """Whether a field has a default that depends on neither the time nor the other fields."""
+    takes_data = info.default_factory_takes_validated_data
+    return not (info.is_required() or takes_data or gives_the_present(info.default_factory))
+
+
+def varies(info: FieldInfo) -> bool:
+    """Whether a field's default may be another in the next run."""
+    factory: Any = info.default_factory
+    if factory is None:  # As in `created: datetime = datetime.now()`.
+        return _is_the_present(info.default, timedelta(minutes=10)) and info.default.microsecond != 0
+    return _reaches_a_clock(factory) or (not info.default_factory_takes_validated_data and factory() != factory())
+
+
+def _is_the_present(value: object, within: timedelta = timedelta(seconds=2)) -> bool:
+    if not isinstance(value, datetime):
+        return False
+    in_utc = value if value.tzinfo else value.replace(tzinfo=UTC)
+    return any(abs(moment - datetime.now(UTC)) < within for moment in (in_utc, value.astimezone(UTC)))
+
+
+def _reaches_a_clock(function: object) -> bool:
+    """Calling a factory twice does not show that it reads a slow clock, such as `date.today`, so its code is read."""
+    reached, seen = [function], set[int]()
+    for value in reached:  # It grows as it is walked.
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+        if module in _VARYING_MODULES or getattr(value, "__name__", None) in _CLOCK_NAMES:
+            return True
+        if isinstance(value, partial):
+            reached.append(value.func)
+        elif isinstance(code := getattr(value, "__code__", None), CodeType):
+            if _CLOCK_NAMES & (names := set(_names_in(code))):
+                return True
+            namespace = value.__globals__  # type: ignore[attr-defined]
+            reached += (namespace[name] for name in names if name in namespace)
+    return False
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)

@@ -1,0 +1,417 @@
+"""Puts, patches, deletes, groups and derived sections all see what the item class says, and it is applied once."""
+
+import random
+import time
+import uuid
+from datetime import UTC, date, datetime, timedelta
+from enum import Enum
+from itertools import permutations
+from typing import Annotated
+
+import pytest
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    AliasPath,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PrivateAttr,
+    create_model,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from daypack import (
+    BadEvents,
+    Bucket,
+    Collection,
+    Count,
+    Delete,
+    EventTime,
+    First,
+    Groups,
+    Id,
+    Input,
+    Is,
+    Item,
+    Latest,
+    Name,
+    Patch,
+    Put,
+    Record,
+    Spec,
+    SpecError,
+    Sum,
+    TimeZone,
+    Totals,
+    Views,
+    Withhold,
+    buckets,
+    derived,
+)
+from daypack.testing import event, packet_from
+
+NOW = "2026-03-03T12:00:00Z"
+Euros = Annotated[float, AfterValidator(lambda cents: cents / 100)]
+Prefixed = Annotated[Id, AfterValidator(lambda key: f"k-{key}")]
+
+
+def rows_of(item, **options):
+    on = {"put_on": "put", "patch_on": "patch", "delete_on": "delete"}
+    return Collection("rows", item, **{"key": "id", "show": 9} | on | options)
+
+
+def data_of(sections, *events, **options):
+    return packet_from(Spec("s", budget=9999, sections=sections), events, now=NOW, **options).data
+
+
+def seen_by_derived(section, *events):
+    seen = []
+
+    @derived("spy", needs=[section])
+    def spy(views: Views) -> Item | None:
+        seen.extend(views[section])
+
+    assert data_of([spy], *events) == {"truncated": []}
+    return seen
+
+
+def on_day(day):
+    return f"2026-03-{day:02}T10:00:00Z"
+
+
+@pytest.mark.parametrize(
+    ("field", "config", "data"),
+    [
+        (Field(True, alias="isOn"), {}, {"isOn": False}),
+        (Field(True, validation_alias=AliasChoices("a", "b")), {}, {"b": False}),
+        (Field(True, validation_alias=AliasPath("settings", "on")), {}, {"settings": {"on": False}}),
+        (True, {"alias_generator": to_camel}, {"isPersonalized": False}),
+        (Field(True, alias="isOn"), {"validate_by_name": True}, {"is_personalized": False}),
+    ],
+)
+@pytest.mark.parametrize("write", ["put", "patch"])
+def test_an_opt_out_is_read_by_its_alias_in_a_patch_as_in_a_put(field, config, data, write):
+    item = create_model("Profile", __base__=Item, __cls_kwargs__=config, is_personalized=(bool, field))
+    profile = Record("profile", item, put_on="put", patch_on="patch")
+    notes = Collection("notes", create_model("Note", __base__=Item, text=Name), put_on="note", show=1)
+    privacy = [Withhold(notes, when=Is(profile, is_personalized=False))]
+    spec = Spec("s", budget=999, sections=[profile, notes], privacy=privacy)
+    assert packet_from(spec, [event("note", text="secret"), event(write, **data)]).data["withheld"] == ["notes"]
+
+
+def test_a_patch_that_the_first_release_logged_is_still_read_by_its_fields_names():
+    class Profile(Item):
+        personalized: bool = Field(True, alias="isOn")
+
+    profile, patch = Record("profile", Profile, patch_on="patch"), event("patch", on_day(1), personalized=False)
+    assert data_of([profile], patch | {"daypackfirstrelease": True})["profile"] == {"personalized": False}
+    assert data_of([profile], patch)["profile"] == {"personalized": True}
+
+
+def test_derived_and_day_sections_see_the_values_that_the_packet_shows():
+    class Pay(Item):
+        at: EventTime
+        eur: Euros
+
+    class Figure(Item):
+        eur: float
+
+    pay = Collection("pay", Pay, put_on="paid", show=3)
+
+    @buckets("day", per="day", last=3, of=[pay])
+    def day(bucket: Bucket) -> Figure:
+        return Figure(eur=sum(each.eur for each in bucket[pay]))
+
+    @derived("total", needs=[pay])
+    def total(views: Views) -> Figure:
+        return Figure(eur=sum(each.eur for each in views[pay]))
+
+    data = data_of([pay, day, total], event("paid", eur=1250))
+    assert data["pay"][0]["eur"] == data["day"][0]["eur"] == data["total"]["eur"] == 12.5
+
+
+class Colour(Enum):
+    RED = "red"
+
+
+class Part(Item):
+    eur: Euros = Field(alias="cents")
+
+
+class Whole(Item):
+    model_config = ConfigDict(strict=True)
+    id: Prefixed
+    at: EventTime = Field(alias="when")
+    due: date
+    colour: Colour
+    parts: Annotated[list[Part], First(2)]
+    note: Name | None = "unset"
+    stars: int = 3
+    secret: Name = Field(exclude=True)
+    _label: str = PrivateAttr("label")
+
+
+def test_a_derived_section_gets_items_of_the_declared_classes_with_their_nulls():
+    given = {"id": "a", "due": "2026-04-01", "colour": "red", "parts": [{"cents": 50}], "secret": "s"}
+    rows = rows_of(Whole)
+    put = event("put", on_day(1), **given, note=None, stars=None)
+    [seen] = seen_by_derived(rows, put)
+    assert (type(seen), type(seen.parts[0]), seen._label) == (Whole, Part, "label")
+    assert (seen.id, seen.due, seen.colour, seen.parts[0].eur) == ("k-a", date(2026, 4, 1), Colour.RED, 0.5)
+    assert (seen.at, seen.note, seen.stars, seen.secret) == (datetime.fromisoformat(on_day(1)), None, 3, "s")
+    assert list(data_of([rows], put)["rows"][0]) == ["id", "at", "due", "colour", "parts", "stars"]
+
+
+def test_null_in_a_patch_gives_none_where_that_is_allowed_and_else_the_default():
+    class Row(Item):
+        id: Id
+        title: Name | None
+        note: Name | None = "unset"
+        stars: Annotated[int, BeforeValidator(lambda given: int(given))] = 3
+
+    def shown(*events):
+        return data_of([rows_of(Row)], *events)["rows"]
+
+    put = event("put", id="a", title=None, note=None, stars=5)
+    assert shown(put, event("patch", id="a", stars=None)) == [{"id": "a", "stars": 3}]
+    assert shown(put | {"data": {"id": "a", "title": None, "stars": None}}) == [
+        {"id": "a", "note": "unset", "stars": 3}
+    ]
+    assert shown(event("patch", id="a", note=None)) == []
+    assert shown(event("patch", id="a", note=None), event("patch", id="a", title=None)) == [{"id": "a", "stars": 3}]
+
+
+class ByDecorator(Item):
+    model_config = ConfigDict(extra="forbid")
+    id: Id = Field(alias="ID")
+    stars: int = 0
+
+    @field_validator("id")
+    @classmethod
+    def lowered(cls, key):
+        return key.lower()
+
+
+class ByConfig(Item):
+    model_config = ConfigDict(str_to_lower=True)
+    id: Id = Field(alias="ID")
+
+
+class ByModelValidator(Item):
+    id: Id = Field(alias="ID")
+
+    @model_validator(mode="after")
+    def lowered(self):
+        self.id = self.id.lower()
+        return self
+
+
+@pytest.mark.parametrize("item", [ByDecorator, ByConfig, ByModelValidator])
+def test_a_delete_reads_its_key_as_a_put_does(item):
+    rows, puts = rows_of(item, patch_on=None), [event("put", ID="A"), event("put", ID="B")]
+    assert [row["id"] for row in data_of([rows], *puts, event("delete", ID="A", why="-"))["rows"]] == ["b"]
+
+
+def test_a_key_that_only_a_whole_item_can_give_is_a_dead_letter_where_a_delete_would_miss_it():
+    class Span(Item):
+        id: Id
+        start: int
+        end: int
+
+        @model_validator(mode="after")
+        def settled(self):
+            assert self.start <= self.end
+            self.id = self.id.lower()
+            return self
+
+    rows = rows_of(Span, patch_on=None)
+    assert data_of([rows], event("put", id="a", start=1, end=2), event("delete", id="a"))["rows"] == []
+    with pytest.raises(AssertionError, match="a delete would miss this row"):
+        data_of([rows], event("put", id="A", start=1, end=2))
+
+
+def test_a_handlers_dict_passes_a_validator_unless_its_parameter_has_run_it():
+    class Pay(Item):
+        id: Prefixed
+        eur: Euros
+
+    class Raw(Item):
+        id: Id
+        eur: float
+
+    rows = Collection("rows", Pay, key="id", put_on="put", show=9)
+    for kind, item in (("read", Pay), ("raw", Raw)):
+
+        def change(data: item) -> Patch | Delete:
+            return Patch(data.model_dump()) if data.eur else Delete({"id": data.id})
+
+        rows.on(kind)(change)
+    for kind in ("read", "raw"):
+        puts = [event("put", id=key, eur=1) for key in "ab"]
+        changes = [event(kind, id="a", eur=1250), event(kind, id="b", eur=0)]
+        assert data_of([rows], *puts, *changes)["rows"] == [{"id": "k-a", "eur": 12.5}]
+
+
+def test_a_groups_key_is_read_as_the_groups_class_says_and_its_entries_as_theirs_does():
+    class Entry(Item):
+        model_config = ConfigDict(extra="forbid")
+        id: Id
+        eur: Euros
+
+    class Group(Item):
+        model_config = ConfigDict(str_strip_whitespace=True)
+        name: Name = Field(alias="groupName")
+        entries: Annotated[list[Entry], First(3)]
+
+        @field_validator("name")
+        @classmethod
+        def marked(cls, name):
+            return f"#{name.lower()}"
+
+    groups = Groups("groups", Group, key="name", entry_key="id", put_on="put", delete_on="delete", show=3)
+    events = [event("put", groupName=" A ", id="X", eur=50), event("put", groupName="a", id="Y", eur=10)]
+    events.append(event("delete", groupName="A", id="Y"))
+    assert data_of([groups], *events)["groups"] == [{"name": "#a", "entries": [{"id": "X", "eur": 0.5}]}]
+    assert [(group.name, group.entries[0].eur) for group in seen_by_derived(groups, *events)] == [("#a", 0.5)]
+
+
+def test_a_latest_list_and_an_input_are_read_once_too():
+    latest, given = Latest("latest", Part, put_on="put", show=3), Input("given", Part, show=3)
+    assert [part.eur for part in seen_by_derived(latest, event("put", items=[{"cents": 50}]))] == [0.5]
+    assert data_of([given], inputs={"given": [{"cents": 50}, Part(cents=50)]})["given"] == [{"eur": 0.5}] * 2
+
+
+class Meal(Item):
+    id: Id
+    at: EventTime
+    kcal: int
+
+
+@pytest.mark.parametrize(
+    ("writes", "day"),
+    [(["put", "patch", "patch"], 1), (["patch", "patch"], 1), (["patch", "delete", "patch", "patch"], 3)],
+)
+def test_a_patch_leaves_the_rows_time_alone_in_any_order(writes, day):
+    events = [event(kind, f"2026-02-0{at}T10:00:00Z", id="a", kcal=at, at=NOW) for at, kind in enumerate(writes, 1)]
+    for arrived in permutations(events):
+        expected = {"id": "a", "at": f"2026-02-0{day}T10:00:00Z", "kcal": len(writes)}
+        assert data_of([rows_of(Meal)], *arrived)["rows"] == [expected]
+
+
+def test_a_row_that_is_patched_for_ever_keeps_its_first_time():
+    start = datetime(2026, 1, 1, tzinfo=UTC)
+    events = [event("patch", start + timedelta(minutes=at), id="a", kcal=at) for at in range(200)]
+    random.Random(1).shuffle(events)
+    assert data_of([rows_of(Meal)], *events)["rows"] == [{"id": "a", "at": "2026-01-01T00:00:00Z", "kcal": 199}]
+
+
+def in_utc():
+    return datetime.now(UTC)
+
+
+@pytest.mark.parametrize(("factory", "zone"), [(datetime.now, ""), (in_utc, "Z"), (lambda: in_utc(), "Z")])
+def test_a_default_of_the_present_time_is_the_events_time(factory, zone):
+    class Note(Item):
+        id: Id
+        created: datetime = Field(default_factory=factory)
+
+    rows = rows_of(Note)
+
+    @rows.on("made")
+    def make(meal: ByConfig) -> Put:
+        return Put(Note(id=meal.id))
+
+    events = [event("put", on_day(1), id="a"), event("patch", on_day(2), id="b"), event("made", on_day(3), ID="c")]
+    events.append(event("patch", on_day(3), id="a"))
+    created = {row["id"]: row["created"] for row in data_of([rows], *events)["rows"]}
+    assert created == {key: f"2026-03-0{day}T10:00:00{zone}" for day, key in enumerate("abc", 1)}
+    assert Note(id="outside").created.year >= 2027
+
+
+@pytest.mark.parametrize(
+    ("kind", "default"),
+    [
+        (uuid.UUID, Field(default_factory=uuid.uuid4)),
+        (date, Field(default_factory=date.today)),
+        (int, Field(default_factory=lambda: int(time.time()) // 3600)),
+        (int, Field(default_factory=lambda: random.randrange(1))),
+        (datetime, Field(default_factory=lambda: in_utc() + timedelta(30))),
+        (datetime, "at import"),
+    ],
+)
+def test_any_other_default_that_varies_is_refused(kind, default):
+    default = in_utc().replace(microsecond=1) if default == "at import" else default
+    inner = create_model("Inner", __base__=Item, value=(kind, default))
+    with pytest.raises(SpecError, match=r"the default of Inner\.value differs from run to run"):
+        rows_of(create_model("Row", __base__=Item, id=Id, inner=inner))
+
+
+def test_a_default_is_checked_against_its_field_and_validated_if_the_class_says_so():
+    with pytest.raises(SpecError, match=r"a default does not suit its field\. zone: .*IANA"):
+        rows_of(create_model("Row", __base__=Item, id=Id, zone=(TimeZone, "Mars")))
+    item = create_model("Row", __base__=Item, id=Id, eur=(Euros, Field(50, validate_default=True)))
+    assert data_of([rows_of(item)], event("patch", id="a"))["rows"] == [{"id": "a", "eur": 0.5}]
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "made"),
+    [(Name, "a", "x" * 201), (int, 1, 2**64), (int, 1, "one"), (float, 1, float("inf")), (date, "2026-01-01", 5)],
+)
+def test_a_value_that_a_validator_or_a_handler_puts_out_of_bounds_is_refused(kind, given, made):
+    validated = create_model("Row", __base__=Item, id=Id, value=Annotated[kind, AfterValidator(lambda _: made)])
+    assigned = create_model("Row", __base__=Item, id=Id, value=kind)
+    handled = Collection("rows", assigned, key="id", order="value", show=1)
+
+    @handled.on("put")
+    def save(row: assigned) -> Put:
+        row.value = made
+        return Put(row)
+
+    for rows in (rows_of(validated, order="value"), handled):
+        with pytest.raises(BadEvents, match=r"data\.value"):
+            data_of([rows], event("put", id="a", value=given))
+
+
+class WithSerializer(Item):
+    id: Id
+
+    @field_serializer("id")
+    def repeated(self, key):
+        return key * 1000
+
+
+class ReadsAnotherField(Item):
+    id: Id
+    low: int = 0
+    high: int = 9
+
+    @field_validator("high")
+    @classmethod
+    def above(cls, high, info):
+        return max(high, info.data["low"])
+
+
+class Spent(Item):
+    id: Id
+    payments: Annotated[int, Count()]
+    eur: Annotated[Euros, Sum("kcal")]
+
+
+@pytest.mark.parametrize(
+    ("declare", "message"),
+    [
+        (lambda: rows_of(WithSerializer), "has a serializer"),
+        (lambda: rows_of(create_model("Row", __base__=Item, id=Annotated[Id, PlainSerializer(str)])), "a serializer"),
+        (lambda: rows_of(ByModelValidator), r"ByModelValidator\.lowered needs a whole item"),
+        (lambda: rows_of(ReadsAnotherField), "the validator of 'high' needs a whole item"),
+        (lambda: Totals("t", Spent, of=Meal, add_on="a", key="id", order="id", show=1), "'eur' would never run"),
+    ],
+)
+def test_code_that_could_not_be_run_as_pydantic_runs_it_is_refused(declare, message):
+    with pytest.raises(SpecError, match=message):
+        declare()
