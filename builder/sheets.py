@@ -85,6 +85,7 @@ class Sheets:
 
     def __init__(self, spec: Spec, tokenizers: Sequence[str] = ()) -> None:
         self._spec = spec
+        self._tag = spec.packet_fingerprint
         self._allowed = allowed_tokenizers(spec, tokenizers)
         computes = any(section.reads_rows or isinstance(section, Days) for section in spec.sections)
         self._own_meter = METERS.get(spec.unit) if computes else None
@@ -104,11 +105,7 @@ class Sheets:
     def _read(self, options: Options, meter: Meter, stored: bytes) -> FromSheet | None:
         sheet, now = _decode_sheet(lz4.decompress_block(stored)), options.now or datetime.now(UTC)
         ladder = sheet.ladders.get(meter.name)
-        if (
-            not ladder
-            or sheet.tag != self._spec.packet_fingerprint
-            or not sheet.from_s <= now.timestamp() < sheet.until_s
-        ):
+        if not ladder or sheet.tag != self._tag or not sheet.from_s <= now.timestamp() < sheet.until_s:
             return None
         room = budget_of(self._spec, options) - options.reserve
         if (at := bisect_left(ladder.minus_sizes, -room)) == len(ladder.states):
@@ -155,7 +152,7 @@ class Sheets:
                 return None
             ladders[meter.name] = self._ladder(draft, text)
         day = max(_midnights(reading.today, reading.zone)), min(_midnights(reading.today + timedelta(1), reading.zone))
-        sheet = _Sheet(self._spec.packet_fingerprint, *day, ladders, memoryview(text.joined), _encode(counts.used))
+        sheet = _Sheet(self._tag, *day, ladders, memoryview(text.joined), _encode(counts.used))
         return bytes(lz4.compress_block(_encode(sheet)))
 
     def _ladder(self, draft: Draft, text: "_Text") -> _Ladder:

@@ -35,6 +35,11 @@ def load_spec(name: str | Path) -> Spec:
     chosen = attribute or (next(iter(specs)) if len(specs) == 1 else "spec")
     if chosen not in specs:
         raise SpecError(f"{location} has no Spec named '{chosen}'. It has: {', '.join(specs)}.")
+    try:
+        # Hashed now, while the files are as they were loaded, and `load_apart` has their modules in place.
+        specs[chosen].packet_fingerprint  # noqa: B018
+    except SpecError as error:
+        raise SpecError(f"Cannot load the spec {name}: {error}") from None
     return specs[chosen]
 
 

@@ -14,7 +14,7 @@ from daypack.projections.arguments import checked
 from daypack.projections.errors import BadEvents, Problem, SpecError, problems_in, quoted
 from daypack.projections.events import Envelope
 from daypack.projections.fields import Path
-from daypack.projections.fingerprint import fingerprint, remember_sources
+from daypack.projections.fingerprint import fingerprint
 from daypack.projections.handlers import Handler, as_tuple
 from daypack.projections.items import require_count
 from daypack.projections.ladder import Step, rungs_of
@@ -93,7 +93,6 @@ class Spec:
         protects = any(layout.keeps_every_item or layout.pins for layout in self.layouts.values())
         self.max_budget = protected_chars if protects else None
         self._check_sizes()
-        remember_sources([section.declaration() for section in everything.values()])
         for section in self.stored:
             if isinstance(section, Folded):
                 section.seal()

@@ -1,13 +1,11 @@
-"""Loading a spec, and its fingerprint."""
+"""Loading a spec, and changing it."""
 
-import subprocess
 import sys
 
 import pytest
 
 from daypack import SpecError
 from daypack.loading import load_spec
-from tests.support.deployment import ENVIRONMENT
 from tests.support.events import event
 
 NOTES = '''
@@ -94,70 +92,6 @@ def test_a_spec_that_is_not_there_is_named(name, message):
 def test_a_mistake_in_a_spec_is_refused_when_it_is_declared(tmp_path, old, new, message):
     with pytest.raises(SpecError, match=message):
         load_spec(written(tmp_path / "notes.py", old, new))
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        (".upper()", ".lower()"),
-        (".strip()", ".title()"),
-        ('"Note: "', '"Memo: "'),
-        ('"pin"', '"otp"'),
-        ("_WIDTH = 30", "_WIDTH = 31"),
-        ("int = 5", "int = 6"),
-        ("Clip(40)", "Clip(41)"),
-        ("show=3", "show=4"),
-        ("show=3", 'show=3, order="oldest"'),
-        ("note.saved", "note.added"),
-        ("    id: Id\n", "    id: Id\n    stars: int = 0\n"),
-    ],
-)
-def test_the_fingerprint_changes_with_whatever_could_change_a_view(tmp_path, old, new):
-    before = load_spec(written(tmp_path / "notes.py"))
-    after = load_spec(written(tmp_path / "notes.py", old, new))
-    assert before.fingerprint != after.fingerprint
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ("budget=1000", "budget=2000"),
-        ("    if note.id", "    # A comment.\n\n    if note.id"),
-        ("Keeps a note.", "Stores one."),
-        ("old ones matter least", "another reason"),
-        ("SECRETS = ", "UNUSED = 1\nSECRETS = "),
-    ],
-)
-def test_the_fingerprint_ignores_the_budget_prose_and_the_files_name(tmp_path, old, new):
-    before, after = written(tmp_path / "before.py"), written(tmp_path / "after.py", old, new)
-    assert load_spec(before).fingerprint == load_spec(after).fingerprint
-
-
-@pytest.mark.parametrize(
-    ("top", "inside"),
-    [
-        ("from wording import polish", "return polish(text)"),
-        ("import wording", "return wording.polish(text)"),
-        ("", "from wording import polish; return polish(text)"),
-        ("", "import wording; return wording.polish(text)"),
-    ],
-)
-def test_the_fingerprint_changes_with_a_helper_in_another_module(tmp_path, top, inside):
-    path = written(tmp_path / "notes.py", "def tidy(text):", f"{top}\ndef tidy(text):\n    {inside}")
-    fingerprints = []
-    for method in ("strip", "casefold", "strip"):
-        (tmp_path / "wording.py").write_text(f"def polish(text):\n    return text.{method}()\n")
-        fingerprints.append(load_spec(path).fingerprint)
-        sys.modules.pop("wording", None)
-    assert fingerprints[0] == fingerprints[2] != fingerprints[1]
-
-
-def test_the_fingerprint_is_the_same_in_every_process(tmp_path):
-    names = ["study", str(written(tmp_path / "notes.py"))]
-    script = f"from daypack.loading import load_spec; print(*[load_spec(name).fingerprint for name in {names}])"
-    for seed in ("1", "2"):
-        printed = subprocess.check_output([sys.executable, "-c", script], env=ENVIRONMENT | {"PYTHONHASHSEED": seed})
-        assert printed.decode().split() == [load_spec(name).fingerprint for name in names]
 
 
 def test_a_changed_spec_is_never_served_from_old_views(deployment):

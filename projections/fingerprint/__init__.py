@@ -1,0 +1,9 @@
+"""Hashes a spec's declarations, together with the code and the values that they reach.
+
+`hashing.py` follows the references, `contents.py` takes objects apart, `syntax.py` reads source code, and
+`packages.py` tells the user's code from libraries.
+"""
+
+from daypack.projections.fingerprint.hashing import fingerprint
+
+__all__ = ["fingerprint"]

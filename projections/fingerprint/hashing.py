@@ -1,0 +1,429 @@
+"""Follows declarations to all the code and values that they reach, and hashes what it finds.
+
+- The user's functions and classes count by their syntax trees, so comments and layout do not matter.
+- The variables that they name count by their values, which may have come from a file or the environment.
+- A value that cannot be read, such as a connection, counts by the statements that made it.
+- An installed package counts by its files. The standard library, pydantic and Daypack count by name.
+"""
+
+import ast
+import logging
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import sha256
+from importlib.util import resolve_name
+from io import TextIOWrapper
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from pydantic import BaseModel
+
+from daypack.projections.errors import SpecError
+from daypack.projections.fingerprint.contents import contents_of, is_cached_property, members_of
+from daypack.projections.fingerprint.packages import installed_hash, is_platform, package_of, platform_name
+from daypack.projections.fingerprint.syntax import (
+    FUNCTIONS,
+    Dotted,
+    Source,
+    codes_in,
+    dump,
+    imports_in,
+    methods_returning,
+    names_in,
+    source_of,
+    where_order_matters,
+)
+
+Namespace = dict[str, Any]
+"""A module's variables."""
+
+_SCALARS = (type(None), type(...), bool, int, float, complex, bytes)
+_WITHOUT_EFFECT = (logging.Logger, TextIOWrapper, threading.local, type(threading.Lock()), type(threading.RLock()))
+_DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
+_SETS = {"Set", "SetComp", "set", "frozenset"}
+_LOCATIONS = {"__file__", "__path__", "cwd", "getcwd", "abspath", "resolve", "expanduser"}
+_ENVIRONMENT = {"environ", "getenv"}
+_FILE_READS = {"read_text", "read_bytes", "read", "readlines", "load", "safe_load", "open"}
+
+
+def fingerprint(declarations: object) -> str:
+    """Raises `SpecError` if the declarations reach a value that has neither readable contents nor a source."""
+    found = _Found(set(_packages_in(declarations)))
+    hasher = _Hasher(found)
+    parts = hasher.hash(declarations), _read_at_run_time(found)
+    if unreadable := next(filter(None, hasher.unreadable), None):
+        raise SpecError(
+            f"The spec's code uses {unreadable}, whose contents cannot be read, so a change to it would go "
+            "unseen. Assign it to a name at the top level of a module, or make it inside the function that uses it."
+        )
+    return _digest(parts)[:12]
+
+
+@dataclass
+class _Found:
+    own_packages: set[str]
+    """The packages that the spec's items and functions are in. They are the user's code, installed or not."""
+    installed: dict[str, str | None] = field(default_factory=dict)
+    texts: set[str] = field(default_factory=set)
+    words: set[str] = field(default_factory=set)
+    """The names and attributes in the code."""
+    folders: set[str] = field(default_factory=set)
+
+
+class _Hasher:
+    def __init__(self, found: _Found) -> None:
+        self._found = found
+        self._numbers: dict[object, tuple[int, object]] = {}
+        """Functions, classes and variables are hashed once, and later stand for their number."""
+        self._holders: list[int] = []
+        """The objects that are being taken apart, one inside the other."""
+        self._any_order = self._any_location = False
+        """Whether the value at hand was made from a set, whose order is chance, or from where its code is."""
+        self._where = "the spec"
+        self._locks = 0
+        self.unreadable: list[str] = []
+        """Describes each unreadable value that no source has covered yet. One with no description is let pass."""
+
+    def hash(self, value: Any) -> str:
+        kind = type(value)
+        if kind in _SCALARS:
+            return ascii(value)
+        if kind is str:
+            self._found.texts.add(value)
+            if self._any_location and os.path.isabs(value):
+                return "absolute path"
+            return ascii(sorted(re.findall(r"\w+|\W", value)) if self._any_order else value)
+        if isinstance(value, ModuleType):
+            return self._module(value)
+        if name := platform_name(value):
+            return name
+        if isinstance(value, type | FunctionType):
+            return self._once(id(value), value, lambda: self._definition(value))
+        if id(value) in self._holders:
+            return f"holder {self._holders[::-1].index(id(value))}"
+        self._holders.append(id(value))
+        try:
+            return _digest(self._object(value))
+        finally:
+            self._holders.pop()
+
+    def _once(self, key: object, kept: object, parts: Callable[[], Iterable[object]]) -> str:
+        if key in self._numbers:
+            return f"number {self._numbers[key][0]}"
+        self._numbers[key] = len(self._numbers), kept  # While it is kept, no other object can get its id.
+        before = self._any_order, self._any_location, self._where, self._holders
+        self._any_order, self._any_location, self._holders = False, False, []
+        try:
+            return _digest(parts())
+        finally:
+            self._any_order, self._any_location, self._where, self._holders = before
+
+    def _object(self, value: Any) -> list[object]:
+        kind = type(value)
+        if isinstance(value, set | frozenset):
+            return [self.hash(kind), self._unordered(value), self.hash(getattr(value, "__dict__", None))]
+        if kind in (list, tuple, dict):
+            members = value.items() if kind is dict else value
+            is_chance = self._any_order and (kind is not tuple or all(type(member) is str for member in value))
+            return [kind.__name__, self._unordered(members) if is_chance else list(map(self.hash, members))]
+        if isinstance(value, _WITHOUT_EFFECT) or value is os.environ:
+            self._locks += 1
+            return []
+        if isinstance(value, CodeType):
+            return [value.co_code, value.co_names, value.co_varnames, self.hash(value.co_consts)]
+        try:
+            contents = contents_of(value)
+        except Exception:
+            self.unreadable.append(f"a {kind.__qualname__} in {self._where}")
+            return [self.hash(kind)]
+        if not is_platform(kind.__module__) and not self._installed(kind.__module__):
+            return [self.hash([self._without_caches(kind, part) for part in contents])]
+        library = self._installed(getattr(value, "__module__", None)) or self._installed(kind.__module__)
+        if not library:
+            return [self.hash(contents)]
+        # A library's object that holds a lock or a connection, such as a client or a counter, is live state.
+        trial = self._fork()
+        trial.unreadable = []
+        digest = trial.hash(contents)
+        if any(trial.unreadable) or trial._locks > self._locks:
+            self.unreadable.append(f"a {kind.__qualname__} in {self._where}")
+            return [library, self.hash(kind), self.hash(getattr(value, "__dict__", {}).get("__wrapped__"))]
+        return [library, digest]
+
+    def _unordered(self, members: Iterable[Any]) -> list[str]:
+        return sorted((self if type(member) in (str, int) else self._fork()).hash(member) for member in members)
+
+    def _fork(self) -> "_Hasher":
+        """Returns a hasher whose work leaves this one's numbers as they are."""
+        fork = copy(self)
+        fork._numbers = self._numbers.copy()
+        return fork
+
+    def _without_caches(self, kind: type, attributes: Any) -> Any:
+        """Leaves out of the attributes of a class, or of its instance, those that its methods fill on first use."""
+        if type(attributes) is not dict:
+            return attributes
+        source = _source(_namespace(kind))
+        return {
+            name: value
+            for name, value in attributes.items()
+            if not (is_cached_property(kind, str(name)) and not isinstance(value, cached_property))
+            and not any(source.is_cache(name, methods_returning(each, name)) for each in source.classes(kind.__name__))
+        }
+
+    def _installed(self, module: str | None) -> str | None:
+        """Returns the hash of the installed package that a module is in, or None if it is in none."""
+        package, known = package_of(module), self._found.installed
+        if is_platform(module) or package in self._found.own_packages or package == "daypack":
+            return None
+        if package not in known:
+            known[package] = installed_hash(package)
+        return known[package]
+
+    def _is_users(self, module: str | None) -> bool:
+        return not is_platform(module) and not self._installed(module)
+
+    def _definition(self, value: Any) -> Iterator[object]:
+        self._where = f"'{value.__qualname__}'"
+        module = _namespace(value).get("__name__", value.__module__ if isinstance(value, type) else "unknown")
+        if self._is_users(module):
+            yield from self._class(value) if isinstance(value, type) else self._function(value)
+            return
+        is_named = _resolved(_namespace(value), tuple(value.__qualname__.split("."))) is value
+        if isinstance(value, type):
+            yield package_of(module).lstrip("_"), self._installed(module), value.__name__
+            if not is_named and _is_made(value):
+                yield self.hash([value.__bases__, members_of(value)])
+        elif hasattr(value, "__wrapped__") and not is_platform(value.__module__):
+            self.unreadable.append("")  # A library's decorator, whose options show only in the source.
+            yield package_of(module), self._installed(module)
+            yield self.hash([value.__wrapped__, getattr(value, "registry", None)])  # That of `singledispatch`.
+        else:
+            yield package_of(value.__module__).lstrip("_"), self._installed(module), value.__qualname__
+            if "<locals>" in value.__qualname__:  # The library has made it, from what it was given.
+                yield self.hash([_closure(value), value.__defaults__, value.__kwdefaults__])
+
+    def _class(self, kind: type) -> Iterator[object]:
+        namespace = _namespace(kind)
+        definitions = _source(namespace).classes(kind.__name__)
+        bodies = [node for each in definitions for node in each.body if not isinstance(node, FUNCTIONS)]
+        yield kind.__name__, dump(definitions), self.hash([kind.__bases__, type(kind)])
+        self._allow_for(bodies, namespace)
+        if self._any_order or self._any_location or not issubclass(kind, BaseModel):
+            yield self._code(bodies, namespace)
+        for name, member in self._without_caches(kind, members_of(kind)).items():
+            unreadable = len(self.unreadable)
+            yield name, self.hash(member)
+            if len(self.unreadable) > unreadable and definitions and "<locals>" not in kind.__qualname__:
+                yield self._code(bodies, namespace), self._statements(namespace, kind.__name__)
+                del self.unreadable[unreadable:]
+
+    def _function(self, function: FunctionType) -> Iterator[object]:
+        code, namespace = function.__code__, function.__globals__
+        source = source_of(code.co_filename, namespace)
+        closure = _closure(function)
+        if nodes := source.function(code):
+            names = {name for node in nodes for name in names_in(_undecorated(node))}
+            caches = {name[0] for name in names if source.is_cache(name[0], nodes)}
+            closure = {name: value for name, value in closure.items() if name not in caches}
+            yield self._code(nodes, namespace, {name for name in names if name[0] not in {*caches, *code.co_freevars}})
+        else:  # It was typed at a prompt, or its file has changed since it was loaded.
+            words = sorted({name for inner in codes_in(code) for name in inner.co_names})
+            modules = [name for name in words if isinstance(namespace.get(name), ModuleType)]
+            names = {(name,) for name in words if name not in modules}
+            yield (
+                self.hash(code),
+                self._code([], namespace, names | {(name, word) for name in modules for word in words}),
+            )
+        yield self.hash([closure, function.__defaults__, function.__kwdefaults__, vars(function)])
+
+    def _code(self, nodes: list[Any], namespace: Namespace, names: set[Dotted] | None = None) -> str:
+        """Hashes syntax trees, and what the `names` in them refer to."""
+        names = {name for node in nodes for name in names_in(node)} if names is None else names
+        inner = [each for node in nodes for each in ast.walk(node)]
+        self._found.texts |= {
+            node.value for node in inner if isinstance(node, ast.Constant) and type(node.value) is str
+        }
+        self._found.words |= _words_in(inner)
+        self._found.folders.add(os.path.dirname(namespace.get("__file__") or ""))
+        parts = [dump(nodes), *(self._reference(namespace, name) for name in sorted(names))]
+        for bound, module, taken in (each for node in nodes for each in imports_in(node)):
+            parts += self._import(namespace, bound, module, taken, names)
+        if {("globals",), ("eval",), ("exec",)} & names:
+            parts.append(self._all_of(namespace))
+        return _digest(parts)
+
+    def _import(
+        self, namespace: Namespace, bound: str, module: str, taken: str | None, names: set[Dotted]
+    ) -> list[str]:
+        """Hashes what an import inside a function gives it. Libraries stay unloaded."""
+        with suppress(ImportError):
+            module = resolve_name(module, namespace.get("__package__"))
+            if not self._is_users(module):
+                return [self._installed(module) or ""]
+            loaded = __import__(module, fromlist=[taken or "__name__"])
+            start = tuple(bound.split("."))
+            uses = sorted(name[len(start) :] for name in names if name[: len(start)] == start) or [()]
+            paths = [(taken, *use) if taken else use for use in uses]
+            return [self._reference(vars(loaded), path) if path else self._module(loaded) for path in paths]
+        return []
+
+    def _reference(self, namespace: Namespace, dotted: Dotted) -> str:
+        name, rest = dotted[0], dotted[1:]
+        if name not in namespace or re.fullmatch("__.*__", name):
+            return ""
+        value = namespace[name]
+        if not isinstance(value, ModuleType):
+            return self._once((id(namespace), name), namespace, lambda: self._variable(namespace, name))
+        if self._is_users(value.__name__) or value.__name__ == "daypack":
+            return self._reference(vars(value), rest) if rest and rest[0] in vars(value) else self._module(value)
+        # A library may have been configured at the top of the file, or from the environment.
+        setting = _resolved(namespace, dotted) if self._installed(value.__name__) else None
+        is_plain = type(setting) in (bool, int, float) or (type(setting) is str and not os.path.isabs(setting))
+        return _digest([self._module(value), setting if is_plain else None, self._statements(namespace, name, False)])
+
+    def _variable(self, namespace: Namespace, name: str) -> Iterator[object]:
+        value, unreadable = namespace[name], len(self.unreadable)
+        self._where = f"'{name}'"
+        if not isinstance(value, type | FunctionType | set | frozenset) and not hasattr(type(value), "declaration"):
+            self._allow_for([ast.Name(name, ast.Load())], namespace)
+        yield self.hash(value)
+        if len(self.unreadable) > unreadable or self._any_order or self._any_location:
+            yield self._statements(namespace, name)
+            if name in _source(namespace).statements:
+                del self.unreadable[unreadable:]
+
+    def _statements(self, namespace: Namespace, name: str, bindings: bool = True) -> str:
+        """Hashes the statements that made a variable, here and in the module that it was imported from."""
+
+        def parts() -> Iterator[str]:
+            for home, statement in self._makers(namespace, name):
+                if bindings or not any(imports_in(statement)):
+                    names, users = names_in(statement), [statement] if isinstance(statement, _DEFINITIONS) else []
+                    yield self._code([statement], home, {n for n in names if not _source(home).is_cache(n[0], users)})
+
+        return self._once((id(namespace), name, "statements"), namespace, parts)
+
+    def _makers(self, namespace: Namespace, name: str, depth: int = 0) -> Iterator[tuple[Namespace, ast.stmt]]:
+        statements = _source(namespace).statements
+        for statement in [*statements.get(name, ()), *statements.get("*", ())]:
+            if not isinstance(statement, ast.Import | ast.ImportFrom):
+                yield namespace, statement
+            for bound, module, taken in imports_in(statement):
+                with suppress(ImportError, KeyError):
+                    module = resolve_name(module, namespace.get("__package__"))
+                    if taken and bound in (name, "*") and self._is_users(module) and depth < 20:
+                        yield from self._makers(vars(sys.modules[module]), name if bound == "*" else taken, depth + 1)
+
+    def _allow_for(self, nodes: list[Any], namespace: Namespace) -> None:
+        """Looks through all the code that made a value for what would make it differ between processes."""
+        self._any_order = bool(_SETS.intersection(self._words_behind(nodes, namespace, where_order_matters)))
+        self._any_location = bool(_LOCATIONS.intersection(self._words_behind(nodes, namespace, ast.walk)))
+
+    def _words_behind(
+        self, nodes: list[Any], namespace: Namespace, walk: Callable[[ast.AST], Iterable[ast.AST]]
+    ) -> Iterator[str]:
+        pending, seen = [(namespace, node) for node in nodes], set(nodes)
+        for home, node in pending:
+            yield from (words := _words_in(walk(node)))
+            for dotted in (dotted for dotted in names_in(node) if dotted[0] in words):
+                owner = home
+                while dotted[1:] and isinstance(module := owner.get(dotted[0]), ModuleType):
+                    owner, dotted = vars(module), dotted[1:]
+                if isinstance(owner.get(dotted[0]), set | frozenset):
+                    yield "set"
+                for found in self._makers(owner, dotted[0]) if self._is_users(owner.get("__name__")) else ():
+                    if found[1] not in seen:
+                        seen.add(found[1])
+                        pending.append(found)
+
+    def _module(self, module: ModuleType) -> str:
+        if self._is_users(module.__name__):
+            return self._all_of(vars(module))
+        return _digest([module.__name__, self._installed(module.__name__)])
+
+    def _all_of(self, namespace: Namespace) -> str:
+        """Hashes a whole module, for code that may pick any name in it."""
+        names = sorted(_source(namespace).statements or namespace)
+        return self._once(id(namespace), namespace, lambda: [(n, self._reference(namespace, (n,))) for n in names])
+
+
+def _read_at_run_time(found: _Found) -> list[object]:
+    """If the code reads the environment or files, returns the contents of those that any text in it names."""
+    variables = sorted(found.texts & os.environ.keys() - {"_"}) if found.words & _ENVIRONMENT else []
+    names = (
+        [text for text in found.texts if re.search(r"\w\.(?!py$)\w+$", text[-20:])] if found.words & _FILE_READS else []
+    )
+    contents = set()
+    for file in filter(
+        os.path.isfile, {os.path.join(folder, name) for folder in {"", *found.folders} for name in names}
+    ):
+        with suppress(OSError), open(file, "rb") as opened:
+            contents.add((os.path.basename(file), sha256(opened.read()).hexdigest()))
+    return [[(name, os.environ[name]) for name in variables], sorted(contents)]
+
+
+def _packages_in(declarations: Any) -> Iterator[str]:
+    if isinstance(declarations, list | tuple):
+        for member in declarations:
+            yield from _packages_in(member)
+    elif callable(declarations):
+        yield package_of(getattr(declarations, "__module__", None))
+
+
+def _namespace(definition: Any) -> Namespace:
+    if isinstance(definition, FunctionType):
+        return definition.__globals__
+    return getattr(sys.modules.get(definition.__module__), "__dict__", {})
+
+
+def _source(namespace: Namespace) -> Source:
+    return source_of(namespace.get("__file__"), namespace)
+
+
+def _resolved(namespace: Namespace, dotted: Dotted) -> Any:
+    """Looks a dotted name up in modules and classes, without running any of their code."""
+    value = namespace.get(dotted[0])
+    for name in dotted[1:]:
+        value = vars(value).get(name) if isinstance(value, ModuleType | type) else None
+    return value
+
+
+def _is_made(kind: type) -> bool:
+    """Whether a library's class was made for the user at run time, as by `make_dataclass`."""
+    return (
+        hasattr(kind, "__dataclass_fields__")
+        or hasattr(kind, "__pydantic_fields__")
+        or not is_platform(kind.__module__)
+    )
+
+
+def _closure(function: FunctionType) -> dict[str, Any]:
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # An empty cell.
+            found[name] = cell.cell_contents
+    return found
+
+
+def _undecorated(function: Any) -> Any:
+    """Keeps only the decorators' arguments. What a decorator does shows in the value that it returns."""
+    bare = copy(function)
+    calls = [each for each in getattr(function, "decorator_list", ()) if isinstance(each, ast.Call)]
+    bare.decorator_list = [argument for call in calls for argument in (*call.args, *call.keywords)]
+    return bare
+
+
+def _words_in(nodes: Iterable[ast.AST]) -> set[str]:
+    return {getattr(node, "id", None) or getattr(node, "attr", None) or type(node).__name__ for node in nodes}
+
+
+def _digest(parts: Iterable[object]) -> str:
+    return sha256(ascii(list(parts)).encode()).hexdigest()

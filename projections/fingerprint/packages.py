@@ -1,0 +1,107 @@
+"""Tells whose code a module is, wherever it is installed, and hashes the files of installed packages."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from hashlib import sha256
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+
+_PYDANTIC = {"pydantic", "pydantic_core", "annotated_types", "typing_extensions", "typing_inspection"}
+_COMPILED = re.compile(r"\.(so|pyd|dll|dylib|a|lib)(\.[\d.]+)?$")
+
+
+def package_of(module: str | None) -> str:
+    return (module or "builtins").partition(".")[0]
+
+
+def is_pydantic_or_daypack(module: str | None) -> bool:
+    """The bundled specs are not part of Daypack here: they count as any user's code does."""
+    return package_of(module) in {*_PYDANTIC, "daypack"} and not f"{module}.".startswith("daypack.specs.")
+
+
+def is_platform(module: str | None) -> bool:
+    """Whether the module is the standard library's, pydantic's or Daypack's. Their code counts by its name alone."""
+    if package_of(module) not in sys.stdlib_module_names:
+        return is_pydantic_or_daypack(module)
+    file = getattr(sys.modules.get(package_of(module)), "__file__", None) or ""
+    return not file.endswith(".py") or file.startswith(os.path.dirname(os.__file__))  # A user's file may hide it.
+
+
+def platform_name(value: object) -> str | None:
+    """Names a function, class or the like that can be imported from the platform, such as "re.escape".
+
+    Its inner module, and whether it is written in C, differ between versions.
+    """
+    if callable(value) and isinstance(module := getattr(value, "__module__", None), str) and is_platform(module):
+        name = str(getattr(value, "__name__", ""))
+        if getattr(sys.modules.get(module), name, None) is value:
+            return f"{package_of(module).lstrip('_')}.{name}"
+    return None
+
+
+def installed_hash(package: str) -> str | None:
+    """Returns a hash of an installed package and of all that it requires, or None if it is not installed."""
+    distribution = _distribution_of(package)
+    if not distribution and not any(
+        place.parent.name in ("site-packages", "dist-packages") or _COMPILED.search(place.name)
+        for place in _places_of(package)
+    ):
+        return None
+    found = {package: distribution}
+    _add_requirements(distribution, found)
+    return sha256(ascii([list(_files_of(name, found[name])) for name in sorted(found)]).encode()).hexdigest()
+
+
+def _places_of(package: str) -> list[Path]:
+    """Returns a package's folders, or a lone module's file. It imports nothing."""
+    with suppress(ImportError, ValueError):
+        if found := find_spec(package):
+            return list(map(Path, found.submodule_search_locations or filter(None, [found.origin])))
+    return []
+
+
+def _distribution_of(package: str) -> metadata.Distribution | None:
+    folders = [str(place.parent) for place in _places_of(package)]
+    for named in metadata.distributions(name=package) if folders else ():
+        if package in _packages_in(named):
+            return named
+    return next((each for each in metadata.distributions(path=folders) if package in _packages_in(each)), None)
+
+
+def _packages_in(distribution: metadata.Distribution) -> set[str]:
+    if re.search(r'"editable":\s*true', distribution.read_text("direct_url.json") or ""):
+        return {
+            re.sub(r"[-.]", "_", distribution.name.lower()),
+            *(distribution.read_text("top_level.txt") or "").split(),
+        }
+    record = distribution.read_text("RECORD") or ""
+    return set(re.findall(r"^(?!__pycache__)(\w+)(?:/|\.py,|\.[\w.-]*(?:so|pyd),)", record, re.MULTILINE))
+
+
+def _add_requirements(
+    distribution: metadata.Distribution | None, found: dict[str, metadata.Distribution | None]
+) -> None:
+    for requirement in (distribution and distribution.requires) or ():
+        if ";" not in requirement:  # The others depend on an extra, the platform or the version of Python.
+            for required in metadata.distributions(name=re.split(r"[^\w.-]", requirement)[0]):
+                if new := [name for name in _packages_in(required) if name not in found and not is_platform(name)]:
+                    found.update(dict.fromkeys(new, required))
+                    _add_requirements(required, found)
+
+
+def _files_of(package: str, distribution: metadata.Distribution | None) -> Iterator[tuple[str, str]]:
+    """Compiled files differ between platforms and versions of Python, so the package's version stands for them."""
+    is_compiled = False
+    for place in _places_of(package):
+        for file in sorted(filter(Path.is_file, [place, *place.rglob("*")])):
+            name = file.relative_to(place.parent).as_posix()
+            if distribution and _COMPILED.search(name):
+                is_compiled = True
+            elif "/." not in name and "/__pycache__/" not in name:
+                yield name, sha256(file.read_bytes()).hexdigest()
+    if distribution and is_compiled:
+        yield package, distribution.version
