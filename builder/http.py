@@ -18,7 +18,6 @@ from daypack.builder.limits import (
     MAX_BODY_BYTES,
     MAX_OPTIONS_BYTES,
     OPTIONS_WEIGHT,
-    SMALL_BYTES,
 )
 from daypack.builder.metrics import BuilderMetrics
 from daypack.builder.openapi import openapi
@@ -34,6 +33,7 @@ from daypack.builder.shared import Shared
 from daypack.builder.sheets import Sheets
 from daypack.projections.entry import Placed
 from daypack.projections.errors import BadRequest, FloorError, quoted
+from daypack.projections.spec_threads import SpecThreads
 
 _NOT_READY = "The views have not caught up with the log yet."
 
@@ -51,7 +51,7 @@ class Service:
         self._read_source = read_source
         self._publisher = Publisher(shared)
         self._eraser = ThreadPoolExecutor(1, "daypack-erase")
-        self._pager = ThreadPoolExecutor(2, "daypack-page")
+        self._pager = SpecThreads(2, "daypack-page")
         self._metrics = BuilderMetrics(spec, backend, lambda: len(shared.waiting), lambda: shared.bodies.held_bytes)
         routes = [
             Route("GET", "/v1/users/{user}/packet", "read", self.get_packet),
@@ -86,9 +86,12 @@ class Service:
         snapshot = await shared.snapshot(user, options.after, self._sheets.reader(options), asked_ns)
         arguments = shared.spec, shared.backend.log_id, user, snapshot, options, shared.tokenizers
         # Loading a tokenizer, or counting whole, is slow.
-        is_slow = not snapshot.from_sheet and (size > SMALL_BYTES or (options.unit or shared.spec.unit) == "tokens")
+        is_slow = (options.unit or shared.spec.unit) == "tokens"
         try:
-            packet = await shared.bodies.work(size, issue, *arguments, slow=True) if is_slow else issue(*arguments)
+            if snapshot.from_sheet:  # No function of the spec runs.
+                packet = issue(*arguments)
+            else:
+                packet = await shared.bodies.work(size, issue, *arguments, slow=is_slow)
         except FloorError:
             self._metrics.floor_errors.inc()
             raise

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
 from threading import Event
@@ -28,6 +27,7 @@ from daypack.projections.dead_letters import DeadLetter
 from daypack.projections.errors import BadRequest, Unavailable, quoted
 from daypack.projections.events import event_of
 from daypack.projections.spec import Spec
+from daypack.projections.spec_threads import SpecThreads
 
 DEFAULT_SAMPLE = 200
 MARGINS_OPTIONS = ("budget", "unit", "tokenizer", "reserve", "name", "now")
@@ -44,8 +44,8 @@ class Inspector:
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
         # Reading the log can take long, so it never takes a thread that a packet needs.
-        self._readers = ThreadPoolExecutor(4, "daypack-inspect")
-        self._surveyor = ThreadPoolExecutor(1, "daypack-survey")
+        self._readers = SpecThreads(4, "daypack-inspect")
+        self._surveyor = SpecThreads(1, "daypack-survey")
         self.routes = [
             Route("POST", "/v1/explain", "read", self.explain_packet),
             Route("GET", "/v1/spec", "read", self.get_spec),
@@ -124,9 +124,7 @@ class Inspector:
         letters = await self._read(request, first)
         return _reply(DeadLetters(letters[:MAX_LETTERS], len(letters) > MAX_LETTERS))
 
-    async def _read(
-        self, request: Request, work: Callable[[Progress], T], threads: ThreadPoolExecutor | None = None
-    ) -> T:
+    async def _read(self, request: Request, work: Callable[[Progress], T], threads: SpecThreads | None = None) -> T:
         """Runs `work` on a thread. Its next report of progress ends it, if the caller left or the server stops."""
         is_unwanted = Event()
 

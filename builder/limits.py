@@ -1,15 +1,18 @@
 """How much a builder takes on at once. Past a limit comes a refusal, never a queue that grows."""
 
 import asyncio
+import os
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from io import BytesIO
 from typing import Any, TypeVar
 
 from daypack.builder.problems import Refusal
 from daypack.builder.request import Request
 from daypack.projections.errors import Unavailable
+from daypack.projections.spec_code import LIMIT_S, TimedOut, TimeLimit
+from daypack.projections.spec_threads import SpecThreads
 
 MAX_BODY_BYTES = 32 << 20
 MAX_OPTIONS_BYTES = 4 << 20
@@ -25,6 +28,9 @@ OPTIONS_WEIGHT = 8
 SMALL_BYTES = 32 << 10
 """Work on a body up to this size is quick enough for the event loop."""
 
+LOOP_S = 0.05
+"""Work that is still in a function of the spec after this long leaves the event loop."""
+
 _LARGE_BYTES = 1 << 20
 _ROOM_FOR_SMALL_BYTES = 16 << 20
 _TOO_SLOW = f"The body paused for {MAX_PAUSE_S} s, or came at under {MIN_BYTES_PER_S >> 10} KiB a second."
@@ -38,7 +44,10 @@ class Bodies:
     def __init__(self) -> None:
         self.held_bytes = 0
         # Large bodies have threads of their own, so that none of a usual size queues behind them.
-        self._large = ThreadPoolExecutor(2, "daypack-body")
+        self._large = SpecThreads(2, "daypack-body")
+        self._usual = SpecThreads((os.cpu_count() or 1) + 4, "daypack-work")
+        # So has work in which a function of the spec has proved slow.
+        self._moved = SpecThreads(4, "daypack-slow")
 
     async def handle(
         self, request: Request, max_bytes: int, use: Callable[[bytes], Awaitable[T]], weight: int = 1
@@ -60,11 +69,34 @@ class Bodies:
             self.held_bytes -= weight * size
 
     async def work(self, size: int, function: Callable[..., T], *arguments: Any, slow: bool = False) -> T:
-        """Calls a function whose cost grows with `size`, off the event loop unless it is quick."""
+        """Calls a function whose cost grows with `size`, off the event loop unless it is quick.
+
+        It must change no state: if it runs long in the spec's functions, it is interrupted and run again on a thread.
+        Raises `TimedOut` if one of those does not return.
+        """
+        threads = self._large if size > _LARGE_BYTES else self._usual
         if size <= SMALL_BYTES and not slow:
+            try:
+                return briefly(function, *arguments)
+            except TooSlowForTheLoop:
+                threads = self._moved
+        return await asyncio.wrap_future(threads.submit(function, *arguments))
+
+
+class TooSlowForTheLoop(Exception):
+    """Work was interrupted, and should be run again on a thread."""
+
+
+def briefly(function: Callable[..., T], *arguments: Any) -> T:
+    """Calls a function on the event loop, where the spec's functions may not stay for long."""
+    limit = TimeLimit(LOOP_S, True)
+    try:
+        with limit:
             return function(*arguments)
-        threads = self._large if size > _LARGE_BYTES else None
-        return await asyncio.get_running_loop().run_in_executor(threads, function, *arguments)
+    except TimedOut:
+        if time.monotonic() - limit.began < LIMIT_S:
+            raise TooSlowForTheLoop from None
+        raise  # It kept the watchdog's thread from running, so on another thread it would do that to the loop.
 
 
 async def _next_chunk(request: Request, timeout_s: float) -> tuple[bytes, bool]:

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
-from prometheus_client.core import CounterMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from daypack.builder.packet import Packet
 from daypack.builder.published import Published
 from daypack.projections.backend import Backend
 from daypack.projections.spec import Spec, Unit
+from daypack.projections.spec_code import stuck_functions
 
 _FOLDED = {
     "events": "Events that this process has folded.",
@@ -31,11 +32,22 @@ class _Folded(Collector):
         return (CounterMetricFamily(f"daypack_{name}", text, counts.get(name, 0)) for name, text in _FOLDED.items())
 
 
+class _Stuck(Collector):
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        text = "Calls of a function of the spec that have been running for over a second."
+        family = GaugeMetricFamily("daypack_stuck_functions", text, labels=["function"])
+        stuck = list(stuck_functions().values())
+        for function in dict.fromkeys(stuck):
+            family.add_metric([function], stuck.count(function))
+        yield family
+
+
 def _registry(counts: Callable[[], Mapping[str, int]], lag: Callable[[], int]) -> CollectorRegistry:
     disable_created_metrics()  # type: ignore[no-untyped-call]
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     registry.register(_Folded(counts))
+    registry.register(_Stuck())
     _gauge(registry, "lag_records", "Records of the log that are not in the views yet.", lag)
     return registry
 

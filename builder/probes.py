@@ -11,6 +11,7 @@ from daypack.builder.problems import JSON, Response
 from daypack.builder.request import Request
 from daypack.builder.routing import Route
 from daypack.projections.errors import Unavailable
+from daypack.projections.spec_code import stuck_functions
 
 _OK = b'{"status":"ok"}'
 _METRICS = (b"content-type", b"text/plain; version=0.0.4; charset=utf-8")
@@ -56,7 +57,8 @@ def probe_routes(
         if None in answers:
             raise Unavailable(f"Process {answers.index(None) + 1} of {len(answers)} is starting, or does not answer.")
         if not all(answers):
-            raise Unavailable(why_not)
+            stuck = (f" The spec's function {function} has not returned." for function in stuck_functions().values())
+            raise Unavailable(why_not + next(stuck, ""))
         return 200, [JSON], _OK
 
     async def get_metrics(_: Request) -> Response:

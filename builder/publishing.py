@@ -6,12 +6,14 @@ from concurrent.futures import Future
 from contextlib import suppress
 
 from daypack.builder.bodies import One
-from daypack.builder.limits import SMALL_BYTES, counted
+from daypack.builder.limits import SMALL_BYTES, TooSlowForTheLoop, briefly, counted
 from daypack.builder.published import Published
 from daypack.builder.shared import Shared
 from daypack.projections.backend import Appended
 from daypack.projections.entry import Gate, Placed
 from daypack.projections.errors import BadEvents, DaypackError
+from daypack.projections.events import Entry
+from daypack.projections.spec_code import TimedOut
 
 
 class Publisher:
@@ -33,17 +35,28 @@ class Publisher:
             if appends := await asyncio.shield(self._storing):  # It is the other requests' too.
                 position, erased = appends[place].result()
                 return Published(1 - erased, position, {}, erased)
-        gate = Gate(shared.spec)
-        entries = await shared.bodies.work(len(body), lambda: list(gate.admit(counted(events_in(body)))), slow=slow)
+
+        def admit() -> tuple[Gate, list[Entry]]:
+            gate = Gate(shared.spec)
+            return gate, list(gate.admit(counted(events_in(body))))
+
+        try:
+            gate, entries = await shared.bodies.work(len(body), admit, slow=slow)
+        except TimedOut as error:
+            raise error.as_refusal() from None
         return Published.of(gate, await asyncio.wrap_future(shared.backend.append(entries)))
 
     async def _store_group(self) -> list[Future[Appended]]:
-        """Returns each event's finished append. If any is bad or unhandled there are none, and each goes alone."""
+        """Returns each event's finished append. If any is bad, slow or unhandled, each goes alone instead."""
         group, self._group = self._group, []
         gate = Gate(self._shared.spec)
         try:
-            entries = list(gate.admit(group))
-        except BadEvents:
+            entries = briefly(lambda: list(gate.admit(group)))
+        except TimedOut as error:
+            if len(group) == 1:
+                raise error.as_refusal() from None
+            return []
+        except (BadEvents, TooSlowForTheLoop):
             return []
         appends = [] if gate.unhandled else [self._shared.backend.append([entry]) for entry in entries]
         for appending in reversed(appends):

@@ -34,11 +34,15 @@ from daypack.projections.functions import place_of
 from daypack.projections.reading import Reading
 from daypack.projections.sections.days import Days
 from daypack.projections.spec import Spec
+from daypack.projections.spec_code import TimedOut
+from daypack.projections.spec_threads import SpecThreads
+from daypack.projections.watchdog import STUCK_S
 
 MAX_STATES = 64
 _SHARE_OF_TIME = 0.25
 """Making sheets takes at most this much of a process's time, over `_BURST_S`."""
 _BURST_S = 4.0
+_REST_AFTER_TIMEOUT_S = 60.0
 
 logger = logging.getLogger("daypack")
 
@@ -91,6 +95,8 @@ class Sheets:
         self._own_meter = METERS.get(spec.unit) if computes else None
         self._steps = [step for step, _ in spec.rungs]
         self._resting_until = 0.0
+        self._has_functions = any(section.reads_rows for section in spec.sections)
+        self._thread = SpecThreads(1, "daypack-sheet", STUCK_S)
 
     def reader(self, options: Options) -> ReadSheet | None:
         """Returns what answers this request from a sheet, or None if no sheet could."""
@@ -130,7 +136,14 @@ class Sheets:
         """Returns the sheet of these views for today, or None if they can have none. It never raises."""
         started = time.monotonic()
         try:
-            return self._made(views, before, meters) if (meters := self._meters()) else None
+            if not (meters := self._meters()):
+                return None
+            if not self._has_functions:
+                return self._made(views, before, meters)
+            return self._thread.submit(self._made, views, before, meters).result()
+        except TimedOut:  # All writes have waited for it.
+            self._resting_until = started + _REST_AFTER_TIMEOUT_S
+            return None
         except Exception as error:
             if not isinstance(error, DaypackError):  # The read raises those again, and reports them.
                 logger.warning("A sheet could not be made, so its user's reads are slower: %s.", place_of(error))

@@ -20,6 +20,7 @@ from daypack.projections.errors import BadEvents, BadRequest, Problem, problems_
 from daypack.projections.event_files import json_records
 from daypack.projections.sources import DateOrder, Import, Source, stable_id
 from daypack.projections.spec import Spec
+from daypack.projections.spec_code import SpecCode
 from daypack.projections.unreadable import why_not_json
 from daypack.replacing import Days, Events, History, days_in, deletions_first, replacing
 
@@ -188,7 +189,8 @@ class _Importer:
     def _attempt(self, step: Callable[[Any], Result], value: Any) -> Result | BadEvents:
         """A refusal passes through, and a failure becomes one."""
         try:
-            return value if isinstance(value, BadEvents) else step(value)
+            with SpecCode("source", self.source.name):
+                return value if isinstance(value, BadEvents) else step(value)
         except BadRequest:
             raise
         except BadEvents as error:

@@ -25,6 +25,7 @@ from daypack.projections.entry import Gate, NumberingClock, Placed
 from daypack.projections.errors import FORKED, StoreError
 from daypack.projections.events import Entry
 from daypack.projections.spec import Spec
+from daypack.projections.spec_code import TimedOut, TimeLimit
 from daypack.projections.spool import Spool
 from daypack.resuming import append_resumably
 from daypack.settings import GivenSettings, Settings
@@ -98,7 +99,11 @@ class Daypack:
         clock, digest = NumberingClock(), blake2b(digest_size=16)
         gate = Gate(self.spec, clock)
         with closing(Spool()) as checked:
-            checked.extend(gate.admit(_noting(events, digest.update)))
+            try:
+                with TimeLimit():
+                    checked.extend(gate.admit(_noting(events, digest.update)))
+            except TimedOut as error:
+                raise error.as_refusal() from None
             entries = _reporting(checked, gate.accepted, progress) if progress else checked
             # Noting a run takes two more writes, and a small `publish` must stay quick.
             if is_file or checked.size_bytes > PART_BYTES:

@@ -4,6 +4,7 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable
+from functools import lru_cache
 from inspect import signature
 from pathlib import Path
 from types import NoneType, UnionType
@@ -17,6 +18,7 @@ from daypack.projections.errors import SpecError
 from daypack.projections.items import Fields, Item
 from daypack.projections.stored_form import stored_form
 
+_STANDARD_LIBRARY = Path(traceback.__file__).parent
 _NOT_THE_SPEC = Path(__file__).parent, Path(pydantic.__file__).parent
 
 
@@ -79,9 +81,17 @@ def place_of(error: BaseException) -> str:
 def spec_place_of(error: BaseException) -> str | None:
     """The same, or None if no function of the spec was running."""
     for frame in traceback.extract_tb(error.__traceback__):
-        if not any(map(Path(frame.filename).is_relative_to, _NOT_THE_SPEC)):
+        if is_in_spec(frame.filename):
             return _place(error, frame)
     return None
+
+
+@lru_cache(1024)
+def is_in_spec(file: str) -> bool:
+    """Whether code in this file is the spec's, or a library's that only the spec would call."""
+    path = Path(file)
+    is_standard = path.is_relative_to(_STANDARD_LIBRARY) and "site-packages" not in path.parts
+    return not (is_standard or file.startswith("<frozen ") or any(map(path.is_relative_to, _NOT_THE_SPEC)))
 
 
 def _place(error: BaseException, frame: traceback.FrameSummary) -> str:

@@ -9,6 +9,7 @@ from daypack.projections.errors import BadEvents, Problem, SpecError
 from daypack.projections.event_data import Reader
 from daypack.projections.events import Envelope, stamp_of
 from daypack.projections.rows import Write
+from daypack.projections.spec_code import SpecCode
 
 Types = str | Iterable[str]
 """One event type, or several."""
@@ -30,7 +31,9 @@ class Handler:
         """Returns each event's writes. Raises if any of the events is bad. `offsets` are their places in the log."""
         if any(map(_opaque_data, events)):  # As a patch, it would pass for an empty one.
             raise BadEvents([Problem("data", "the spec reads it as JSON. Give it the content type application/json")])
-        return list(self._convert(self.reader.read_events(events), events, map(stamp_of, events, offsets or count())))
+        with SpecCode("event type", events[0].type if events else ""):
+            stamps = map(stamp_of, events, offsets or count())
+            return list(self._convert(self.reader.read_events(events), events, stamps))
 
     def muted(self) -> "Handler":
         """Returns one that raises for the same events, and writes nothing."""

@@ -49,8 +49,10 @@ class Broker:
         return _running(client, partial(_abandon, client))
 
     @asynccontextmanager
-    async def reader(self, *, group: str | None = None, fetch_bytes: int = _BATCH_BYTES) -> AsyncIterator[Any]:
-        """A consumer of committed records."""
+    async def reader(
+        self, *, group: str | None = None, fetch_bytes: int = _BATCH_BYTES, isolation: str = "read_committed"
+    ) -> AsyncIterator[Any]:
+        """A consumer, by default of committed records."""
         client = AIOKafkaConsumer(
             **self._common(),
             group_id=group,
@@ -59,7 +61,7 @@ class Broker:
             rebalance_timeout_ms=6000,
             enable_auto_commit=False,
             auto_offset_reset="earliest",
-            isolation_level="read_committed",
+            isolation_level=isolation,
             fetch_max_wait_ms=100,
             fetch_max_bytes=16 << 20,
             max_partition_fetch_bytes=fetch_bytes,

@@ -14,6 +14,7 @@ from daypack.projections.errors import DaypackError, Unavailable
 from daypack.projections.events import Entry
 from daypack.projections.positions import offsets_in, position
 from daypack.projections.spec import Spec
+from daypack.projections.watchdog import Watchdog
 from daypack.streams.clients import FAILURES
 from daypack.streams.diagnosis import unavailable
 from daypack.streams.kafka_log import KafkaLog
@@ -43,6 +44,7 @@ class Cluster:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="daypack-kafka", daemon=True)
         self._thread.start()
+        self._watchdog = Watchdog()
         self._connected: Future[None] = Future()
         self._wanted = asyncio.Event()
         self._is_wanted = False
@@ -204,6 +206,7 @@ class Cluster:
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
             self._loop.close()
+        self._watchdog.close()
 
 
 def _result_of(work: Future[R]) -> R:

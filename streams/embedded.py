@@ -1,13 +1,15 @@
 """The embedded back end. Any number of processes may share its folder."""
 
 import logging
+import math
 import os
 import threading
 import time
 from collections import Counter
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import apsw
@@ -19,7 +21,10 @@ from daypack.projections.events import Entry
 from daypack.projections.positions import offsets_in, position
 from daypack.projections.scratch import Scratch
 from daypack.projections.spec import Spec
+from daypack.projections.spec_threads import SpecThreads
+from daypack.projections.watchdog import Watchdog
 from daypack.streams.embedded_views import EmbeddedViews, path_of
+from daypack.streams.embedded_waits import Waits
 from daypack.streams.embedded_writer import EmbeddedWriter
 from daypack.streams.names import generation_of, successor_of
 from daypack.streams.registry import Succession
@@ -47,8 +52,10 @@ class Embedded:
         self.log_id = self._log.id
         self.base = generation_of(spec, self.log_id)
         self._writer = EmbeddedWriter(SqliteLog(self.log_path), self._check_log_file, self._fold_soon)
-        self._folding = ThreadPoolExecutor(1, "daypack-fold")
-        self._apart = ThreadPoolExecutor(2, "daypack-apart")
+        # With a time limit, what is folded would depend on the machine's speed.
+        self._folding = SpecThreads(1, "daypack-fold", math.inf)
+        self._apart = SpecThreads(2, "daypack-apart")
+        self._waits = Waits(self._folding)
         self._reading = threading.Lock()
         self._counts: Counter[str] = Counter()
         self._failure: Future[None] = Future()
@@ -57,6 +64,7 @@ class Embedded:
         self._end_at_start = self._log.end()
         self._looked = 0, 0, self.base
         self._views = self._open_views()
+        self._watchdog = Watchdog(self._waits.look)
 
     @property
     def generation(self) -> str:
@@ -127,8 +135,10 @@ class Embedded:
                 return snapshot
             last = self._log.last_of(user)
         deadline = time.monotonic() + timeout_s
-        if end - self._views.offset <= _SHORT_BACKLOG and current == self.generation:
-            return self._folding.submit(self._read_folded, user, last, deadline, read_sheet)
+        is_near = end - self._views.offset <= _SHORT_BACKLOG and current == self.generation
+        if is_near or self._folding.stuck():
+            waiting = self._folding.submit(self._read_folded, user, last, deadline, read_sheet)
+            return self._waits.add(waiting, deadline, user, partial(self._fold_apart, user, last))
         self._fold_soon()
         return self._apart.submit(self._read_apart, user, last, deadline)
 
@@ -151,13 +161,19 @@ class Embedded:
             except apsw.Error as error:
                 self._recover(error)
 
-    def _read_apart(self, user: bytes, last: int, deadline: float) -> Snapshot:
+    def _fold_apart(self, user: bytes, last: int) -> Snapshot | None:
+        """Returns None if the user's history is too long."""
+        with self._reading:
+            records, reached = self._log.read(0, last + 1, _SHORT_HISTORY_BYTES, user)
+        if reached <= last:
+            return None
         with closing(Scratch(self.spec)) as scratch:
-            with self._reading:
-                records, reached = self._log.read(0, last + 1, _SHORT_HISTORY_BYTES, user)
-            if reached > last:
-                scratch.fold(records)
-                return Snapshot(scratch.views(user), reached)
+            scratch.fold(records)
+            return Snapshot(scratch.views(user), reached)
+
+    def _read_apart(self, user: bytes, last: int, deadline: float) -> Snapshot:
+        if snapshot := self._fold_apart(user, last):
+            return snapshot
         while time.monotonic() < deadline and not self._closed:
             with self._reading:
                 snapshot = self._snapshot(user, self._log.heads(self.base)[1])
@@ -172,7 +188,8 @@ class Embedded:
         self._check_position(after, end)
         if self._views.offset >= end and current == self.generation:
             return None
-        return self._folding.submit(self._catch_up, end, time.monotonic() + timeout_s)
+        deadline = time.monotonic() + timeout_s
+        return self._waits.add(self._folding.submit(self._catch_up, end, deadline), deadline)
 
     def _fold_soon(self) -> None:
         if not self._closed and not self._fold_queued:
@@ -180,8 +197,9 @@ class Embedded:
             self._submit_fold()
 
     def _submit_fold(self) -> None:
-        with suppress(RuntimeError):  # It has been closed, or the interpreter is shutting down.
-            self._folding.submit(self._fold_unasked)
+        with suppress(RuntimeError):  # The interpreter is shutting down.
+            if not self._closed:
+                self._folding.submit(self._fold_unasked)
 
     def _fold_unasked(self) -> None:
         """An event costs less in a large batch, so the fold rests after it has caught up. A read folds at once."""
@@ -200,10 +218,13 @@ class Embedded:
         if self._fold_log.registry.succession(self.base).current != self.generation:
             self._switch()
         while self._views.offset < end and not self._closed:
+            self._waits.begin_batch()
             try:
                 self._views.fold_batch(self._fold_log, self._sheets)
             except apsw.Error as error:
                 self._recover(error)
+            finally:
+                self._waits.end_batch()
             if self._views.offset < end and time.monotonic() > deadline:
                 self._fold_soon()
                 raise Unavailable(f"The views are still {end - self._views.offset:,} events behind the log.")
@@ -248,8 +269,11 @@ class Embedded:
     def close(self) -> None:
         self._closed = True
         self._writer.close()
-        self._apart.shutdown()
-        self._folding.shutdown()
-        self._views.close()
-        self._fold_log.db.close()
+        self._apart.stop()
+        self._waits.close()
+        # Another process may hold the lock for good. A fold that is left behind keeps its files until it ends.
+        if self._folding.stop(lambda: self._views.has_lock or not self._waits.is_held_up()):
+            self._views.close()
+            self._fold_log.db.close()
+        self._watchdog.close()
         self._log.db.close()

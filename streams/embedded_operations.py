@@ -23,6 +23,7 @@ from daypack.projections.losses import total_losses
 from daypack.projections.ordering import microseconds
 from daypack.projections.row_store import RowStore
 from daypack.projections.spec import Spec
+from daypack.projections.watchdog import Watchdog
 from daypack.streams.embedded_views import EmbeddedViews, path_of
 from daypack.streams.names import base_of, generation_of, successor_of
 from daypack.streams.registry import Erasure, Relayed, Succession
@@ -118,7 +119,7 @@ class EmbeddedOperations:
                     is_first = not path_of(self._folder, succession.current).exists()
                     succession.next = succession.current if is_first else successor_of(succession.base)
                     log.registry.note(succession)
-            with closing(EmbeddedViews(self._spec, self._folder, succession.next)) as views:
+            with closing(Watchdog()), closing(EmbeddedViews(self._spec, self._folder, succession.next)) as views:
                 self._fill(views, log, progress)
             log.registry.note(Succession(succession.base, succession.next))
             return succession.next

@@ -33,9 +33,13 @@ class EmbeddedViews:
         self._fold = Fold(spec, self.rows, "log/0", counts)
         self.offset = max(self.rows.offset, 1)
         """Other processes may have folded further."""
+        self.has_lock = False
+        """Whether the last batch has got past the wait for other processes."""
 
     def fold_batch(self, log: SqliteLog, sheets: SheetMaker | None = None) -> None:
+        self.has_lock = False
         with writing(self.rows.db):  # Under this lock, no other process folds.
+            self.has_lock = True
             records, end = log.read(self.rows.offset, log.end(), BATCH_BYTES)
             views = ViewStore(self.rows.db)
             for output in self._fold.fold(records, end):

@@ -29,6 +29,7 @@ from daypack.streams.namespace import Namespace
 from daypack.streams.plain_records import Record
 from daypack.streams.registry import Erasure
 from daypack.streams.scanning import ends_of
+from daypack.streams.stuck import PartitionThread, say_stuck
 from daypack.streams.supervision import keep_trying
 from daypack.streams.topics import HOUSEKEEPING_KEY
 from daypack.streams.transaction import Transactions
@@ -107,7 +108,8 @@ class Projector:
                 producer, topics, generation, partition, mark, views_end
             )
             rows, confirm = self._open_rows(path, mark.log_offset), partial(confirm_log, reader, topics)
-            with closing(rows.db), closing(Copier(rows.db)):
+            thread = PartitionThread(partial(say_stuck, topics, generation, partition))
+            with closing(rows.db), closing(Copier(rows.db)), closing(thread):
                 logger.info(
                     "Took over partition %d at offset %d, with rows up to %d.", partition, mark.log_offset, rows.offset
                 )
@@ -122,7 +124,7 @@ class Projector:
                     await feed.wait(partition)
                     with self._turns.hurrying(partition, feed.waiting(partition)):
                         await _aside(rows.db, "BEGIN IMMEDIATE")
-                        await self._batch(partition, feed, fold, transactions, log_end, confirm)
+                        await self._batch(partition, feed, fold, thread, transactions, log_end, confirm)
                         await _aside(rows.db, "COMMIT")  # After Kafka has, so the rows are never ahead.
 
     async def _read_marks(self, partition: int) -> tuple[Mark, int, int]:
@@ -146,6 +148,7 @@ class Projector:
         partition: int,
         feed: Feed,
         fold: Fold,
+        thread: PartitionThread,
         transactions: Transactions,
         log_end: int,
         confirm: Callable[[], Awaitable[None]],
@@ -157,12 +160,14 @@ class Projector:
             # Below the checkpoint the views are in Kafka already, and only the local rows are behind.
             known = bisect_left(records, (checkpoint,))
             if taken[0].offset < checkpoint:
-                for _ in fold.fold(records[:known], min(end, checkpoint), views=False):
+                outputs = fold.fold(records[:known], min(end, checkpoint), views=False)
+                while await thread.call(next, outputs, None):
                     await give_way()
             if end <= checkpoint:
                 return
             await transactions.begin()
-            for output in fold.fold(records[known:], end):
+            outputs = fold.fold(records[known:], end)
+            while output := await thread.call(next, outputs, None):
                 late.update(output.late)
                 if output.erased:
                     await self._announce([Erasure(user, partition, at, time_us) for user, at, time_us in output.erased])

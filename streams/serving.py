@@ -10,11 +10,13 @@ from typing import TypeVar
 
 from daypack.projections.backend import SheetMaker
 from daypack.projections.errors import StoreError, Unavailable
+from daypack.projections.spec_code import waiting_for
 from daypack.streams.admin import members_of
 from daypack.streams.clients import FAILURES
 from daypack.streams.namespace import Namespace
 from daypack.streams.registry import Succession
 from daypack.streams.scanning import lag_of, log_ends_of
+from daypack.streams.stuck import stuck_in
 from daypack.streams.supervision import keep_trying, run_each, until_one_ends
 from daypack.streams.tail import Tail
 
@@ -46,6 +48,8 @@ class Serving:
         self._stalled_at: float | None = None
         """Since when reads have waited, and none has been answered."""
         self._lacks_workers = False
+        self._stuck = ""
+        """The function of the spec that a worker is waiting for."""
 
     def stale_s(self) -> float:
         """Until the views have been seen to reach the log's end, their age is that of their last checkpoint."""
@@ -58,7 +62,7 @@ class Serving:
 
     async def run(self) -> None:
         probing = keep_trying("probe of the log's end", self._probe)
-        await until_one_ends(run_each(self._wanted, self._follow), probing, self._explain_waits())
+        await until_one_ends(run_each(self._wanted, self._follow), probing, self._explain_waits(), self._find_stuck())
 
     async def _wanted(self) -> set[str]:
         self._succession = await self._namespace.succession(self._succession.base)
@@ -120,6 +124,17 @@ class Serving:
             elif not self._stalled_at:
                 said = ""
 
+    async def _find_stuck(self) -> None:
+        """Looks at the partitions that stay behind without moving."""
+        before = set[tuple[int, int]]()
+        while True:
+            await asyncio.sleep(2 * _PROBE_EVERY_S)
+            reached = self.tail.reached
+            behind = {(at, reached.get(at, 0)) for at, end in self._log_ends.items() if reached.get(at, 0) < end}
+            still, before = [partition for partition, _ in behind & before], behind
+            with suppress(*FAILURES):
+                self._stuck = await stuck_in(self._topics, self.tail.generation, still) if still else ""
+
     def _stalled_s(self) -> float:
         return time.monotonic() - self._stalled_at if self._stalled_at else 0
 
@@ -142,5 +157,7 @@ class Serving:
         if self._lacks_workers:
             command = f"daypack worker --spec SPEC --kafka {settings.broker.servers} --namespace {settings.namespace}"
             return f"{behind}, because no worker is running with {spec}. Start one: `{command}`."
+        if self._stuck:
+            return f"{behind}. {waiting_for(self._stuck)}"
         lag = f", with {self.lag():,} records to go" if self.lag() else ""
         return f"{behind}{lag}. Is Kafka up, and a worker running with {spec}?"

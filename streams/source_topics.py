@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from itertools import islice
 
 from aiokafka import TopicPartition
 
@@ -12,9 +14,12 @@ from daypack.streams.feed import Feed
 from daypack.streams.intake import entry_of, forward, refused
 from daypack.streams.namespace import Namespace
 from daypack.streams.plain_records import Record
+from daypack.streams.stuck import PartitionThread
 
 Convert = Callable[[bytes], Iterable[bytes]]
 """Takes a foreign record's value and gives the JSON of its events, or raises `BadEvents`."""
+
+_ENTRIES_AT_ONCE = 5000
 
 
 class SourceTopic:
@@ -35,13 +40,15 @@ class SourceTopic:
             keeper.pause(source)
             async with asyncio.timeout(DEADLINE_S):
                 feed.open(partition, await keeper.committed(source) or 0)
-            while True:
-                await feed.wait(partition)
-                records = feed.take(partition)
-                entries = ((each.timestamp, entry) for each in records for entry in self._entries(source, each))
-                await forward(producer, self._namespace, entries)
-                async with asyncio.timeout(DEADLINE_S):
-                    await keeper.commit({source: records[-1].offset + 1})
+            with closing(PartitionThread()) as thread:
+                while True:
+                    await feed.wait(partition)
+                    records = feed.take(partition)
+                    entries = ((each.timestamp, entry) for each in records for entry in self._entries(source, each))
+                    while some := await thread.call(list[tuple[int, Entry]], islice(entries, _ENTRIES_AT_ONCE)):
+                        await forward(producer, self._namespace, some)
+                    async with asyncio.timeout(DEADLINE_S):
+                        await keeper.commit({source: records[-1].offset + 1})
 
     def _entries(self, source: TopicPartition, record: Record) -> Iterator[Entry]:
         offset, value = record.offset, record.value

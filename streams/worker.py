@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from daypack.projections.database import private_folder
 from daypack.projections.spec import Spec
+from daypack.projections.watchdog import Watchdog
 from daypack.streams.admin import open_generation
 from daypack.streams.faust_app import Member, consume
 from daypack.streams.intake import Intake
@@ -44,7 +45,7 @@ class Worker:
     async def run(self) -> None:
         """Outlasts any failure of the broker. Raises `StoreError` if the log is not to be trusted."""
         namespace = await keep_trying("connection to Kafka", partial(Namespace.open, self._settings))
-        topics, self.is_connected = namespace.topics, True
+        topics, self.is_connected, watchdog = namespace.topics, True, Watchdog()
         try:
             with _free_folder(topics.folder / "intake") as (folder, instance):
                 intake = Intake(namespace)
@@ -71,6 +72,7 @@ class Worker:
                     ),
                 )
         finally:
+            watchdog.close()
             namespace.control.close()
 
     async def _follow_succession(self, namespace: Namespace) -> None:

@@ -64,11 +64,12 @@ def _serve(spec: str, settings: Settings, guard: "Guard", address: str, port: in
     from daypack.builder.shared import Shared
     from daypack.importing import from_file
     from daypack.loading import load_spec
+    from daypack.projections.watchdog import Watchdog
 
     prepare(logging.INFO, is_service=True)
     loaded = load_spec(spec)
     meter_of(loaded, Options(), settings.tokenizers)  # Fail now if the spec's tokenizer cannot be loaded.
-    with closing(settings.open(loaded, patient=True)) as backend:
+    with closing(Watchdog(for_a_loop=True)), closing(settings.open(loaded, patient=True)) as backend:
         backend.ready()  # Starts catching up.
         operations = settings.operations(loaded, lambda: backend)
         shared = Shared(loaded, backend, operations, settings.wait_s, settings.tokenizers)

@@ -22,6 +22,7 @@ from daypack.projections.row_store import SectionRows
 from daypack.projections.rows import Row
 from daypack.projections.sections.base import Rollup, Rows, Section, T, first_rows
 from daypack.projections.sections.collection import Collection
+from daypack.projections.spec_code import SpecCode
 from daypack.projections.views import View
 
 if TYPE_CHECKING:
@@ -99,10 +100,11 @@ class Days(Rollup[T]):
             return None
         is_whole = all(is_whole for _, is_whole in found.values())
         try:
-            items = {source.name: list(map(source.form.load, rows)) for source, (rows, _) in found.items()}
-            with using_clock(lambda: datetime.combine(day, time(), user.zone)):
-                figure = self._function(Bucket(day, items))
-            fields = None if figure is None else plain_result(figure, self.item)
+            with SpecCode("section", self.name):
+                items = {source.name: list(map(source.form.load, rows)) for source, (rows, _) in found.items()}
+                with using_clock(lambda: datetime.combine(day, time(), user.zone)):
+                    figure = self._function(Bucket(day, items))
+                fields = None if figure is None else plain_result(figure, self.item)
         except Exception as error:
             # No one event is to blame, and blaming the last would make the result depend on their order.
             logger.warning("Section '%s' has no figure for a day: %s.", self.name, place_of(error))

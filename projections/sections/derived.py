@@ -14,6 +14,7 @@ from daypack.projections.layout import Layout
 from daypack.projections.sections.base import Section, T, needs_in
 from daypack.projections.sections.days import Bucket, Days
 from daypack.projections.sections.record import Record
+from daypack.projections.spec_code import SpecCode, TimeLimit
 from daypack.projections.views import View
 
 if TYPE_CHECKING:
@@ -163,7 +164,7 @@ class Derived(Section[T]):
 
     def _compute(self, views: Views, layout: Layout) -> View | None:
         try:
-            with using_clock(lambda: views.now):
+            with using_clock(lambda: views.now), TimeLimit(), SpecCode("section", self.name):
                 result = self._function(views)
                 results = (result or ()) if self.is_list else [result]
                 items = [plain_result(item, self.item) for item in results if item is not None]

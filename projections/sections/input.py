@@ -18,6 +18,7 @@ from daypack.projections.items import Fields, First, Last, require_count
 from daypack.projections.layout import Layout
 from daypack.projections.sections.base import Section, T
 from daypack.projections.sections.order import Order
+from daypack.projections.spec_code import SpecCode, TimeLimit
 from daypack.projections.views import View
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ class Input(Section[T]):
         if self.name not in reading.inputs:
             layout.empty = layout.empty or layout.view_of([])
             return layout.empty
-        with using_clock(lambda: reading.now):
+        with using_clock(lambda: reading.now), TimeLimit(), SpecCode("section", self.name):
             items = self._checked(reading.inputs[self.name])
         if self.order:
             items.sort(key=self.order.sort)
