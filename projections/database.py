@@ -21,6 +21,8 @@ _BUSY_TIMEOUT_MS = 60_000
 _CHECKSUM_BYTES = 8
 _TURN_MS = 250
 _QUIET_TURNS = 6
+_WAIT_FOR_OPEN_FILES_S = 2
+"""A burst of connections can take all of a service's open files, for the moment until it closes idle ones."""
 
 logger = logging.getLogger("daypack")
 
@@ -57,6 +59,17 @@ def connect(path: Path, schema: str | None = None, *, is_log: bool = False) -> a
     The log is synced at each commit, and stays a file that any SQLite tool can back up. Any other file
     can be rebuilt: a crash may set it back, and it has checksums.
     """
+    deadline = time.monotonic() + _WAIT_FOR_OPEN_FILES_S
+    while True:
+        try:
+            return _connect(path, schema, is_log)
+        except apsw.CantOpenError:
+            if time.monotonic() > deadline or not os.access(path, os.R_OK | os.W_OK):
+                raise
+            time.sleep(0.02)
+
+
+def _connect(path: Path, schema: str | None, is_log: bool) -> apsw.Connection:
     if (resolved := path.resolve()) in _inherited:
         raise StoreError(FORKED)
     checksums = not is_log and _load_checksums()

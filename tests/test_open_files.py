@@ -2,6 +2,7 @@
 
 import resource
 import socket
+import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
 
@@ -79,3 +80,24 @@ def test_idle_connections_do_not_stall_a_kafka_workers_probes_or_its_fold(cluste
         assert on_a_new_connection(worker, "GET", "/healthz").status_code == 200
         pack.publish(answer("ada"))
         assert b"DNS" in pack.packet("ada").body
+
+
+OUT_OF_FILES = """
+import os, pathlib, resource, sys, threading
+from daypack.projections.database import connect
+
+path, held = pathlib.Path(sys.argv[1]), []
+connect(path, "CREATE TABLE kept(value)").close()
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+try:
+    while True:
+        held.append(os.dup(1))
+except OSError:
+    threading.Timer(0.2, lambda: list(map(os.close, held))).start()
+print(connect(path).execute("SELECT count(*) FROM kept").get)
+"""
+
+
+def test_opening_a_store_outlasts_a_moment_with_no_open_files_left(tmp_path):
+    done = subprocess.run([sys.executable, "-c", OUT_OF_FILES, tmp_path / "a.sqlite"], capture_output=True, timeout=60)
+    assert (done.stdout, done.stderr) == (b"0\n", b"")
