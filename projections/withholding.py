@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from daypack.projections.arguments import checked
+from daypack.projections.defaults import has_fixed_default
 from daypack.projections.errors import SpecError
 from daypack.projections.items import Fields, Item
 from daypack.projections.ladder import name_of
@@ -43,7 +44,7 @@ class Is:
     def holds(self, fields: Fields, exists: bool) -> bool:
         def has(name: str, value: Any) -> bool:
             if None in (value, found := fields.get(name)):
-                return value is found or (not exists and name in self.record.required)
+                return value is found or not (exists or has_fixed_default(self.record.item.model_fields[name]))
             return self._encoders[name](found) == self._encoders[name](value)
 
         return all(has(name, value) for name, value in self.values.items())

@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 import pytest
-from pydantic import StringConstraints, create_model
+from pydantic import Field, StringConstraints, create_model
 
-from daypack import BadRequest, Collection, Is, Item, Name, Record, Spec, SpecError, Withhold
+from daypack import BadRequest, Collection, Is, Item, Name, Record, Spec, SpecError, Views, Withhold, derived
 from daypack.testing import event, packet_from
 
 
@@ -29,6 +29,12 @@ def test_a_rule_applies_while_the_record_is_missing_or_deleted_unless_a_default_
     assert not shows_notes(consent, False)
     assert not shows_notes(consent, False, agreed, event("delete"))
     assert shows_notes((bool, True), False)
+
+
+def test_a_rule_on_a_field_whose_default_is_the_present_applies_while_the_record_is_missing():
+    agreed_at = (datetime, Field(default_factory=datetime.now))
+    assert not shows_notes(agreed_at, datetime(2026, 1, 1))
+    assert shows_notes(agreed_at, datetime(2026, 1, 1), event("put", name="Ada"))
 
 
 def test_a_rule_compares_as_the_fields_type():
@@ -69,3 +75,16 @@ def test_past_packets_withhold_what_the_user_has_opted_out_of_since(deployment):
 
         publish("profile.updated", personalized=True)
         assert pack.packet("ada", receipt=served.receipt) == served
+
+
+def test_a_section_whose_function_fails_without_what_is_withheld_is_named_as_a_whole():
+    profile = Record("profile", create_model("Profile", __base__=Item, consent=(bool, False)), put_on="put")
+    notes = Collection("notes", Note, put_on="note", show=5)
+
+    @derived("newest", needs=[notes])
+    def newest(views: Views) -> Note:
+        return views[notes][0]
+
+    privacy = [Withhold(notes, when=Is(profile, consent=False))]
+    spec = Spec("s", budget=999, sections=[profile, notes, newest], privacy=privacy)
+    assert packet_from(spec, [event("note", text="secret")]).data["withheld"] == ["notes", "newest"]
