@@ -141,6 +141,13 @@ def _all_clipped(value: Any, max_chars: int) -> Any:
     return clip(value, max_chars) if isinstance(value, str) and len(value) > max_chars else value
 
 
+def _without_hidden(value: Any, rule: _Rule) -> Any:
+    """An object whose fields are all hidden shows nothing, so dropping it is no loss."""
+    if not (rule.removes and isinstance(value, dict)):
+        return value
+    return [name for name in value if name not in rule.children or not rule.children[name].limit.hidden]
+
+
 def _cut_fields(item: dict[str, Any], parent: _Rule) -> tuple[dict[str, Any], int]:
     changed, lost = {}, 0
     for name, rule in parent.children.items():
@@ -152,7 +159,7 @@ def _cut_fields(item: dict[str, Any], parent: _Rule) -> tuple[dict[str, Any], in
         limit = rule.limit
         if limit.dropped or limit.hidden:
             changed[name] = _GONE
-            if not limit.hidden and holds_something(value):
+            if not limit.hidden and holds_something(_without_hidden(value, rule)):
                 lost |= rule.items_bit
         elif limit.max_items is not None and isinstance(value, list):
             length = item.get(LENGTH_MARK + name, len(value))

@@ -12,15 +12,18 @@ from daypack import (
     Bucket,
     Clip,
     Collection,
+    DropField,
     DropItems,
     EventTime,
     First,
     FloorError,
     Groups,
+    Hidden,
     Id,
     Input,
     Is,
     Item,
+    Last,
     Pin,
     Put,
     Record,
@@ -303,3 +306,34 @@ def test_deleting_an_entry_brings_an_older_one_back_and_a_group_goes_with_its_la
         assert shown_after("deleted", "a", "3") == [("b", "2"), ("a", "1")]
         assert shown_after("deleted", "b", "2") == [("a", "1")]
         assert pack.packet("user").cuts == []
+
+
+def test_last_prints_the_same_items_of_an_ordered_input_in_reverse():
+    given = Input("given", Figure, order="-value", show=Last(2))
+    inputs = {"given": [{"value": value} for value in (2, 3, 1)]}
+    packet = packet_from(Spec("s", budget=1000, sections=[given]), [], inputs=inputs)
+    assert packet.data["given"] == [{"value": 2}, {"value": 3}]
+
+
+def test_the_total_of_a_record_is_zero_until_it_is_there():
+    owner = Record("owner", NamedOwner, put_on="owner.saved")
+
+    @derived("owners", needs=[owner])
+    def owners(views: Views) -> Figure:
+        return Figure(value=views.total(owner))
+
+    spec = Spec("s", budget=1000, sections=[owners])
+    assert packet_from(spec, []).data["owners"] == {"value": 0}
+    assert packet_from(spec, [event("owner.saved", name="Ada")]).data["owners"] == {"value": 1}
+
+
+def test_dropping_an_object_that_holds_only_hidden_fields_is_not_reported():
+    class Secret(Item):
+        value: Annotated[int, Hidden()]
+
+    class Holder(Item):
+        secret: Secret
+
+    holder = Record("holder", Holder, put_on="saved")
+    spec = Spec("s", budget=30, sections=[holder], ladder=[DropField(holder, "secret", why="-")])
+    assert packet_from(spec, [event("saved", secret={"value": 1})]).data == {"holder": {}, "truncated": []}

@@ -87,6 +87,8 @@ class Views:
 
     def total(self, section: Section[Any]) -> int:
         """The true number of the section's items, kept or not."""
+        if isinstance(section, Record):
+            return len(self._rows(section))
         self.is_partial |= self._reading.is_partial(self._needed(section))
         return self._reading.total(section)
 

@@ -67,7 +67,7 @@ class Input(Section[T]):
             items = self._checked(reading.inputs[self.name])
         if self.order:
             items.sort(key=self.order.sort)
-        shown = items[:: -1 if self.cap.from_end else 1][: layout.cap.max_items]
+        shown = items[:: -1 if self.cap.from_end and not self.order else 1][: layout.cap.max_items]
         if self.total_chars:
             field, max_chars = self.total_chars
             running = accumulate(self._shown_chars(item, field) for item in shown)
