@@ -10,8 +10,9 @@ from pydantic import AliasChoices, AliasPath, BaseModel, FailFast, TypeAdapter, 
 from daypack.projections.defaults import gives_the_present, using_clock, varies
 from daypack.projections.errors import SpecError
 from daypack.projections.events import Envelope
-from daypack.projections.fields import allows_none, marks_of
+from daypack.projections.fields import field_validators_of, marks_of
 from daypack.projections.items import FromEventTime, Item
+from daypack.projections.nulls import allows_none, has_alias_path, is_map_with_nulls
 
 Keys = tuple[str | int, ...]
 """Where a value stands in an event's data."""
@@ -28,6 +29,7 @@ class Reader:
         self._is_batched = not (require_steady_defaults(section, model) or is_patch)
         self.time_keys = {name: _time_key(section, model, name) for name in time_fields_of(model)}
         """For each `EventTime` field, the key that the class reads it from."""
+        self._all_time_keys = [str(key) for name in self.time_keys for key, *rest in keys_of(model, name) if not rest]
 
     def read_events(self, events: Sequence[Envelope]) -> list[Any]:
         """Raises if any of the events is bad. One call for many costs far less than a call for each."""
@@ -65,13 +67,16 @@ class Reader:
     def _timed(self, event: Envelope) -> Any:
         if not self.time_keys or not bytes(event.data).startswith(b"{"):
             return event.data
-        return msgspec.json.encode(_decode_members(event.data) | dict.fromkeys(self.time_keys.values(), event.time))
+        members = _decode_members(event.data)
+        for key in self._all_time_keys:  # A class that forbids extra fields would refuse a second time.
+            members.pop(key, None)
+        return msgspec.json.encode(members | dict.fromkeys(self.time_keys.values(), event.time))
 
     def _without_nulls(self, data: Any, under: Keys) -> Any:
         """At the top of a patch, null clears a field, so it stays."""
         if isinstance(data, list):
             return [self._without_nulls(value, under) for value in data]
-        if not isinstance(data, dict):
+        if not isinstance(data, dict) or under in self._maps_with_nulls:
             return data
         return {
             key: self._without_nulls(value, (*under, key))
@@ -81,17 +86,28 @@ class Reader:
 
     @cached_property
     def _nullable(self) -> set[Keys]:
-        """Where the class allows None."""
+        """Where the class allows None, or deals with a null by itself."""
+        return {keys for owner, name, places in _all_fields(self.model) if _takes_null(owner, name) for keys in places}
+
+    @cached_property
+    def _maps_with_nulls(self) -> set[Keys]:
         return {
             keys
             for owner, name, places in _all_fields(self.model)
-            if allows_none(owner.model_fields[name].annotation)
+            if is_map_with_nulls(owner.model_fields[name].annotation)
             for keys in places
         }
 
     @cached_property
     def _list_reader(self) -> Any:
         return TypeAdapter(Annotated[list[self.model], FailFast()]).validator  # type: ignore[arg-type, name-defined]
+
+
+def _takes_null(model: type[BaseModel], field: str) -> bool:
+    info = model.model_fields[field]
+    if allows_none(info.annotation):
+        return True
+    return issubclass(model, Item) and (has_alias_path(info) or bool(field_validators_of(model, field)))
 
 
 def require_steady_defaults(section: str, model: type[Item]) -> bool:

@@ -14,6 +14,7 @@ from pydantic.fields import FieldInfo
 
 from daypack.projections.errors import SpecError
 from daypack.projections.items import Clip, First, Hidden, Item, Last, Structural, known_zone
+from daypack.projections.nulls import allows_none
 
 Path = tuple[str, ...]
 
@@ -74,6 +75,17 @@ def is_structural(fields: Mapping[Path, Declared], path: Path) -> bool:
 def marks_of(info: FieldInfo) -> list[Any]:
     """Returns all that is annotated on a field, inside an optional too."""
     return _unwrap(info.rebuild_annotation())[1]
+
+
+def field_validators_of(model: type[Item], field: str) -> list[Any]:
+    decorators = model.__pydantic_decorators__
+    declared: list[Any] = [*decorators.field_validators.values(), *decorators.validators.values()]
+    marked = [mark.func for mark in marks_of(model.model_fields[field]) if hasattr(mark, "func")]
+    return marked + [function_of(each.func) for each in declared if {field, "*"} & {*each.info.fields}]
+
+
+def function_of(method: Any) -> Any:
+    return getattr(method, "__func__", method)
 
 
 def _walk(section: str, model: type[Item], under: Path, parents: tuple[type, ...]) -> Iterator[tuple[Path, Declared]]:
@@ -197,12 +209,6 @@ def _all_marks(annotation: Any) -> list[Any]:
     types, marks = _unwrap(annotation)
     containers = [kind for kind in types if get_origin(kind) in (list, dict)]
     return marks + [mark for kind in containers for inner in get_args(kind) for mark in _all_marks(inner)]
-
-
-def allows_none(annotation: Any) -> bool:
-    if get_origin(annotation) in (Annotated, Union, UnionType):
-        return any(map(allows_none, get_args(annotation)))
-    return annotation in (NoneType, Any) or (get_origin(annotation) is Literal and None in get_args(annotation))
 
 
 def _flatten(marks: Any) -> Iterator[Any]:

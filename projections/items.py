@@ -12,6 +12,7 @@ from pydantic_core import CoreSchema
 from daypack.projections.arguments import with_checked_arguments
 from daypack.projections.defaults import by_our_clock, gives_the_present
 from daypack.projections.errors import SpecError
+from daypack.projections.nulls import guard_against_null
 
 MAX_INT = 2**63 - 1
 
@@ -29,15 +30,26 @@ class Item(BaseModel):
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler, /) -> CoreSchema:
         schema = handler(source)
         _adapt(schema)
+        for name, field in _fields_in(schema).items():
+            guard_against_null(field, cls.model_fields[name])
         return schema
+
+
+def _fields_in(schema: Any) -> dict[str, Any]:
+    """Returns the schema of each field of a model. A mere reference to a model has none."""
+    while schema["type"] != "model-fields" and "schema" in schema:
+        schema = schema["schema"]
+    return dict(schema.get("fields", {}))
 
 
 def _adapt(schema: object) -> None:
     """Bounds integers, which JSON and Python allow at any length, and gives defaults of the present time our clock."""
     if isinstance(schema, dict):
         if schema.get("type") == "int":
-            schema.setdefault("ge", -MAX_INT)
-            schema.setdefault("le", MAX_INT)
+            if "gt" not in schema:
+                schema.setdefault("ge", -MAX_INT)
+            if "lt" not in schema:
+                schema.setdefault("le", MAX_INT)
         if schema.get("type") == "default":
             if gives_the_present(schema.get("default_factory")):
                 schema["default_factory"] = by_our_clock(schema["default_factory"])

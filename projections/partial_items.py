@@ -15,8 +15,9 @@ from pydantic_core import CoreSchema, core_schema
 from daypack.projections.defaults import gives_the_present, has_fixed_default
 from daypack.projections.errors import SpecError, problems_in
 from daypack.projections.event_data import Reader
-from daypack.projections.fields import allows_none, marks_of
+from daypack.projections.fields import field_validators_of, function_of
 from daypack.projections.items import Fields, Item
+from daypack.projections.nulls import allows_none, null_as_default
 from daypack.projections.stored_form import stored_form
 
 
@@ -42,8 +43,10 @@ def partial_item(
         if name in already_read:
             value = core_schema.no_info_plain_validator_function(stored_form(model).field_reader(name))
         if name not in required:
-            value = value if allows_none(info.annotation) else core_schema.nullable_schema(value)
-            if not (default and gives_the_present(info.default_factory)):
+            is_dated = default and gives_the_present(info.default_factory)
+            if not allows_none(info.annotation):
+                value = null_as_default(value) if is_dated else core_schema.nullable_schema(value)
+            if not is_dated:
                 default = core_schema.with_default_schema(value, default=None, validate_default=False)
         return field | {"schema": default | {"schema": value} if default else value}
 
@@ -127,18 +130,7 @@ def model_validators_of(model: type[Item]) -> list[tuple[str, Any]]:
     declared: list[Any] = [*decorators.model_validators.values(), *decorators.root_validators.values()]
     hooks = [unwrap(model.model_post_init), model.__init__]
     own_hooks = [hook for hook in hooks if not hook.__module__.startswith("pydantic.")]
-    return [(each.info.mode, _function_of(each.func)) for each in declared] + [("after", hook) for hook in own_hooks]
-
-
-def field_validators_of(model: type[Item], field: str) -> list[Any]:
-    decorators = model.__pydantic_decorators__
-    declared: list[Any] = [*decorators.field_validators.values(), *decorators.validators.values()]
-    marked = [mark.func for mark in marks_of(model.model_fields[field]) if hasattr(mark, "func")]
-    return marked + [_function_of(each.func) for each in declared if {field, "*"} & {*each.info.fields}]
-
-
-def _function_of(method: Any) -> Any:
-    return getattr(method, "__func__", method)
+    return [(each.info.mode, function_of(each.func)) for each in declared] + [("after", hook) for hook in own_hooks]
 
 
 def needs_a_whole_item(model: type[Item]) -> str | None:

@@ -3,11 +3,11 @@
 Aliases, validators and config apply once, when an event is read. Nothing here runs them again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from datetime import date, datetime, time
 from enum import Enum
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, get_args, get_origin
 from uuid import UUID
 
@@ -55,6 +55,7 @@ class StoredForm:
     def value_of(self, field: str, given: object, *, strict: bool = False) -> Any:
         """Returns a value that a spec gives for a field as rows hold it, or raises `ValueError`."""
         validator, serializer = self._converters[field]
+        given = given.value if isinstance(given, Enum) else given
         value = validator.validate_json(to_json(given), strict=True) if strict else validator.validate_python(given)
         return serializer.to_python(value, mode="json", exclude_none=True, warnings=False)
 
@@ -110,6 +111,8 @@ class StoredForm:
         known = self._fields[field]
         choices: list[Any] = [self._schema_of_type(kind, known, as_item) for kind in known.types]
         value = choices[0] if len(choices) == 1 else core_schema.union_schema(choices)
+        if as_item and str in known.types and {datetime, date, time, UUID}.intersection(known.types):
+            value = core_schema.no_info_wrap_validator_function(partial(_as_written, _validator(value)), value)
         if known.container is list:
             return core_schema.list_schema(core_schema.nullable_schema(value), max_length=known.max_entries)
         if known.container is dict:
@@ -148,6 +151,14 @@ def _validator(schema: CoreSchema) -> SchemaValidator:
 
 def _serializer(schema: CoreSchema) -> SchemaSerializer:
     return SchemaSerializer(schema, _use_prebuilt=False)
+
+
+def _as_written(union: SchemaValidator, value: Any, handler: Callable[[Any], Any]) -> Any:
+    """In a union such as `datetime | Name`, the text "10" would pass for a time, though no time is written so."""
+    if not isinstance(value, str):
+        return handler(value)
+    typed = union.validate_json(to_json(value), strict=True)
+    return typed if to_json(typed) == to_json(value) else value
 
 
 def _with_private_attributes(item: Item) -> Item:

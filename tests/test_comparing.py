@@ -173,3 +173,17 @@ def test_totals_are_exact_and_only_what_is_shown_is_rounded(seed):
         for key in sorted(sums, key=sums.get, reverse=True)
     ]
     assert rounded(sums["tiny"], 6) == 0.0004
+
+
+def test_views_get_takes_an_enums_member_though_the_class_keeps_only_its_value():
+    class Row(Item, use_enum_values=True):
+        size: Size
+
+    member, rows = next(iter(Size)), Collection("rows", Row, key="size", put_on="put", show=3)
+
+    @derived("found", needs=[rows])
+    def found(views: Views) -> Row | None:
+        return views.get(rows, member)
+
+    packet = packet_from(Spec("s", budget=999, sections=[found]), [event("put", size=member.value)])
+    assert packet.data["found"] == {"size": member.value}

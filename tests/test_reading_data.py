@@ -415,3 +415,32 @@ class Spent(Item):
 def test_code_that_could_not_be_run_as_pydantic_runs_it_is_refused(declare, message):
     with pytest.raises(SpecError, match=message):
         declare()
+
+
+@pytest.mark.parametrize(("bound", "value"), [({"lt": 2**64}, 2**64 - 1), ({"gt": -(2**63) - 1}, -(2**63))])
+def test_an_exclusive_bound_widens_an_integer_as_an_inclusive_one_does(bound, value):
+    rows = rows_of(create_model("Row", __base__=Item, id=Annotated[int, Field(**bound)]))
+    assert data_of([rows], event("put", id=value))["rows"] == [{"id": value}]
+
+
+def test_a_time_that_the_sender_gives_under_another_of_its_names_is_not_an_extra_field():
+    class Row(Item, extra="forbid", validate_by_name=True):
+        id: Id
+        at: EventTime = Field(alias="When")
+
+    assert data_of([rows_of(Row)], event("put", NOW, id="a", at=on_day(1)))["rows"] == [{"id": "a", "at": NOW}]
+
+
+@pytest.mark.parametrize("text", ["10", "2026-03-01t12:00:00z"])
+def test_text_that_could_be_read_as_a_time_reaches_a_derived_section_as_text(text):
+    rows = rows_of(
+        create_model("Row", __base__=Item, id=Id, due=Annotated[datetime | Name, BeforeValidator(str.strip)])
+    )
+    assert [row.due for row in seen_by_derived(rows, event("put", id="a", due=text))] == [text]
+
+
+def test_the_key_of_totals_may_have_fewer_validators_than_the_events_field():
+    visit = create_model("Visit", __base__=Item, zone=Annotated[TimeZone, BeforeValidator(str.upper)])
+    visits = create_model("Visits", __base__=Item, zone=TimeZone, count=Annotated[int, Count()])
+    totals = Totals("totals", visits, of=visit, add_on="add", key="zone", order="count", show=3)
+    assert data_of([totals], event("add", zone="utc"))["totals"] == [{"zone": "UTC", "count": 1}]

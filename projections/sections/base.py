@@ -12,11 +12,11 @@ import orjson
 from daypack.projections.comparing import Encode, encoder_for, key_encoder
 from daypack.projections.errors import SectionFailed, SpecError
 from daypack.projections.event_data import require_steady_defaults
-from daypack.projections.fields import Declared, Limit, Path, declared_fields, is_structural
+from daypack.projections.fields import Declared, Limit, Path, declared_fields, field_validators_of, is_structural
 from daypack.projections.handlers import Handler, Types, as_tuple
 from daypack.projections.items import Fields, First, Item, Last
 from daypack.projections.layout import Layout
-from daypack.projections.partial_items import field_validators_of, model_validators_of
+from daypack.projections.partial_items import model_validators_of
 from daypack.projections.rows import Row, Write
 from daypack.projections.stored_form import stored_form
 from daypack.projections.views import FAILED_VIEW, View, decode_view

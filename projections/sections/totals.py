@@ -15,11 +15,10 @@ from daypack.projections.arguments import checked, with_checked_arguments
 from daypack.projections.errors import BadEvents, Problem
 from daypack.projections.event_data import Reader
 from daypack.projections.events import Envelope
-from daypack.projections.fields import declared_fields, marks_of
+from daypack.projections.fields import declared_fields, field_validators_of, marks_of
 from daypack.projections.handlers import Handler, Types, as_tuple
 from daypack.projections.items import MAX_INT, Fields, First, Item, Last
 from daypack.projections.layout import Layout
-from daypack.projections.partial_items import fields_read_alike
 from daypack.projections.rows import Row, Write
 from daypack.projections.sections.base import Folded, T
 from daypack.projections.sections.order import Order
@@ -112,7 +111,8 @@ class Totals(Folded[T]):
         for field in key:
             if source[field,] != self.fields[field,]:
                 raise self.mistake(f"the key '{field}' differs between {item.__name__} and {of.__name__}. Match them.")
-        self.require_no_validators(item.model_fields.keys() - (fields_read_alike(item, of) & {*key}))
+        read = {field for field in key if {*field_validators_of(item, field)} <= {*field_validators_of(of, field)}}
+        self.require_no_validators(item.model_fields.keys() - read)
         self._figures = [self._figure(field, mark) for field, mark in marks.items()]
         self._of = of
         self.handle(add_on, Handler(Reader(name, of), self._add), "add")
