@@ -71,6 +71,8 @@ class _Found:
     own_packages: set[str]
     """The packages that the spec's items and functions are in. They are the user's code, installed or not."""
     installed: dict[str, str | None] = field(default_factory=dict)
+    caches: dict[tuple[type, str], bool] = field(default_factory=dict)
+    """Whether an attribute of a class is a cache."""
     texts: set[str] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
     """The names and attributes in the code."""
@@ -170,12 +172,16 @@ class _Hasher:
         """Leaves out of the attributes of a class, or of its instance, those that its methods fill on first use."""
         if type(attributes) is not dict:
             return attributes
-        source = _source(_namespace(kind))
+        known = self._found.caches
+        for name in attributes:
+            if (kind, name) not in known:
+                source = _source(_namespace(kind))
+                users = (methods_returning(definition, name) for definition in source.classes(kind.__name__))
+                known[kind, name] = is_cached_property(kind, str(name)) or any(source.is_cache(name, u) for u in users)
         return {
             name: value
             for name, value in attributes.items()
-            if not (is_cached_property(kind, str(name)) and not isinstance(value, cached_property))
-            and not any(source.is_cache(name, methods_returning(each, name)) for each in source.classes(kind.__name__))
+            if not known[kind, name] or isinstance(value, cached_property)
         }
 
     def _installed(self, module: str | None) -> str | None:
@@ -284,28 +290,44 @@ class _Hasher:
             return self._once((id(namespace), name), namespace, lambda: self._variable(namespace, name))
         if self._is_users(value.__name__) or value.__name__ == "daypack":
             return self._reference(vars(value), rest) if rest and rest[0] in vars(value) else self._module(value)
-        # A library may have been configured at the top of the file, or from the environment.
+        # A library's setting may have come from the environment.
         setting = _resolved(namespace, dotted) if self._installed(value.__name__) else None
         is_plain = type(setting) in (bool, int, float) or (type(setting) is str and not os.path.isabs(setting))
-        return _digest([self._module(value), setting if is_plain else None, self._statements(namespace, name, False)])
+        return _digest([self._module(value), setting if is_plain else None, self._setup(namespace, value)])
 
     def _variable(self, namespace: Namespace, name: str) -> Iterator[object]:
         value, unreadable = namespace[name], len(self.unreadable)
         self._where = f"'{name}'"
         if not isinstance(value, type | FunctionType | set | frozenset) and not hasattr(type(value), "declaration"):
             self._allow_for([ast.Name(name, ast.Load())], namespace)
-        yield self.hash(value)
+        try:
+            yield self.hash(value)
+        except Exception:  # It is nested very deeply, or is a proxy that has nothing behind it yet.
+            self.unreadable.append(self._where)
+        if isinstance(value, type | FunctionType) and self._installed(value.__module__):
+            yield self._setup(namespace, value)
         if len(self.unreadable) > unreadable or self._any_order or self._any_location:
             yield self._statements(namespace, name)
             if name in _source(namespace).statements:
                 del self.unreadable[unreadable:]
 
-    def _statements(self, namespace: Namespace, name: str, bindings: bool = True) -> str:
+    def _setup(self, namespace: Namespace, used: Any) -> list[str]:
+        """Hashes the top-level statements that may configure the library that `used` is from."""
+        names = [
+            name for name in sorted(_source(namespace).statements) if _package(namespace.get(name)) == _package(used)
+        ]
+        return [
+            self._statements(namespace, name, imports=False)
+            for name in names
+            if any(not any(imports_in(statement)) for statement in _source(namespace).statements[name])
+        ]
+
+    def _statements(self, namespace: Namespace, name: str, imports: bool = True) -> str:
         """Hashes the statements that made a variable, here and in the module that it was imported from."""
 
         def parts() -> Iterator[str]:
             for home, statement in self._makers(namespace, name):
-                if bindings or not any(imports_in(statement)):
+                if imports or not any(imports_in(statement)):
                     names, users = names_in(statement), [statement] if isinstance(statement, _DEFINITIONS) else []
                     yield self._code([statement], home, {n for n in names if not _source(home).is_cache(n[0], users)})
 
@@ -382,6 +404,13 @@ def _namespace(definition: Any) -> Namespace:
     if isinstance(definition, FunctionType):
         return definition.__globals__
     return getattr(sys.modules.get(definition.__module__), "__dict__", {})
+
+
+def _package(value: object) -> str | None:
+    """Returns the package of a module, a class or a function."""
+    if isinstance(value, ModuleType):
+        return package_of(value.__name__)
+    return package_of(value.__module__) if isinstance(value, type | FunctionType) else None
 
 
 def _source(namespace: Namespace) -> Source:

@@ -76,6 +76,7 @@ STEADY_LIBRARY = installed(
 import functools, threading, time
 WIDTH = 9
 def f(t): return t[:WIDTH]
+def configure(n): globals()['WIDTH'] = n
 def cutter(n): return lambda t: t[:n]
 def cut(n): return lambda f: functools.wraps(f)(lambda t: f(t)[:n])
 class Cutter:
@@ -231,6 +232,10 @@ NEED_A_REPLAY = {
         "import lib", "lib.f(t)", files=installed("lib", "--- lib/__init__.py\nf = str\n--- lib/words\n«a|b»")
     ),
     "an installed package's setting": edit("import lib\nlib.WIDTH = «20|5»", "lib.f(t)", files=STEADY_LIBRARY),
+    "a call that configures an installed package": edit(
+        "from lib import configure, f\nconfigure(«20|5»)", "f(t)", files=STEADY_LIBRARY
+    ),
+    "a deeply nested value": edit("L = [«1|2»]\nfor _ in range(5000): L = [L]", "str(L)"),
     "an installed package's closure": edit("import lib\nf = lib.cutter(«20|5»)", "f(t)", files=STEADY_LIBRARY),
     "an installed package's object": edit("import lib\nc = lib.Cutter(«20|5»)", "t[:c.n]", files=STEADY_LIBRARY),
     "an installed package's client": edit("import lib\nc = lib.Client(«20|5»)", "t[:c.n]", files=STEADY_LIBRARY),
