@@ -35,7 +35,7 @@ from daypack.projections.entry import Placed
 from daypack.projections.errors import BadRequest, FloorError, quoted
 from daypack.projections.spec_threads import SpecThreads
 
-_NOT_READY = "The views have not caught up with the log yet."
+_NOT_READY = "The views have not caught up with the log yet. If that lasts, the builder's log says why."
 
 logger = logging.getLogger("daypack")
 

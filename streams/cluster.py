@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Coroutine, Iterable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
@@ -145,11 +146,13 @@ class Cluster:
         read_sheet: ReadSheet | None = None,
         asked_ns: int | None = None,
     ) -> Snapshot | Future[Snapshot]:
-        serving, wanted = self._served(), self._offsets(after)
+        serving, wanted, asked_at = self._served(), self._offsets(after), time.monotonic()
 
         def snapshot() -> Snapshot | None:
             stale_s, tail = serving.stale_s(), serving.tail
-            found = tail.read(user, read_sheet) if tail.has(wanted) else None
+            found = (
+                tail.read(user, read_sheet) if tail.has(wanted) and serving.may_serve(tail, user, asked_at) else None
+            )
             return Snapshot(found.views, found.offset, stale_s, found.from_sheet) if found else None
 
         return snapshot() or self.submit(serving.wait_for(snapshot, timeout_s))
@@ -186,7 +189,7 @@ class Cluster:
 
     def ready(self) -> bool:
         with suppress(DaypackError):
-            return self._served().tail.ready
+            return self._served().is_ready()
         return False
 
     def counts(self) -> Mapping[str, int]:

@@ -11,8 +11,9 @@ from typing import TypeVar
 from daypack.projections.backend import SheetMaker
 from daypack.projections.errors import StoreError, Unavailable
 from daypack.projections.spec_code import waiting_for
-from daypack.streams.admin import members_of
+from daypack.streams.admin import generations_in, members_of
 from daypack.streams.clients import FAILURES
+from daypack.streams.names import base_of
 from daypack.streams.namespace import Namespace
 from daypack.streams.registry import Succession
 from daypack.streams.scanning import lag_of, log_ends_of
@@ -50,6 +51,30 @@ class Serving:
         self._lacks_workers = False
         self._stuck = ""
         """The function of the spec that a worker is waiting for."""
+        self._other_generations: list[str] = []
+        """Those of a spec of the same name that have workers, while this one has none."""
+        self._probed_at = 0.0
+        """When the last probe that has been answered was sent."""
+        self._probe_now = asyncio.Event()
+
+    def is_ready(self) -> bool:
+        """A partition's first events may wait a moment for its worker, if it has had one."""
+        tail = self.tail
+        return tail.ready and not self._with_events(tail.blank if self.stale_s() > _SAY_AFTER_S else tail.unbuilt)
+
+    def may_serve(self, tail: Tail, user: bytes, asked_at: float) -> bool:
+        """Views that nobody has built are empty, which is true only while the log is empty too.
+
+        So a read of them needs a probe of the log's end that was sent after `asked_at`, on the monotonic clock.
+        """
+        if not tail.blank:
+            return True
+        partition = self._topics.partition_of(user)
+        is_confirmed = partition not in tail.unbuilt or self._probed_at >= asked_at
+        return is_confirmed and not self._with_events(tail.unbuilt | (tail.blank & {partition}))
+
+    def _with_events(self, partitions: set[int]) -> bool:
+        return any(self._log_ends.get(partition) for partition in partitions)
 
     def stale_s(self) -> float:
         """Until the views have been seen to reach the log's end, their age is that of their last checkpoint."""
@@ -88,17 +113,23 @@ class Serving:
     async def _probe(self) -> None:
         async with self._topics.settings.broker.reader() as reader:
             while True:
+                self._probe_now.clear()
                 asked_at = time.monotonic()
                 ends = await log_ends_of(reader, self._topics)
                 for partition, end in ends.items():
                     self._log_ends[partition] = max(self._log_ends.get(partition, 0), end)
                 self._probes.append((asked_at, ends))
+                self._probed_at = asked_at
                 self._on_move()
-                await asyncio.sleep(_PROBE_EVERY_S)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_PROBE_EVERY_S):
+                        await self._probe_now.wait()
 
     async def wait_for(self, result: Callable[[], R | None], timeout_s: float) -> R:
         """Returns the first true value that `result` gives. It is asked whenever the views have moved."""
         self._waiting, self._stalled_at = self._waiting + 1, self._stalled_at or time.monotonic()
+        if self.tail.unbuilt and not self._with_events(self.tail.unbuilt):
+            self._probe_now.set()
         try:
             async with asyncio.timeout(timeout_s):
                 while not (found := result()):
@@ -111,18 +142,19 @@ class Serving:
         return found
 
     async def _explain_waits(self) -> None:
-        """Logs why reads wait. They wait on even if there is no worker, since one may be starting."""
+        """Logs why reads wait, or would. They wait on even if there is no worker, since one may be starting."""
         said = ""
         while True:
             await asyncio.sleep(_PROBE_EVERY_S)
-            if self._waiting and self._stalled_s() > _PROBE_EVERY_S:
-                self._lacks_workers = await self._has_no_workers()
-                is_due = self._stalled_s() > (0 if self._lacks_workers else _SAY_AFTER_S)
+            is_stalled = self._waiting and self._stalled_s() > _PROBE_EVERY_S
+            if is_stalled or (not self.is_ready() and not self.tail.uncopied and self.tail.reached):
+                await self._look_for_workers()
+                is_due = self._lacks_workers or (is_stalled and self._stalled_s() > _SAY_AFTER_S)
                 if is_due and said != (said := self._why_behind()):
                     logger.warning("Waiting. %s", said)
                     await asyncio.sleep(_SAY_EVERY_S)
             elif not self._stalled_at:
-                said = ""
+                said, self._lacks_workers = "", False
 
     async def _find_stuck(self) -> None:
         """Looks at the partitions that stay behind without moving."""
@@ -138,12 +170,18 @@ class Serving:
     def _stalled_s(self) -> float:
         return time.monotonic() - self._stalled_at if self._stalled_at else 0
 
-    async def _has_no_workers(self) -> bool:
-        """False if that cannot be told: the broker is down, or a builder's ACLs do not let it ask."""
+    async def _look_for_workers(self) -> None:
+        """Blames no worker if that cannot be told: the broker is down, or a builder's ACLs do not let it ask."""
+        topics, own = self._topics, self.tail.generation
+        lacks_workers, others = False, []
         with suppress(StoreError, *FAILURES):
-            async with asyncio.timeout(1), self._namespace.broker.admin() as admin:
-                return not await members_of(admin, self._topics.workers(self.tail.generation))
-        return False
+            async with asyncio.timeout(2), self._namespace.broker.admin() as admin:
+                lacks_workers = not await members_of(admin, topics.workers(own))
+                for other in await generations_in(admin, topics) if lacks_workers else ():
+                    is_version = base_of(other) != base_of(own) and other.rpartition("-")[0] == own.rpartition("-")[0]
+                    if is_version and await members_of(admin, topics.workers(other)):
+                        others.append(other)
+        self._lacks_workers, self._other_generations = lacks_workers, others
 
     def _why_behind(self) -> str:
         tail, settings = self.tail, self._topics.settings
@@ -152,8 +190,14 @@ class Serving:
                 f"The views are still being copied from Kafka, with {tail.uncopied:,} records to go. "
                 "Keep the data folder, and the next start copies only what is new."
             )
-        behind = f"The views have not {'reached the position' if tail.ready else 'caught up with the log'}"
+        behind = f"The views have not {'reached the position' if self.is_ready() else 'caught up with the log'}"
         spec = f"this spec (generation {tail.generation})"
+        if self._lacks_workers and self._other_generations:
+            return (
+                f"{behind}, because no worker is running with {spec}. Workers are running another version of it "
+                f"({', '.join(self._other_generations)}). Give workers and builders the same spec, with the same "
+                "packages, files and environment variables that it uses."
+            )
         if self._lacks_workers:
             command = f"daypack worker --spec SPEC --kafka {settings.broker.servers} --namespace {settings.namespace}"
             return f"{behind}, because no worker is running with {spec}. Start one: `{command}`."

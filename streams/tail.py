@@ -50,7 +50,11 @@ class Tail:
         self.complete_at_s = 0.0
         """When the tail became ready, the views held all events up to this time, in seconds since 1970."""
         self.ready = False
-        """Whether the tail has caught up, with views that the workers had built."""
+        """Whether the tail has caught up, with views that the workers had built, or with a log that was empty."""
+        self.unbuilt = set(range(topics.partitions))
+        """The partitions that no worker has ever folded to their end."""
+        self.blank = set(range(topics.partitions))
+        """The partitions of which no event has been folded, and the unbuilt ones."""
 
     def has(self, offsets: Mapping[int, int]) -> bool:
         return self.ready and all(self.offsets.get(partition, 0) >= end for partition, end in offsets.items())
@@ -128,6 +132,9 @@ class Tail:
                     self.ready = False
                     raise ConnectionError(f"topic '{found.topic}' has been made anew")
             self.reached = reached = {lane.partition: lane.checkpoint.log_offset for lane in lanes.values()}
+            self.unbuilt = {lane.partition for lane in lanes.values() if not lane.checkpoint.built}
+            # The first record of partition 0 is the log's identity.
+            self.blank = self.unbuilt | {partition for partition, at in reached.items() if at <= (partition == 0)}
             if not self.ready:
                 self.uncopied = lag_of(ends, {found.partition: await reader.position(found) for found in lanes})
                 behind = [
