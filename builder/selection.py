@@ -64,7 +64,10 @@ def _with_kept_rows(part: Part | None) -> Part | None:
 
 
 def _missing(whole: Part | None, shown: Part | None) -> list[str]:
-    if whole is None or not whole.holds_something:
+    if isinstance(whole, FailedPart):  # What it would hold is unknown, so it counts as holding something.
+        if isinstance(shown, FailedPart):
+            return []
+    elif whole is None or not whole.holds_something:
         return []
     name = whole.layout.name
     if shown is None or isinstance(shown, FailedPart):

@@ -88,3 +88,16 @@ def test_a_section_whose_function_fails_without_what_is_withheld_is_named_as_a_w
     privacy = [Withhold(notes, when=Is(profile, consent=False))]
     spec = Spec("s", budget=999, sections=[profile, notes, newest], privacy=privacy)
     assert packet_from(spec, [event("note", text="secret")]).data["withheld"] == ["notes", "newest"]
+
+
+def test_a_section_that_fails_whatever_is_withheld_is_only_reported_as_dropped():
+    profile = Record("profile", create_model("Profile", __base__=Item, consent=(bool, False)), put_on="put")
+    notes = Collection("notes", Note, put_on="note", show=5)
+
+    @derived("tenth", needs=[notes], show=1)
+    def tenth(views: Views) -> list[Note]:
+        return [views[notes][9]]
+
+    privacy = [Withhold(notes, when=Is(profile, consent=False))]
+    data = packet_from(Spec("s", budget=999, sections=[profile, tenth], privacy=privacy), []).data
+    assert data == {"profile": {"consent": False}, "truncated": [{"field": "tenth", "dropped": True}]}
