@@ -59,10 +59,12 @@ class Reader:
 
     def read_values(self, values: dict[str, Any]) -> Any:
         """Reads what a handler gives: Python values, under the fields' names or their aliases."""
+        # A strict class would refuse the very value that it keeps in place of an enum's member.
+        strict = False if self.model.model_config.get("use_enum_values") else None
         try:
-            return self.model.model_validate(values, by_name=True)
+            return self.model.model_validate(values, by_name=True, strict=strict)
         except ValidationError:
-            return self.model.model_validate(self._without_nulls(values, ()), by_name=True)
+            return self.model.model_validate(self._without_nulls(values, ()), by_name=True, strict=strict)
 
     def _timed(self, event: Envelope) -> Any:
         if not self.time_keys or not bytes(event.data).startswith(b"{"):

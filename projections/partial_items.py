@@ -28,12 +28,13 @@ def partial_item(
     *,
     others: Literal["optional", "ignored"] = "optional",
     already_read: frozenset[str] = frozenset(),
-    model_validators: bool = True,
+    model_validators: bool | Literal["before"] = True,
 ) -> type[Item]:
     """Returns a class that reads the `required` fields as `model` does.
 
     The `others` are either "optional", and may then be null, or "ignored".
     The fields that are `already_read` are given their type, and their validators do not run again.
+    Of the `model_validators`, all run, none, or only those whose mode is "before".
     """
 
     def adapted(name: str, field: Any) -> Any:
@@ -58,9 +59,10 @@ def partial_item(
         listed["fields"] = {name: adapted(name, listed["fields"][name]) for name in kept}
         if others == "ignored":
             listed["extra_behavior"] = "ignore"
-        if model_validators:
+        if model_validators is True:
             return whole  # type: ignore[no-any-return]
-        return core_schema.model_schema(cls, listed, config=layers["model"].get("config"), ref=whole.get("ref"))
+        inner = layers["model"]["schema"] if model_validators else listed
+        return core_schema.model_schema(cls, inner, config=layers["model"].get("config"), ref=whole.get("ref"))
 
     suffix = "Key" if others == "ignored" else "Patch"
     members = {"__get_pydantic_core_schema__": classmethod(schema_of), "__module__": __name__}
@@ -70,7 +72,8 @@ def partial_item(
 class KeyReader(Reader):
     """Reads only the fields that name a row.
 
-    A model validator may change the key, so it is tried. If it fails for want of the other fields, it is left out.
+    A model validator may change the key, so it is tried. If it fails for want of the other fields, it is left out:
+    first those that run after the fields, and then all.
     """
 
     def __init__(
@@ -85,19 +88,20 @@ class KeyReader(Reader):
         only_names = partial(partial_item, model, names, others="ignored", already_read=already_read)
         super().__init__(section, only_names(model_validators=False))
         has_validators = model_validators and model_validators_of(model)
-        self._first_try = Reader(section, only_names()) if has_validators else None
+        tries = (only_names(), only_names(model_validators="before")) if has_validators else ()
+        self._first_tries = [Reader(section, each) for each in tries]
         self._is_batched &= not has_validators
 
     def read(self, data: bytes, by_name: bool | None = None) -> Any:
-        if self._first_try:
+        for reader in self._first_tries:
             with suppress(Exception):
-                return self._first_try.read(data, by_name)
+                return reader.read(data, by_name)
         return super().read(data, by_name)
 
     def read_values(self, values: dict[str, Any]) -> Any:
-        if self._first_try:
+        for reader in self._first_tries:
             with suppress(Exception):
-                return self._first_try.read_values(dict(values))
+                return reader.read_values(dict(values))
         return super().read_values(values)
 
 

@@ -444,3 +444,41 @@ def test_the_key_of_totals_may_have_fewer_validators_than_the_events_field():
     visits = create_model("Visits", __base__=Item, zone=TimeZone, count=Annotated[int, Count()])
     totals = Totals("totals", visits, of=visit, add_on="add", key="zone", order="count", show=3)
     assert data_of([totals], event("add", zone="utc"))["totals"] == [{"zone": "UTC", "count": 1}]
+
+
+def test_a_delete_passes_a_before_validator_though_an_after_validator_needs_the_whole_item():
+    class Row(Item):
+        id: Id
+        size: int
+
+        @model_validator(mode="before")
+        @classmethod
+        def lowered(cls, data):
+            return data | {"id": data["id"].lower()}
+
+        @model_validator(mode="after")
+        def positive(self):
+            assert self.size > 0
+            return self
+
+    events = event("put", id="A", size=1), event("put", id="B", size=1), event("delete", id="A")
+    assert data_of([rows_of(Row, patch_on=None)], *events)["rows"] == [{"id": "b", "size": 1}]
+
+
+def test_a_strict_class_takes_back_from_a_handler_the_value_that_it_keeps_for_an_enum():
+    class Row(Item, strict=True, use_enum_values=True):
+        id: Colour
+
+    rows, value = rows_of(Row), next(iter(Colour)).value
+
+    @rows.on("touch")
+    def touch(row: Row) -> Patch:
+        return Patch({"id": row.id})
+
+    assert data_of([rows], event("touch", id=value))["rows"] == [{"id": value}]
+
+
+def test_a_patch_that_names_no_field_does_not_give_a_record_its_time():
+    record = Record("record", create_model("Row", __base__=Item, at=EventTime, size=(int, 0)), patch_on="patch")
+    events = event("patch", on_day(1)), event("patch", NOW, size=1)
+    assert data_of([record], *events)["record"] == {"at": NOW, "size": 1}

@@ -216,7 +216,7 @@ class Keyed(Folded[T]):
         for row, item in zip(rows, items, strict=True):
             names = item.model_fields_set.difference(self._times if unset is None else unset)
             given.append({name: row.get(name, self._cleared(name)) for name in sorted(names)})
-            initial.append({name: row[name] for name in self._dated if name in row} or None)
+            initial.append({name: row[name] for name in self._dated if names and name in row} or None)
         return self._writes(rows, stamps, given, repeat(True), initial)
 
     def _cleared(self, field: str) -> Any:
