@@ -1,6 +1,10 @@
-"""Promises 1 to 4 for specs that are generated at random, beside the reference packer."""
+"""Promises 1 to 4 for specs that are generated at random, beside plain references.
+
+The first test covers the language and pydantic. The second tries any step on any field, at every budget that matters.
+"""
 
 import random
+from collections import Counter
 from typing import Annotated
 
 import pytest
@@ -31,10 +35,18 @@ from daypack import (
 )
 from daypack.builder.worst_case import ESCAPED, worst_case
 from daypack.testing import packet_from
+from tests.generated.comparison import check
 from tests.reference import packer as reference
 from tests.support.events import CHARACTERS, event
 
 PINS = ("safety", "typed")
+
+
+@pytest.mark.parametrize("first_seed", range(0, 400, 100))
+def test_specs_from_the_whole_language_give_the_references_packets(first_seed):
+    counts = sum(map(check, range(first_seed, first_seed + 100)), Counter())
+    assert counts["accepted specs"] >= 90
+    assert counts["refused events"] < counts["events"] / 5
 
 
 def random_text(rng):

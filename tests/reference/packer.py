@@ -64,7 +64,7 @@ def drop_section(*names):
             if isinstance(section.value, list):
                 _cap(section, 0)
             else:
-                section.dropped = holds_something(section.value)
+                section.dropped |= holds_something(section.value)
         yield
 
     return step
