@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from pydantic_core import CoreSchema, SchemaSerializer, SchemaValidator, core_schema, to_json
 
 from daypack.projections.defaults import has_fixed_default
+from daypack.projections.errors import BadEvents, Problem
 from daypack.projections.fields import Declared, declared_fields, is_item
 from daypack.projections.items import MAX_INT, Fields, Item, known_zone
 
@@ -36,6 +37,8 @@ class StoredForm:
     def __init__(self, model: type[Item]) -> None:
         self.model = model
         self._fields = {path[0]: known for path, known in declared_fields("", model).items() if len(path) == 1}
+        required = (name for name, info in model.model_fields.items() if info.is_required())
+        self.never_none = frozenset(name for name in required if not self._fields[name].optional)
 
     def dump(self, items: Sequence[Any]) -> list[Fields]:
         """Raises `ValidationError` if a validator, a default or a handler has put a value outside its declaration."""
@@ -46,6 +49,16 @@ class StoredForm:
             for row in rows:  # One at a time, so that the error has the field's own path.
                 _validator(self._row_schema).validate_json(to_json(row), strict=True)
             raise
+        return rows
+
+    def dump_whole(self, items: Sequence[Any]) -> list[Fields]:
+        """The same for items that have all their fields. A model validator or a handler may have set one to None."""
+        rows = self.dump(items)
+        for row in rows:
+            if not self.never_none <= row.keys():
+                raise BadEvents(
+                    [Problem(f"data.{min(self.never_none - row.keys())}", "is required, and was set to None")]
+                )
         return rows
 
     def load(self, row: bytes) -> Any:

@@ -1,6 +1,7 @@
 """Removes erased users from the local stores of every generation in a data folder, down to the bytes."""
 
 import logging
+import os
 from contextlib import closing
 from pathlib import Path
 
@@ -17,7 +18,7 @@ logger = logging.getLogger("daypack")
 
 def scrub(folder: Path, registry: Registry) -> None:
     """Takes every store under `folder`. Other processes may be using them."""
-    for path in sorted(folder.rglob("*.sqlite")) if registry.last_number() else ():
+    for path in _stores_in(folder) if registry.last_number() else ():
         try:
             with closing(connect(path)) as db:
                 _scrub_store(db, path, registry)
@@ -28,6 +29,17 @@ def scrub(folder: Path, registry: Registry) -> None:
                 raise
             logger.warning("%s is damaged, so it cannot be scrubbed. Deleting it.", path)
             delete_file(path)
+
+
+def _stores_in(folder: Path) -> list[Path]:
+    """`Path.rglob` would skip a folder that cannot be listed just now, and the erasure would pass for finished."""
+
+    def raise_unless_deleted(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):
+            raise error
+
+    found = os.walk(folder, onerror=raise_unless_deleted)
+    return sorted(Path(parent, name) for parent, _, names in found for name in names if name.endswith(".sqlite"))
 
 
 def _scrub_store(db: apsw.Connection, path: Path, registry: Registry) -> None:

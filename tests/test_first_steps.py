@@ -173,8 +173,8 @@ def test_publish_warns_of_events_that_will_have_no_effect(embedded, tmp_path):
     )
     *_, misspelt, dead, repeated = done.stderr.decode().split("Warning: ")
     assert "'note.svaed', so it reaches no packet. Did you mean 'note.saved'?" in misspelt
-    assert "1 dead letter" in dead
-    assert "1 event with an earlier event's id" in repeated
+    assert "2 dead letters" in dead
+    assert "Of those, 1 had an earlier event's id" in repeated
 
 
 def test_events_says_what_each_event_did(deployment, tmp_path):

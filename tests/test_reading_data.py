@@ -377,6 +377,20 @@ def test_a_value_that_a_validator_or_a_handler_puts_out_of_bounds_is_refused(kin
             data_of([rows], event("put", id="a", value=given))
 
 
+def test_a_required_field_that_a_model_validator_sets_to_none_is_refused():
+    class Row(Item):
+        id: Id
+        title: Name
+
+        @model_validator(mode="after")
+        def emptied(self):
+            self.title = None
+            return self
+
+    with pytest.raises(BadEvents, match=r"data\.title: is required"):
+        data_of([rows_of(Row, patch_on=None)], event("put", id="a", title="A"))
+
+
 class WithSerializer(Item):
     id: Id
 

@@ -1,12 +1,11 @@
 """A list that comes with the request, such as the citations for one question."""
 
-import json
 from collections.abc import Iterable
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json
 
 from daypack.projections.arguments import checked
 from daypack.projections.clipping import clip
@@ -86,8 +85,7 @@ class Input(Section[T]):
         items = []
         for index, data in enumerate(given):
             try:
-                item = data if isinstance(data, self.item) else self._reader.read(_json_of(data))
-                items += self.form.dump([item])
+                items += self.form.dump_whole([data if isinstance(data, self.item) else self._read(data)])
             except ValidationError as error:
                 problems = problems_in(error, "inputs", self.name, str(index))
                 raise BadRequest("; ".join(map(str, problems[:10]))) from None
@@ -95,7 +93,10 @@ class Input(Section[T]):
                 raise BadRequest(f"inputs.{self.name}.{index}: cannot be read ({place_of(error)}: {error})") from None
         return items
 
-
-def _json_of(data: object) -> bytes:
-    """Fields that the spec ignores may hold anything."""
-    return json.dumps(data, default=lambda value: to_jsonable_python(value, fallback=repr), skipkeys=True).encode()
+    def _read(self, data: object) -> Any:
+        """Reads it as JSON, which is how it would come over HTTP. Fields that the spec ignores may hold anything."""
+        try:
+            encoded = to_json(data, fallback=repr)
+        except ValueError:  # It has no JSON, and pydantic can say which field is to blame.
+            return self.item.model_validate(data)
+        return self._reader.read(encoded)

@@ -63,7 +63,6 @@ class Keyed(Folded[T]):
         self.use_key(key)
         self._encode_versions = self.key_encoder("version", self.version)
         self.required = frozenset(field for field, info in infos.items() if info.is_required())
-        self._never_none = frozenset(field for field in self.required if not self.fields[field,].optional)
         self._times = time_fields_of(item)
         self._dated = (*self._times, *(field for field in infos if gives_the_present(infos[field].default_factory)))
         """The fields that come from the time of the event that made the row."""
@@ -198,7 +197,7 @@ class Keyed(Folded[T]):
         return zip(map(Write, keys, stamps, *contents))
 
     def _put(self, items: list[Item], events: Sequence[Envelope], stamps: Iterable[bytes]) -> _Writes:
-        rows = self.form.dump(items)
+        rows = self.form.dump_whole(items)
         if self._key_reader and events:
             for row, named in zip(rows, self.form.dump(self._key_reader.read_events(events)), strict=True):
                 if any(row.get(field) != named.get(field) for field in self._naming):
@@ -243,7 +242,7 @@ class Keyed(Folded[T]):
         values = self.defaults | layer.initial() if layer.fields is None else layer.fields
         values = values | {name: value for name, (_, value) in layer.patches.items()}
         row = {name: values[name] for name in self.item.model_fields if values.get(name) is not None}
-        is_whole = self._never_none <= row.keys() and (layer.fields is not None or self.required <= values.keys())
+        is_whole = self.form.never_none <= row.keys() and (layer.fields is not None or self.required <= values.keys())
         return row if is_whole else None
 
     def place(self, state: bytes, fields: Fields, stamp: bytes) -> Row:

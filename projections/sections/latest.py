@@ -32,7 +32,7 @@ class Latest(Folded[T]):
 
     def _put(self, data: list[Item], _: Sequence[Envelope], stamps: Iterable[bytes]) -> Iterator[tuple[Write]]:
         for listed, stamp in zip(data, stamps, strict=True):
-            items = self.form.dump(getattr(listed, self.field))[:: -1 if self.cap.from_end else 1]
+            items = self.form.dump_whole(getattr(listed, self.field))[:: -1 if self.cap.from_end else 1]
             yield (Write(b"", stamp, {"items": items, "total": len(items)}),)
 
     def declaration(self) -> dict[str, Any]:

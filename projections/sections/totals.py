@@ -136,7 +136,7 @@ class Totals(Folded[T]):
         return _Figure(field, self._amounts.index(mark.of), isinstance(mark, Mean), scale)
 
     def _add(self, data: list[Item], _: Sequence[Envelope], __: Iterable[bytes]) -> Iterable[tuple[Write]]:
-        rows = stored_form(self._of).dump(data)
+        rows = stored_form(self._of).dump_whole(data)
         for name in self._amounts:
             if abs(most := max([row.get(name, 0) for row in rows], key=abs)) > MAX_AMOUNT:
                 raise BadEvents([Problem(f"data.{name}", f"must be within ±{MAX_AMOUNT:,}, got {most!r}")])
