@@ -15,7 +15,7 @@ from benchmarks.report import Line, columns, microseconds
 from benchmarks.workload import study_events
 from daypack import Daypack
 from daypack.demos import coach
-from daypack.projections import reading
+from daypack.projections.spec import read_context as reading
 from tests.support.deployment import Deployment
 
 GOAL = 1.5

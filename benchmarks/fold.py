@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import psutil
 
-from daypack.importing import from_values
-from daypack.loading import load_spec
-from daypack.projections.entry import Gate
-from daypack.streams.scanning import ends_of
-from daypack.streams.sqlite_log import SqliteLog
-from daypack.streams.topics import Topics
-from daypack.streams.view_records import last_mark
+from daypack.importing.importer import from_values
+from daypack.projections.ingest.validate import Gate
+from daypack.spec_loader import load_spec
+from daypack.streams.embedded.log import SqliteLog
+from daypack.streams.kafka.topics.names import Topics
+from daypack.streams.kafka.topics.scan import ends_of
+from daypack.streams.kafka.topics.views_format import last_mark
 from tests.support.deployment import Deployment, Process
 
 POLL_S = 0.05

@@ -10,7 +10,7 @@ import msgspec
 from benchmarks.workload import SENTENCE, START, study_events
 from daypack import Daypack
 from daypack.demos import coach
-from daypack.projections.events import user_key
+from daypack.projections.events.envelope import user_key
 
 Event = dict[str, Any]
 

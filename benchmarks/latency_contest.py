@@ -25,10 +25,10 @@ from benchmarks.peers.study_job import FIRST_RECORD, SECTION_OF
 from benchmarks.report import Line
 from benchmarks.topics import Log
 from benchmarks.workload import study_events
-from daypack.importing import from_values
+from daypack.importing.importer import from_values
 from daypack.projections.backend import Appended, Snapshot
-from daypack.projections.entry import Gate
-from daypack.projections.events import user_key
+from daypack.projections.events.envelope import user_key
+from daypack.projections.ingest.validate import Gate
 from tests.support.deployment import Deployment
 from tests.support.waiting import wait_until
 

@@ -19,7 +19,7 @@ from benchmarks.flat import MEASURES, ROUNDS, costs, later_study, seconds
 from benchmarks.histories import fill, settle
 from benchmarks.report import Line, columns, microseconds, milliseconds
 from daypack import Daypack
-from daypack.projections.database import connect
+from daypack.projections.storage.sqlite import connect
 from tests.support.deployment import Deployment
 from tests.support.inbox import last_values
 from tests.support.waiting import wait_until

@@ -7,7 +7,7 @@ from pathlib import Path
 import orjson
 
 from benchmarks.report import Line
-from daypack.builder.limits import MAX_EVENTS
+from daypack.builder.http.limits import MAX_EVENTS
 from daypack.projections.sections.input import MAX_INPUT_ITEMS
 from tests.support.deployment import Deployment
 

@@ -10,7 +10,7 @@ import orjson
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from daypack.projections.events import user_key
+from daypack.projections.events.envelope import user_key
 from tests.support.deployment import Deployment
 
 DEADLINE_S = 60

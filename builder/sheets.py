@@ -20,23 +20,23 @@ from zoneinfo import ZoneInfo
 import msgspec
 from cramjam import lz4
 
-from daypack.builder.build import allowed_tokenizers, budget_of, token_source
-from daypack.builder.meters import METERS, Meter
-from daypack.builder.options import Options
-from daypack.builder.packer import Draft
-from daypack.builder.packet import Packet
-from daypack.builder.parts import FailedPart, Part
-from daypack.builder.selection import select
-from daypack.builder.tokens import loaded_meters
+from daypack.builder.fitting.meters import METERS, Meter
+from daypack.builder.fitting.options import Options
+from daypack.builder.fitting.packer import Draft
+from daypack.builder.fitting.packet import Packet
+from daypack.builder.fitting.parts import FailedPart, Part
+from daypack.builder.fitting.tokens import loaded_meters
+from daypack.builder.packets.build import allowed_tokenizers, budget_of, token_source
+from daypack.builder.packets.selection import select
 from daypack.projections.backend import ReadSheet
 from daypack.projections.errors import DaypackError
-from daypack.projections.functions import place_of
-from daypack.projections.reading import Reading
 from daypack.projections.sections.days import Days
-from daypack.projections.spec import Spec
-from daypack.projections.spec_code import TimedOut
-from daypack.projections.spec_threads import SpecThreads
-from daypack.projections.watchdog import STUCK_S
+from daypack.projections.spec.read_context import Reading
+from daypack.projections.spec.spec import Spec
+from daypack.projections.user_functions.calls import place_of
+from daypack.projections.user_functions.thread_pool import SpecThreads
+from daypack.projections.user_functions.time_limits import TimedOut
+from daypack.projections.user_functions.watchdog import STUCK_S
 
 MAX_STATES = 64
 _SHARE_OF_TIME = 0.25

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
-from daypack.builder.options import PacketOptions, PageOptions
-from daypack.builder.packet import Packet
-from daypack.builder.published import Published
+from daypack.builder.fitting.options import PacketOptions, PageOptions
+from daypack.builder.fitting.packet import Packet
 from daypack.pack import Daypack
 from daypack.projections.backend import Erased
-from daypack.projections.spec import Spec
+from daypack.projections.ingest.result import Published
+from daypack.projections.spec.spec import Spec
 from daypack.settings import GivenSettings
 
 R = TypeVar("R")

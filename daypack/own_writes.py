@@ -4,7 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from daypack.projections.positions import later_of
+from daypack.projections.events.positions import later_of
 
 _MAX_USERS = 10_000
 

@@ -11,33 +11,40 @@ from os import PathLike, getpid
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self, Unpack
 
-from daypack.builder.build import build
-from daypack.builder.issuing import issue
-from daypack.builder.options import Options, PacketOptions, PageOptions, checked_user, options_from, page_request_from
-from daypack.builder.packet import Packet
-from daypack.builder.published import Published
+from daypack.builder.fitting.options import (
+    Options,
+    PacketOptions,
+    PageOptions,
+    checked_user,
+    options_from,
+    page_request_from,
+)
+from daypack.builder.fitting.packet import Packet
+from daypack.builder.packets.build import build
+from daypack.builder.packets.issue import issue
 from daypack.builder.sheets import Sheets
-from daypack.importing import from_file, from_values, without_revision
-from daypack.loading import load_apart, load_spec
+from daypack.importing.importer import from_file, from_values, without_revision
+from daypack.importing.resume import append_resumably
 from daypack.own_writes import OwnWrites
 from daypack.projections.backend import PART_BYTES, Backend, Erased, Operations, Progress, ReadSheet, Snapshot
-from daypack.projections.entry import Gate, NumberingClock, Placed
 from daypack.projections.errors import FORKED, StoreError
-from daypack.projections.events import Entry
-from daypack.projections.spec import Spec
-from daypack.projections.spec_code import TimedOut, TimeLimit
-from daypack.projections.spool import Spool
-from daypack.resuming import append_resumably
+from daypack.projections.events.envelope import Entry
+from daypack.projections.ingest.result import Published
+from daypack.projections.ingest.validate import Gate, NumberingClock, Placed
+from daypack.projections.spec.spec import Spec
+from daypack.projections.storage.temp_buffer import Spool
+from daypack.projections.user_functions.time_limits import TimedOut, TimeLimit
 from daypack.settings import GivenSettings, Settings
+from daypack.spec_loader import load_apart, load_spec
 
 if TYPE_CHECKING:
-    from daypack.builder.difference import Difference
-    from daypack.builder.explanation import Explanation
-    from daypack.builder.margins import Margins
-    from daypack.builder.past import Past
-    from daypack.builder.survey import SurveyOptions
-    from daypack.projections.export import Exported
-    from daypack.resending import Letter, Resent
+    from daypack.builder.analysis.diff import Difference
+    from daypack.builder.analysis.explain import Explanation
+    from daypack.builder.analysis.margins import Margins
+    from daypack.builder.analysis.survey import SurveyOptions
+    from daypack.builder.packets.history import Past
+    from daypack.operations.dead_letters import Letter, Resent
+    from daypack.operations.export import Exported
 
 _PROGRESS_EVERY = 1000
 
@@ -137,7 +144,7 @@ class Daypack:
 
     def section(self, user: str, section: str, **options: Unpack[PageOptions]) -> Packet:
         """Returns a page of what the packet leaves out of one section, within a budget of its own."""
-        from daypack.builder.pages import page
+        from daypack.builder.packets.pages import page
 
         key, asked = checked_user(user), page_request_from(options)
         return page(
@@ -158,7 +165,7 @@ class Daypack:
         **options: Unpack[PacketOptions],
     ) -> Explanation:
         """Takes what `packet` takes, and says how that packet was fitted, or why none fits."""
-        from daypack.builder.explanation import explain
+        from daypack.builder.analysis.explain import explain
 
         key, checked = checked_user(user), options_from(options)
         past = self._past(key, checked, receipt, at, progress)
@@ -174,7 +181,7 @@ class Daypack:
     ) -> Past | None:
         if receipt is None and at is None:
             return None
-        from daypack.builder.past import History
+        from daypack.builder.packets.history import History
 
         history = History(self.spec, self.backend.log_id, self.operations, self.settings.tokenizers)
         return history.read(user, options, receipt, at, progress)
@@ -183,28 +190,28 @@ class Daypack:
         self, caps: Mapping[str, Sequence[int]] | None = None, **options: Unpack[SurveyOptions]
     ) -> list[Margins]:
         """Measures users' packets from the log: under the spec's caps, and then under each combination of `caps`."""
-        from daypack.builder.margins import margins
-        from daypack.builder.survey import Survey
+        from daypack.builder.analysis.margins import margins
+        from daypack.builder.analysis.survey import Survey
 
         return margins(self.spec, Survey(self.operations, self.settings.tokenizers, options), caps)
 
     def diff(self, new: Spec | str | Path, **options: Unpack[SurveyOptions]) -> Difference:
         """Compares users' packets under this spec and a new one, from the log."""
-        from daypack.builder.difference import difference
-        from daypack.builder.survey import Survey
+        from daypack.builder.analysis.diff import difference
+        from daypack.builder.analysis.survey import Survey
 
         other = new if isinstance(new, Spec) else load_apart(new)
         return difference(self.spec, other, Survey(self.operations, self.settings.tokenizers, options))
 
     def dead(self) -> Iterator[Letter]:
         """Yields the dead letters. On Kafka, they are those that the workers have reached."""
-        from daypack.resending import letters
+        from daypack.operations.dead_letters import letters
 
         return letters(self.operations)
 
     def resend(self, file: IO[bytes]) -> Resent:
         """Publishes corrected letters, as `daypack dead --json` writes them, and takes them off the list."""
-        from daypack.resending import resend
+        from daypack.operations.dead_letters import resend
 
         return resend(self.spec, file, self.backend, self.operations, self._publish)
 
@@ -212,7 +219,7 @@ class Daypack:
         self, file: str | PathLike[str] | IO[bytes], user: str | None = None, *, progress: Progress | None = None
     ) -> Exported:
         """Writes one user's events, or all, as JSON Lines that `publish_file` reads back to the same packets."""
-        from daypack.projections.export import export
+        from daypack.operations.export import export
 
         return export(self.spec, self.operations.records(None if user is None else checked_user(user), progress), file)
 

@@ -1,11 +1,11 @@
 """The public names. Import them from `daypack`."""
 
 from daypack.async_pack import AsyncDaypack
-from daypack.builder.fit import fit
-from daypack.builder.packet import Packet
-from daypack.builder.published import Published
+from daypack.builder.fitting.fit import fit
+from daypack.builder.fitting.packet import Packet
 from daypack.client.remote import AsyncClient, Client
-from daypack.debezium import Debezium
+from daypack.importing.debezium import Debezium
+from daypack.importing.segment import Segment
 from daypack.instruction import INSTRUCTION
 from daypack.pack import Daypack
 from daypack.projections.errors import (
@@ -19,7 +19,8 @@ from daypack.projections.errors import (
     StoreError,
     Unavailable,
 )
-from daypack.projections.items import (
+from daypack.projections.ingest.result import Published
+from daypack.projections.schema.items import (
     Clip,
     EventTime,
     First,
@@ -31,7 +32,6 @@ from daypack.projections.items import (
     Structural,
     TimeZone,
 )
-from daypack.projections.ladder import CapItems, CapList, ClipText, DropField, DropItems, DropSection
 from daypack.projections.sections.changes import Delete, Patch, Put
 from daypack.projections.sections.collection import EVERY, Collection, Pin
 from daypack.projections.sections.days import Bucket
@@ -41,10 +41,10 @@ from daypack.projections.sections.input import Input
 from daypack.projections.sections.latest import Latest
 from daypack.projections.sections.record import Record
 from daypack.projections.sections.totals import Count, Mean, Sum, Totals
-from daypack.projections.sources import Import, source, stable_id
-from daypack.projections.spec import Spec
-from daypack.projections.withholding import Is, Withhold
-from daypack.segment import Segment
+from daypack.projections.spec.ladder import CapItems, CapList, ClipText, DropField, DropItems, DropSection
+from daypack.projections.spec.sources import Import, source, stable_id
+from daypack.projections.spec.spec import Spec
+from daypack.projections.spec.withholding import Is, Withhold
 
 __all__ = [
     "EVERY",

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict
 
 if TYPE_CHECKING:
     from daypack.projections.backend import Backend, Operations
-    from daypack.projections.spec import Spec
-    from daypack.streams.kafka_settings import KafkaSettings
+    from daypack.projections.spec.spec import Spec
+    from daypack.streams.kafka.client.settings import KafkaSettings
 
 RANGES = {"wait_s": (0, 10**9), "partitions": (1, 4096), "erase_within_s": (2, 10**9), "session_timeout_s": (1, 1800)}
 
@@ -58,7 +58,7 @@ class Settings:
     def checked(cls, given: GivenSettings) -> Self:
         """Raises `BadRequest` for a wrong name, type or number. It quotes no text, which may be a password."""
         from daypack.projections.errors import BadRequest, suggestion
-        from daypack.projections.handlers import as_tuple
+        from daypack.projections.schema.handlers import as_tuple
 
         values: dict[str, Any] = {**given, "tokenizers": as_tuple(given.get("tokenizers"))}
         kinds = cls.__annotations__ | {"tokenizers": tuple}
@@ -84,7 +84,7 @@ class Settings:
 
     @property
     def folder(self) -> Path:
-        from daypack.streams.names import checked_namespace
+        from daypack.streams.generations import checked_namespace
 
         return Path(self.data).absolute() / checked_namespace(self.namespace)
 
@@ -92,7 +92,7 @@ class Settings:
         """Returns this namespace if it has a log, or else the others here that do. It creates nothing."""
         folder = self.folder
         if self.kafka:
-            from daypack.streams.cluster_operations import namespaces_at
+            from daypack.streams.kafka.operations import namespaces_at
 
             return namespaces_at(self.for_kafka())
         try:
@@ -105,9 +105,9 @@ class Settings:
 
     def for_kafka(self) -> "KafkaSettings":
         from daypack.projections.errors import BadRequest
-        from daypack.streams.clients import Broker
-        from daypack.streams.kafka_settings import KafkaSettings
-        from daypack.streams.security import KafkaSecurity
+        from daypack.streams.kafka.client.broker import Broker
+        from daypack.streams.kafka.client.security import KafkaSecurity
+        from daypack.streams.kafka.client.settings import KafkaSettings
 
         servers = [server.strip() for server in (self.kafka or "").split(",")]
         if not all(re.fullmatch(r"[^/\s]+:\d{1,5}", server) for server in servers):
@@ -124,19 +124,19 @@ class Settings:
 
         sheets = Sheets(spec, self.tokenizers)
         if self.kafka:
-            from daypack.streams.cluster import Cluster
+            from daypack.streams.kafka.backend import Cluster
 
             return Cluster(spec, self.for_kafka(), sheets, patient=patient)
-        from daypack.streams.embedded import Embedded
+        from daypack.streams.embedded.backend import Embedded
 
         return Embedded(spec, self.folder, sheets)
 
     def operations(self, spec: "Spec", backend: Callable[[], "Backend"]) -> "Operations":
         """Embedded, they need no open back end, and opening one would count as using its generation."""
         if self.kafka:
-            from daypack.streams.cluster_operations import ClusterOperations
+            from daypack.streams.kafka.operations import ClusterOperations
 
             return ClusterOperations(backend())  # type: ignore[arg-type]
-        from daypack.streams.embedded_operations import EmbeddedOperations
+        from daypack.streams.embedded.operations import EmbeddedOperations
 
         return EmbeddedOperations(spec, self.folder)

@@ -8,14 +8,14 @@ from typing import Any, Unpack
 
 import orjson
 
-from daypack.builder.build import build
-from daypack.builder.options import PacketOptions, checked_user, options_from
-from daypack.builder.packet import Packet
-from daypack.importing import from_values
-from daypack.loading import load_spec
-from daypack.projections.entry import Clock, Gate
-from daypack.projections.scratch import Scratch
-from daypack.projections.spec import Spec
+from daypack.builder.fitting.options import PacketOptions, checked_user, options_from
+from daypack.builder.fitting.packet import Packet
+from daypack.builder.packets.build import build
+from daypack.importing.importer import from_values
+from daypack.projections.fold.temporary import Scratch
+from daypack.projections.ingest.validate import Clock, Gate
+from daypack.projections.spec.spec import Spec
+from daypack.spec_loader import load_spec
 
 __all__ = ["event", "packet_from"]
 

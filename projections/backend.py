@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from daypack.projections.erasure import Relayable
 from daypack.projections.errors import BadRequest
-from daypack.projections.events import Entry, LogRecord
+from daypack.projections.events.commands import Relayable
+from daypack.projections.events.envelope import Entry, LogRecord
 
 PART_BYTES = 4 << 20
 """More events than this are too many for one `append`."""

@@ -6,10 +6,10 @@ Embedded, these tables are in the log's file. On Kafka they are each process's c
 import apsw
 import msgspec
 
-from daypack.projections import erasure
 from daypack.projections.backend import ImportBegan, ImportEnded
-from daypack.projections.database import select
-from daypack.projections.erasure import Erase, ErasedUsers, Relayable
+from daypack.projections.events import commands as erasure
+from daypack.projections.events.commands import Erase, ErasedUsers, Relayable
+from daypack.projections.storage.sqlite import select
 
 SCHEMA = f"""{erasure.SCHEMA}
 CREATE TABLE erasures(number INTEGER PRIMARY KEY, user BLOB, partition, offset, time_us, done, UNIQUE(user, offset));

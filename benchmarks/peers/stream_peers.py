@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from benchmarks.peers.environment import CACHE, python_with
 from benchmarks.topics import Log
-from daypack.projections.events import user_key
+from daypack.projections.events.envelope import user_key
 from tests.support import maven
 from tests.support.broker import VERSION
 from tests.support.deployment import Process

@@ -5,18 +5,18 @@ from typing import Any
 
 import click
 
-from daypack.cli.administration import erase, replay, retire, status
-from daypack.cli.check import check
-from daypack.cli.dead import dead
-from daypack.cli.demo import demo
-from daypack.cli.events import events
-from daypack.cli.export import export
-from daypack.cli.margins import diff, margins
-from daypack.cli.mcp import mcp
-from daypack.cli.packet import explain, packet
-from daypack.cli.publish import publish
-from daypack.cli.reports import warn
-from daypack.cli.services import serve, worker
+from daypack.cli.commands.administration import erase, replay, retire, status
+from daypack.cli.commands.check import check
+from daypack.cli.commands.dead import dead
+from daypack.cli.commands.demo import demo
+from daypack.cli.commands.events import events
+from daypack.cli.commands.export import export
+from daypack.cli.commands.margins import diff, margins
+from daypack.cli.commands.mcp import mcp
+from daypack.cli.commands.packet import explain, packet
+from daypack.cli.commands.publish import publish
+from daypack.cli.commands.services import serve, worker
+from daypack.cli.output.reports import warn
 
 _IN_ORDER_OF_USE = [demo, check, publish, packet, serve, worker, mcp, explain, events, margins, dead]
 _IN_ORDER_OF_USE += [diff, status, replay, retire, export, erase]

@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from daypack.projections.sections.base import Section
-from daypack.projections.spec import Spec
+from daypack.projections.spec.spec import Spec
 
 
 def unused_sections(spec: Spec) -> list[str]:

@@ -14,16 +14,16 @@ from urllib.parse import quote
 import httpx
 from pydantic_core import to_jsonable_python
 
-from daypack.builder.options import checked_user, options_from
-from daypack.builder.packet import Packet
-from daypack.builder.published import Published
-from daypack.importing import from_values
+from daypack.builder.fitting.options import checked_user, options_from
+from daypack.builder.fitting.packet import Packet
+from daypack.importing.importer import from_values
 from daypack.own_writes import OwnWrites
 from daypack.projections.backend import Erased
-from daypack.projections.entry import Clock, NumberingClock
 from daypack.projections.errors import BadEvents, BadRequest, DaypackError, Denied, FloorError, Problem, Unavailable
-from daypack.projections.events import user_key
-from daypack.projections.positions import later_of
+from daypack.projections.events.envelope import user_key
+from daypack.projections.events.positions import later_of
+from daypack.projections.ingest.result import Published
+from daypack.projections.ingest.validate import Clock, NumberingClock
 
 BATCH_EVENTS = 20_000
 BATCH_BYTES = 8 << 20

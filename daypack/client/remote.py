@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from typing import Any, Self, TypeVar, Unpack
 
-from daypack.builder.options import PacketOptions, PageOptions
-from daypack.builder.packet import Packet
-from daypack.builder.published import Published
+from daypack.builder.fitting.options import PacketOptions, PageOptions
+from daypack.builder.fitting.packet import Packet
 from daypack.projections.backend import Erased
 from daypack.projections.errors import BadRequest
+from daypack.projections.ingest.result import Published
 
 R = TypeVar("R")
 

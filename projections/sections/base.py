@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 import msgspec
 import orjson
 
-from daypack.projections.comparing import Encode, encoder_for, key_encoder
 from daypack.projections.errors import SectionFailed, SpecError
-from daypack.projections.event_data import require_steady_defaults
-from daypack.projections.fields import Declared, Limit, Path, declared_fields, field_validators_of, is_structural
-from daypack.projections.handlers import Handler, Types, as_tuple
-from daypack.projections.items import Fields, First, Item, Last
-from daypack.projections.layout import Layout
-from daypack.projections.partial_items import model_validators_of
-from daypack.projections.rows import Row, Write
-from daypack.projections.stored_form import stored_form
-from daypack.projections.views import FAILED_VIEW, View, decode_view
+from daypack.projections.schema.bounds import Declared, Limit, Path, declared_fields, field_validators_of, is_structural
+from daypack.projections.schema.comparing import Encode, encoder_for, key_encoder
+from daypack.projections.schema.handlers import Handler, Types, as_tuple
+from daypack.projections.schema.items import Fields, First, Item, Last
+from daypack.projections.schema.merge import Row, Write
+from daypack.projections.schema.partial_items import model_validators_of
+from daypack.projections.schema.reader import require_steady_defaults
+from daypack.projections.schema.stored_form import stored_form
+from daypack.projections.views.layout import Layout
+from daypack.projections.views.view import FAILED_VIEW, View, decode_view
 
 if TYPE_CHECKING:
-    from daypack.projections.reading import Reading
-    from daypack.projections.user_rows import UserRows
+    from daypack.projections.fold.user_rows import UserRows
+    from daypack.projections.spec.read_context import Reading
 
 T = TypeVar("T", bound=Item)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from daypack.projections.items import Item
+from daypack.projections.schema.items import Item
 
 MAX_LAYER = 7
 

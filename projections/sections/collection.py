@@ -5,22 +5,22 @@ from datetime import date, timedelta
 from enum import Enum
 from typing import Any
 
-from daypack.projections import ordering
-from daypack.projections.arguments import checked
-from daypack.projections.comparing import ABSENT, Encode
 from daypack.projections.errors import BadEvents, Problem, SpecError
-from daypack.projections.event_data import time_fields_of
-from daypack.projections.events import MAX_EVENT_BYTES, Envelope
-from daypack.projections.fields import Limit
-from daypack.projections.handlers import Types, as_tuple
-from daypack.projections.items import Fields, First, Last
-from daypack.projections.layout import Layout
-from daypack.projections.rows import Row, Write
+from daypack.projections.events import sort_keys as ordering
+from daypack.projections.events.envelope import MAX_EVENT_BYTES, Envelope
+from daypack.projections.schema.arguments import checked
+from daypack.projections.schema.bounds import Limit
+from daypack.projections.schema.comparing import ABSENT, Encode
+from daypack.projections.schema.handlers import Types, as_tuple
+from daypack.projections.schema.items import Fields, First, Last
+from daypack.projections.schema.merge import Row, Write
+from daypack.projections.schema.reader import time_fields_of
 from daypack.projections.sections.base import Rows, T, decode_piece, first_rows, joined
 from daypack.projections.sections.changes import MAX_LAYER
 from daypack.projections.sections.keyed import Keyed
-from daypack.projections.sections.order import Order
-from daypack.projections.views import View
+from daypack.projections.sections.sort_by import Order
+from daypack.projections.views.layout import Layout
+from daypack.projections.views.view import View
 
 _PAGE = 512
 _BEFORE_EVERY_WINDOW = "0001-01-01"

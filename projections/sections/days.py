@@ -10,24 +10,24 @@ from zoneinfo import ZoneInfo
 import msgspec
 import orjson
 
-from daypack.projections import ordering
-from daypack.projections.defaults import using_clock
 from daypack.projections.errors import BadRequest, SectionFailed
-from daypack.projections.events import MAX_EVENT_BYTES
-from daypack.projections.fields import Limit
-from daypack.projections.functions import place_of, plain_result
-from daypack.projections.items import Fields, Item
-from daypack.projections.layout import Layout
-from daypack.projections.row_store import SectionRows
-from daypack.projections.rows import Row
+from daypack.projections.events import sort_keys as ordering
+from daypack.projections.events.envelope import MAX_EVENT_BYTES
+from daypack.projections.schema.bounds import Limit
+from daypack.projections.schema.defaults import using_clock
+from daypack.projections.schema.items import Fields, Item
+from daypack.projections.schema.merge import Row
 from daypack.projections.sections.base import Rollup, Rows, Section, T, first_rows
 from daypack.projections.sections.collection import Collection
-from daypack.projections.spec_code import SpecCode
-from daypack.projections.views import View
+from daypack.projections.storage.row_store import SectionRows
+from daypack.projections.user_functions.calls import place_of, plain_result
+from daypack.projections.user_functions.time_limits import SpecCode
+from daypack.projections.views.layout import Layout
+from daypack.projections.views.view import View
 
 if TYPE_CHECKING:
-    from daypack.projections.reading import Reading
-    from daypack.projections.user_rows import UserRows
+    from daypack.projections.fold.user_rows import UserRows
+    from daypack.projections.spec.read_context import Reading
 
 SPARE_DAYS = 3
 """Kept beyond the window: events may be dated a day ahead, and zones are up to 26 hours apart."""

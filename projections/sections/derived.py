@@ -4,21 +4,21 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from daypack.projections.arguments import checked
-from daypack.projections.defaults import using_clock
 from daypack.projections.errors import DaypackError, SectionFailed, SpecError
-from daypack.projections.fields import Limit
-from daypack.projections.functions import place_of, plain_result, returned_item
-from daypack.projections.items import First, Item, Last, require_count
-from daypack.projections.layout import Layout
+from daypack.projections.schema.arguments import checked
+from daypack.projections.schema.bounds import Limit
+from daypack.projections.schema.defaults import using_clock
+from daypack.projections.schema.items import First, Item, Last, require_count
 from daypack.projections.sections.base import Section, T, needs_in
 from daypack.projections.sections.days import Bucket, Days
 from daypack.projections.sections.record import Record
-from daypack.projections.spec_code import SpecCode, TimeLimit
-from daypack.projections.views import View
+from daypack.projections.user_functions.calls import place_of, plain_result, returned_item
+from daypack.projections.user_functions.time_limits import SpecCode, TimeLimit
+from daypack.projections.views.layout import Layout
+from daypack.projections.views.view import View
 
 if TYPE_CHECKING:
-    from daypack.projections.reading import Reading
+    from daypack.projections.spec.read_context import Reading
 
 S = TypeVar("S", bound=Item)
 

@@ -7,22 +7,22 @@ import msgspec
 import orjson
 from pydantic import AliasChoices, AliasPath, Field, SkipValidation, create_model
 
-from daypack.projections import ordering
-from daypack.projections.arguments import checked
-from daypack.projections.event_data import Reader, keys_of
-from daypack.projections.events import Envelope
-from daypack.projections.fields import Declared, Limit
-from daypack.projections.handlers import Types, as_tuple
-from daypack.projections.items import Fields, First, Item, Last
-from daypack.projections.layout import Layout
-from daypack.projections.partial_items import KeyReader
-from daypack.projections.rows import Row
+from daypack.projections.events import sort_keys as ordering
+from daypack.projections.events.envelope import Envelope
+from daypack.projections.schema.arguments import checked
+from daypack.projections.schema.bounds import Declared, Limit
+from daypack.projections.schema.handlers import Types, as_tuple
+from daypack.projections.schema.items import Fields, First, Item, Last
+from daypack.projections.schema.merge import Row
+from daypack.projections.schema.partial_items import KeyReader
+from daypack.projections.schema.reader import Reader, keys_of
 from daypack.projections.sections.base import Rollup, T, first_rows
 from daypack.projections.sections.keyed import Keyed
-from daypack.projections.shapes import LENGTH_MARK
+from daypack.projections.views.layout import Layout
+from daypack.projections.views.shapes import LENGTH_MARK
 
 if TYPE_CHECKING:
-    from daypack.projections.user_rows import UserRows
+    from daypack.projections.fold.user_rows import UserRows
 
 
 class Groups(Rollup[T]):

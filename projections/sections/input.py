@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from daypack.projections.arguments import checked
-from daypack.projections.clipping import clip
-from daypack.projections.defaults import using_clock
 from daypack.projections.errors import BadRequest, problems_in, quoted
-from daypack.projections.event_data import Reader
-from daypack.projections.functions import place_of
-from daypack.projections.items import Fields, First, Last, require_count
-from daypack.projections.layout import Layout
+from daypack.projections.schema.arguments import checked
+from daypack.projections.schema.defaults import using_clock
+from daypack.projections.schema.items import Fields, First, Last, require_count
+from daypack.projections.schema.reader import Reader
 from daypack.projections.sections.base import Section, T
-from daypack.projections.sections.order import Order
-from daypack.projections.spec_code import SpecCode, TimeLimit
-from daypack.projections.views import View
+from daypack.projections.sections.sort_by import Order
+from daypack.projections.user_functions.calls import place_of
+from daypack.projections.user_functions.time_limits import SpecCode, TimeLimit
+from daypack.projections.views.clipping import clip
+from daypack.projections.views.layout import Layout
+from daypack.projections.views.view import View
 
 if TYPE_CHECKING:
-    from daypack.projections.reading import Reading
+    from daypack.projections.spec.read_context import Reading
 
 MAX_INPUT_ITEMS = 10_000
 

@@ -6,14 +6,14 @@ from inspect import signature
 from itertools import repeat
 from typing import Any, TypeVar, get_type_hints
 
-from daypack.projections.arguments import checked
-from daypack.projections.defaults import gives_the_present, using_clock
 from daypack.projections.errors import BadEvents, Problem
-from daypack.projections.event_data import Reader, keys_of, time_fields_of
-from daypack.projections.events import Envelope
-from daypack.projections.handlers import Handler, Types, as_tuple
-from daypack.projections.items import Fields, Item
-from daypack.projections.partial_items import (
+from daypack.projections.events.envelope import Envelope
+from daypack.projections.schema.arguments import checked
+from daypack.projections.schema.defaults import gives_the_present, using_clock
+from daypack.projections.schema.handlers import Handler, Types, as_tuple
+from daypack.projections.schema.items import Fields, Item
+from daypack.projections.schema.merge import Layer, Row, Write, merge, versioned
+from daypack.projections.schema.partial_items import (
     KeyReader,
     defaults_of,
     fields_read_alike,
@@ -21,7 +21,7 @@ from daypack.projections.partial_items import (
     needs_a_whole_item,
     partial_item,
 )
-from daypack.projections.rows import Layer, Row, Write, merge, versioned
+from daypack.projections.schema.reader import Reader, keys_of, time_fields_of
 from daypack.projections.sections.base import Folded, T
 from daypack.projections.sections.changes import MAX_LAYER, Change, Delete, Patch, Put
 

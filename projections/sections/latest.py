@@ -5,15 +5,15 @@ from typing import Any
 
 from pydantic import create_model
 
-from daypack.projections.arguments import checked
-from daypack.projections.event_data import Reader
-from daypack.projections.events import Envelope
-from daypack.projections.handlers import Handler, Types
-from daypack.projections.items import First, Item, Last
-from daypack.projections.layout import Layout
-from daypack.projections.rows import Row, Write, merge
+from daypack.projections.events.envelope import Envelope
+from daypack.projections.schema.arguments import checked
+from daypack.projections.schema.handlers import Handler, Types
+from daypack.projections.schema.items import First, Item, Last
+from daypack.projections.schema.merge import Row, Write, merge
+from daypack.projections.schema.reader import Reader
 from daypack.projections.sections.base import Folded, Rows, T
-from daypack.projections.views import View, decode_view, encode_view
+from daypack.projections.views.layout import Layout
+from daypack.projections.views.view import View, decode_view, encode_view
 
 
 class Latest(Folded[T]):

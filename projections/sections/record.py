@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from daypack.projections.arguments import checked
-from daypack.projections.handlers import Types
-from daypack.projections.items import Fields
-from daypack.projections.layout import Layout
+from daypack.projections.schema.arguments import checked
+from daypack.projections.schema.handlers import Types
+from daypack.projections.schema.items import Fields
 from daypack.projections.sections.base import Rows, Section, T, decode_piece, joined
 from daypack.projections.sections.keyed import Keyed
-from daypack.projections.views import Level, View
+from daypack.projections.views.layout import Layout
+from daypack.projections.views.view import Level, View
 
 if TYPE_CHECKING:
-    from daypack.projections.reading import Reading
+    from daypack.projections.spec.read_context import Reading
 
 _MISSING = b"missing"
 """Stands in the place of a row's key, in the view of a user who has no record."""

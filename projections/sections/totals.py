@@ -11,18 +11,18 @@ from typing import Any, NamedTuple
 import msgspec
 import orjson
 
-from daypack.projections.arguments import checked, with_checked_arguments
 from daypack.projections.errors import BadEvents, Problem
-from daypack.projections.event_data import Reader
-from daypack.projections.events import Envelope
-from daypack.projections.fields import declared_fields, field_validators_of, marks_of
-from daypack.projections.handlers import Handler, Types, as_tuple
-from daypack.projections.items import MAX_INT, Fields, First, Item, Last
-from daypack.projections.layout import Layout
-from daypack.projections.rows import Row, Write
+from daypack.projections.events.envelope import Envelope
+from daypack.projections.schema.arguments import checked, with_checked_arguments
+from daypack.projections.schema.bounds import declared_fields, field_validators_of, marks_of
+from daypack.projections.schema.handlers import Handler, Types, as_tuple
+from daypack.projections.schema.items import MAX_INT, Fields, First, Item, Last
+from daypack.projections.schema.merge import Row, Write
+from daypack.projections.schema.reader import Reader
+from daypack.projections.schema.stored_form import stored_form
 from daypack.projections.sections.base import Folded, T
-from daypack.projections.sections.order import Order
-from daypack.projections.stored_form import stored_form
+from daypack.projections.sections.sort_by import Order
+from daypack.projections.views.layout import Layout
 
 MAX_AMOUNT = 10**12
 MAX_DECIMALS = 15

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import apsw
 
-from daypack.projections.database import connect
+from daypack.projections.storage.sqlite import connect
 
 _PAGE_BYTES = 8192
 

@@ -15,8 +15,8 @@ from contextlib import suppress
 from inspect import iscoroutinefunction
 from pathlib import Path
 
-PROJECTOR = "daypack.streams.project:Projector"
-TRANSACTIONS = "daypack.streams.transaction:Transactions"
+PROJECTOR = "daypack.streams.kafka.worker.projector:Projector"
+TRANSACTIONS = "daypack.streams.kafka.topics.transaction:Transactions"
 
 TAKE_OVER_STEPS = {
     "before fencing": (PROJECTOR, "own", "before"),
@@ -31,12 +31,12 @@ COMMIT_STEPS = {
     "while Kafka commits": ("aiokafka.producer.sender:EndTxnHandler", "handle_response", "before"),
     "before SQLite commits": (TRANSACTIONS, "commit", "after"),
 }
-OTHER_WORKER_STEPS = {"before intake deletes": ("daypack.streams.intake", "forward", "after")}
-BUILDER_STEPS = {"while applying views": ("daypack.projections.view_store:ViewStore", "advance", "before")}
+OTHER_WORKER_STEPS = {"before intake deletes": ("daypack.streams.kafka.worker.inbox", "forward", "after")}
+BUILDER_STEPS = {"while applying views": ("daypack.projections.storage.view_store:ViewStore", "advance", "before")}
 EMBEDDED_STEPS = BUILDER_STEPS | {
-    "while appending": ("daypack.streams.sqlite_log:SqliteLog", "insert", "after"),
-    "before acknowledging": ("daypack.streams.embedded_writer", "position", "before"),
-    "while folding": ("daypack.projections.row_store:RowStore", "write", "after"),
+    "while appending": ("daypack.streams.embedded.log:SqliteLog", "insert", "after"),
+    "before acknowledging": ("daypack.streams.embedded.writer", "position", "before"),
+    "while folding": ("daypack.projections.storage.row_store:RowStore", "write", "after"),
 }
 CATCHING_UP = "while catching up"
 FREEZE = "frozen with a batch in hand"
@@ -109,12 +109,12 @@ def set_worker_traps(traps):
 
         return batch
 
-    patch("daypack.projections.fold:Fold", "fold", folding)
+    patch("daypack.projections.fold.fold:Fold", "fold", folding)
     patch(PROJECTOR, "_batch", freezing)
 
 
 def remove_fencing():
-    patch("daypack.streams.topics:Topics", "transactional_id", lambda _: lambda *_: secrets.token_hex(8))
+    patch("daypack.streams.kafka.topics.names:Topics", "transactional_id", lambda _: lambda *_: secrets.token_hex(8))
 
 
 def commit_sqlite_first_and_trust_it():

@@ -3,7 +3,7 @@
 import pytest
 
 from daypack import FloorError
-from daypack.projections.events import user_key
+from daypack.projections.events.envelope import user_key
 from tests.support.events import event
 
 VAULT = """

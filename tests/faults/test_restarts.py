@@ -3,9 +3,9 @@
 import re
 from contextlib import closing
 
-from daypack.projections.database import connect
-from daypack.projections.positions import offsets_in
-from daypack.projections.row_store import RowStore
+from daypack.projections.events.positions import offsets_in
+from daypack.projections.storage.row_store import RowStore
+from daypack.projections.storage.sqlite import connect
 from tests.support.waiting import wait_until
 
 _TAKE_OVER = re.compile(r"Took over partition (\d+) at offset (\d+), with rows up to (\d+)")

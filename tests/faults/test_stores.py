@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import apsw
 import msgspec
 
-from daypack.projections import view_store
-from daypack.projections.spool import Spool
+from daypack.projections.storage import view_store
+from daypack.projections.storage.temp_buffer import Spool
 from daypack.streams import registry
-from daypack.streams.lane import Lane
-from daypack.streams.view_records import CHECKPOINT_KEY, Mark, records_of
+from daypack.streams.kafka.replica.partition import Lane
+from daypack.streams.kafka.topics.views_format import CHECKPOINT_KEY, Mark, records_of
 from tests.faults import disks
 
 ADA = b"a" * 16

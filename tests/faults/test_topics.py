@@ -82,7 +82,9 @@ def test_a_recreated_log_stops_running_processes_and_is_never_mixed_with_the_old
 
 
 def test_a_worker_commits_nothing_of_a_recreated_log_even_before_the_next_check_of_the_topics(cluster):
-    unwatched = "import daypack.streams.admin as a; a.VERIFY_EVERY_S = 3600; from daypack.cli import main; main()"
+    unwatched = (
+        "import daypack.streams.kafka.topics.admin as a; a.VERIFY_EVERY_S = 3600; from daypack.cli import main; main()"
+    )
     worker = cluster.start("worker", program=(sys.executable, "-c", unwatched))
     api = cluster.start("serve", f"--port={(port := free_port())}", program=(sys.executable, "-c", unwatched))
     api = Builder(api, port).wait_until_ready()

@@ -11,7 +11,7 @@ from random import Random
 import httpx
 import orjson
 
-from daypack.builder.receipts import receipt_in
+from daypack.builder.packets.receipts import receipt_in
 from tests.support.events import START
 from tests.support.inbox import Inbox
 

@@ -8,10 +8,10 @@ from operator import itemgetter
 
 import orjson
 
-from daypack.builder.build import build
-from daypack.builder.options import Options
-from daypack.projections.events import user_key
-from daypack.projections.scratch import Scratch
+from daypack.builder.fitting.options import Options
+from daypack.builder.packets.build import build
+from daypack.projections.events.envelope import user_key
+from daypack.projections.fold.temporary import Scratch
 from tests.faults.traffic import Violation, balance_in
 from tests.support.inbox import Inbox
 from tests.support.waiting import wait_until

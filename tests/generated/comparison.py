@@ -9,11 +9,11 @@ from contextlib import closing, contextmanager
 from types import ModuleType
 
 from daypack import BadEvents, FloorError, SpecError
-from daypack.builder.build import build
-from daypack.builder.options import checked_user, options_from
-from daypack.importing import from_values
-from daypack.projections.entry import Clock, Gate
-from daypack.projections.scratch import Scratch
+from daypack.builder.fitting.options import checked_user, options_from
+from daypack.builder.packets.build import build
+from daypack.importing.importer import from_values
+from daypack.projections.fold.temporary import Scratch
+from daypack.projections.ingest.validate import Clock, Gate
 from tests.generated.cases import NOW, case
 from tests.reference import packer
 from tests.reference.language.refusals import reasons_to_refuse

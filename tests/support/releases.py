@@ -1,4 +1,4 @@
-"""Records what a release stores, for `test_stored_formats.py`. Each archive is made once, and never again.
+"""Records what a release stores, for `streams/test_stored_formats.py`. Each archive is made once, and never again.
 
 Copy `tests/` into a checkout of the release, and run there: python -m tests.support.releases tests/stored/release-X
 """

@@ -52,7 +52,7 @@ from daypack import (
     derived,
 )
 from daypack.builder import sheets
-from daypack.projections.spec import VIEWS_FORMAT
+from daypack.projections.spec.spec import VIEWS_FORMAT
 
 FILE = Path(__file__).parents[1] / "stored" / "views.json"
 NOW = datetime(2026, 3, 10, 12, tzinfo=UTC)

@@ -1,0 +1,1 @@
+"""Explains and measures packets: `explain`, `margins`, `diff`, `check` and `events`."""

@@ -1,0 +1,137 @@
+"""How near users' packets come to the budget, under the spec's caps and under others."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from daypack.builder.analysis.explain import described
+from daypack.builder.analysis.survey import Outcome, Spread, Survey, spread_of
+from daypack.builder.fitting.options import Options
+from daypack.builder.packets.build import budget_of
+from daypack.projections.errors import BadRequest, SectionFailed, SpecError
+from daypack.projections.spec.spec import Spec
+
+MAX_TRIALS = 16
+_NEAREST = 5
+
+
+@dataclass(frozen=True)
+class SectionShare:
+    name: str
+    share: float
+    """Of all that the packets hold before the ladder, from 0 to 1."""
+    mean: int
+    max: int
+    capped: int
+    """The users from whom the standing caps or the ladder keep some of its items."""
+
+
+@dataclass(frozen=True)
+class StepCount:
+    number: int
+    step: str
+    fired: int
+
+
+@dataclass(frozen=True)
+class NearFloor:
+    user: str
+    floor: int
+    full: int
+
+
+@dataclass(frozen=True)
+class Margins:
+    """Each user is counted in one of `uncut`, `cut`, `over` and `failed`."""
+
+    caps: dict[str, int]
+    """Those that are tried in place of the spec's."""
+    unit: str
+    budget: int
+    reserve: int
+    users: int
+    uncut: int
+    """They fit before any step fires."""
+    cut: int
+    over: int
+    """No packet fits: their floor is over the budget."""
+    failed: int
+    """The function of a structural section raised. They are in no other figure."""
+    full: Spread | None
+    """The size before the ladder."""
+    size: Spread | None
+    margin: Spread | None
+    floor: Spread | None
+    sections: list[SectionShare]
+    steps: list[StepCount]
+    nearest: list[NearFloor]
+    """The users with the highest floors."""
+
+
+class Tally:
+    """Adds up users' outcomes under one spec."""
+
+    def __init__(self, spec: Spec, options: Options, caps: Mapping[str, int] | None = None) -> None:
+        self._spec, self._options, self._caps = spec, options, dict(caps or {})
+        self._users = Counter[str]()
+        self._figures = {name: Counter[int]() for name in ("full", "size", "margin", "floor")}
+        self._sums, self._most, self._capped = Counter[str](), Counter[str](), Counter[str]()
+        self._fired = Counter[int]()
+        self._nearest: list[NearFloor] = []
+
+    def add(self, user: str, outcome: Outcome) -> None:
+        if isinstance(outcome, SectionFailed):
+            self._users["failed"] += 1
+            return
+        self._users["over" if outcome.error else "cut" if outcome.stopped_at else "uncut"] += 1
+        for name, counts in self._figures.items():
+            if (value := getattr(outcome, name)) is not None:
+                counts[value] += 1
+        for section in outcome.sections:
+            self._sums[section.name] += section.full
+            self._most[section.name] = max(self._most[section.name], section.full)
+            self._capped[section.name] += section.shown != section.total
+        self._fired.update(step.number for step in outcome.steps if step.outcome == "fired")
+        nearest = [*self._nearest, NearFloor(user, outcome.floor, outcome.full)]
+        self._nearest = sorted(nearest, key=lambda near: (-near.floor, -near.full))[:_NEAREST]
+
+    def margins(self) -> Margins:
+        spec, users = self._spec, self._users
+        measured, whole = users.total() - users["failed"], self._sums.total()
+        return Margins(
+            caps=self._caps,
+            unit=self._options.unit or spec.unit,
+            budget=budget_of(spec, self._options),
+            reserve=self._options.reserve,
+            users=users.total(),
+            uncut=users["uncut"],
+            cut=users["cut"],
+            over=users["over"],
+            failed=users["failed"],
+            **{name: spread_of(counts) for name, counts in self._figures.items()},
+            sections=[
+                SectionShare(name, round(size / whole, 4), round(size / measured), self._most[name], self._capped[name])
+                for name, size in self._sums.items()
+            ],
+            steps=[StepCount(at, described(step), self._fired[at]) for at, (step, _) in enumerate(spec.rungs, 1)],
+            nearest=self._nearest,
+        )
+
+
+def margins(spec: Spec, survey: Survey, caps: Mapping[str, Sequence[int]] | None = None) -> list[Margins]:
+    """Returns the figures for the spec as it is, and then for each combination of `caps`. The log is read once."""
+    caps = caps or {}
+    if (count := math.prod(map(len, caps.values()))) > MAX_TRIALS:
+        raise BadRequest(f"caps: these make {count:,} combinations, and each is a fold. Try at most {MAX_TRIALS}.")
+    trials = [dict(zip(caps, values, strict=True)) for values in product(*caps.values())] if caps else []
+    try:
+        specs = [spec, *map(spec.with_caps, trials)]
+    except SpecError as error:
+        raise BadRequest(f"caps: {error}") from None
+    tallies = [Tally(each, survey.options, trial) for each, trial in zip(specs, [{}, *trials], strict=True)]
+    for user, outcomes in survey.outcomes(specs):
+        for tally, outcome in zip(tallies, outcomes, strict=True):
+            tally.add(user, outcome)
+    return [tally.margins() for tally in tallies]

@@ -1,0 +1,161 @@
+"""Folds the log under several specs at once, and explains each user's packet under each. Memory stays bounded."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import accumulate, cycle
+from typing import Any
+
+import apsw
+
+from daypack.builder.analysis.explain import Explanation, explain
+from daypack.builder.fitting.options import Options, PacketOptions, options_from
+from daypack.projections.backend import Operations, Progress
+from daypack.projections.errors import BadRequest, SectionFailed, quoted
+from daypack.projections.events.envelope import USER_KEY_BYTES, LogRecord, event_of
+from daypack.projections.fold.temporary import Scratch, batches
+from daypack.projections.spec.spec import Spec
+from daypack.projections.storage.row_store import RowStore
+
+Outcome = Explanation | SectionFailed
+
+_LAST_KEY = b"\xff" * USER_KEY_BYTES
+_BATCH_BYTES = 4 << 20
+_BINS = 8
+
+
+class SurveyOptions(PacketOptions, total=False):
+    sample: int | None
+    """This many users, those with the smallest keys: a fair draw, and the same one each time."""
+    requests: Sequence[Mapping[str, Any]] | None
+    """The inputs of real requests. They are dealt to the users in turn."""
+    reading: Progress | None
+    measuring: Progress | None
+
+
+class Survey:
+    """Whose packets to measure, and with what requests."""
+
+    def __init__(self, operations: Operations, tokenizers: Sequence[str], options: SurveyOptions) -> None:
+        self._operations, self._tokenizers = operations, tokenizers
+        given: dict[str, Any] = dict(options)
+        self._sample, self._inputs, self._reading, self._measuring = (
+            given.pop(name, None) for name in ("sample", "requests", "reading", "measuring")
+        )
+        self.options = options_from(given)
+        if self._sample is not None and (type(self._sample) is not int or self._sample < 1):
+            raise BadRequest(f"sample: must be a whole number of at least 1, got {quoted(self._sample)}")
+
+    def outcomes(self, specs: Sequence[Spec]) -> Iterator[tuple[str, list[Outcome]]]:
+        """Yields each user, with an outcome for each spec."""
+        return ((user, outcomes) for user, outcomes, _ in self.outcomes_and_rows(specs))
+
+    def outcomes_and_rows(self, specs: Sequence[Spec]) -> Iterator[tuple[str, list[Outcome], list[RowStore]]]:
+        """The same, with each spec's rows, which are open until the last user has been taken."""
+        requests = self._requests(specs)
+        with ExitStack() as stack:
+            users = stack.enter_context(closing(_Users(self._sample)))
+            stores = [stack.enter_context(closing(Scratch(spec))) for spec in specs]
+            for batch in batches(self._operations.records(None, self._reading), _BATCH_BYTES):
+                chosen = users.admit(batch)
+                for store in stores:
+                    store.fold(chosen)
+            total = len(users)
+            for done, ((key, user), options) in enumerate(zip(users, cycle(requests)), 1):
+                each = zip(specs, stores, options, strict=True)
+                outcomes = [self._outcome(spec, store.views(key), asked) for spec, store, asked in each]
+                yield user, outcomes, [store.rows for store in stores]
+                if self._measuring:
+                    self._measuring(done, total)
+
+    def _requests(self, specs: Sequence[Spec]) -> list[list[Options]]:
+        """Returns each request's options for each spec. They are tried first, as reading the log can take long."""
+        now, known = self.options.now or datetime.now(UTC), {name for spec in specs for name in spec.inputs}
+
+        def options(spec: Spec, inputs: Mapping[str, Any], number: int) -> Options:
+            if not isinstance(inputs, Mapping):
+                raise BadRequest(f"request {number}: its inputs must be an object, got {quoted(inputs)}")
+            own = {name: items for name, items in inputs.items() if name in spec.inputs or name not in known}
+            asked = self.options.model_copy(update={"now": now, "inputs": own})
+            try:
+                self._outcome(spec, {}, asked)
+            except BadRequest as error:
+                raise BadRequest(f"request {number}: {error}" if own else str(error)) from None
+            return asked
+
+        requests = enumerate(self._inputs or [self.options.inputs], 1)
+        return [[options(spec, inputs, number) for spec in specs] for number, inputs in requests]
+
+    def _outcome(self, spec: Spec, views: Mapping[str, bytes], options: Options) -> Outcome:
+        try:
+            return explain(spec, views, options, self._tokenizers)
+        except SectionFailed as error:
+            return error
+
+
+class _Users:
+    """The bar for the sample only ever falls, so whoever is under it at the end has had all their events folded."""
+
+    def __init__(self, sample: int | None) -> None:
+        self._sample = sample
+        self._bar = _LAST_KEY
+        self._db = apsw.Connection("")
+        self._db.execute("CREATE TABLE users(key BLOB PRIMARY KEY, id TEXT) WITHOUT ROWID; BEGIN")
+
+    def admit(self, batch: Sequence[LogRecord]) -> list[LogRecord]:
+        named: dict[bytes, str] = {}
+        for _, key, raw in batch:
+            if key <= self._bar and key not in named and (event := event_of(key, raw)):
+                named[key] = event.subject
+        self._db.executemany("INSERT OR IGNORE INTO users VALUES(?, ?)", named.items())
+        if self._sample:
+            sql = "SELECT key FROM users ORDER BY key LIMIT 1 OFFSET ?"
+            self._bar = self._db.execute(sql, (min(self._sample, 2**62) - 1,)).get or _LAST_KEY
+        return [record for record in batch if record[1] <= self._bar]
+
+    def __len__(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM users WHERE key <= ?", (self._bar,)).get)
+
+    def __iter__(self) -> Iterator[tuple[bytes, str]]:
+        return iter(self._db.execute("SELECT key, id FROM users WHERE key <= ? ORDER BY key", (self._bar,)))
+
+    def close(self) -> None:
+        self._db.close()
+
+
+@dataclass(frozen=True)
+class Bin:
+    low: int
+    high: int
+    users: int
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How a figure is distributed. Percentiles are exact, by nearest rank."""
+
+    min: int
+    p50: int
+    p90: int
+    p99: int
+    max: int
+    histogram: list[Bin] = field(repr=False)
+
+
+def spread_of(counts: Counter[int]) -> Spread | None:
+    """`counts` has the number of users for each value, so it is bounded by the range of sizes."""
+    if not counts:
+        return None
+    values = sorted(counts)
+    ranks = list(zip(values, accumulate(counts[value] for value in values), strict=True))
+    p50, p90, p99 = (next(v for v, rank in ranks if rank * 100 >= share * ranks[-1][1]) for share in (50, 90, 99))
+    return Spread(values[0], p50, p90, p99, values[-1], list(_bins(counts, values[0], values[-1])))
+
+
+def _bins(counts: Counter[int], low: int, high: int) -> Iterable[Bin]:
+    width = (high - low) // _BINS + 1
+    for start in range(low, high + 1, width):
+        users = sum(count for value, count in counts.items() if start <= value < start + width)
+        yield Bin(start, min(start + width - 1, high), users)

@@ -1,0 +1,1 @@
+"""Fits sections to a budget, by walking the ladder."""

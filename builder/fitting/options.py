@@ -1,0 +1,127 @@
+"""What a caller can ask of a packet. HTTP, the CLI and Python all go through this one model."""
+
+import re
+from collections.abc import Mapping
+from datetime import date, datetime
+from functools import lru_cache
+from typing import Annotated, Any, TypedDict, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from daypack.projections.errors import BadRequest, problems_in, quoted
+from daypack.projections.events.envelope import user_key
+from daypack.projections.ingest.validate import MAX_USER_CHARS, parse_time
+from daypack.projections.schema.items import MAX_INT
+from daypack.projections.spec.spec import Unit
+
+
+def _limits(given: Any) -> Any:
+    """Reads `open_gaps:3`, several of those between commas, or a list of them."""
+    if not isinstance(given, str | list | tuple):
+        return given
+    texts = [given] if isinstance(given, str) else given
+    pairs = [pair.strip().partition(":") for text in texts for pair in str(text).split(",")]
+    if not all(colon for _, colon, _ in pairs):
+        raise ValueError("Input should be a section and a count, such as open_gaps:3")
+    return {name: count for name, _, count in pairs}
+
+
+def _not_boolean(given: Any) -> Any:
+    if isinstance(given, bool):
+        raise ValueError("Input should be a number")
+    return given
+
+
+def _time(given: Any) -> datetime:
+    text = given.isoformat() if isinstance(given, date) else given
+    try:
+        # In a query string, the plus of an offset arrives as a space.
+        return parse_time(re.sub(r"(:[\d.]+) (\d\d:?\d\d)$", r"\1+\2", text) if isinstance(text, str) else text)
+    except ValueError as error:
+        raise ValueError(str(error).partition(", got ")[0]) from None
+
+
+Count = Annotated[int, Field(ge=0, le=MAX_INT), BeforeValidator(_not_boolean)]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    budget: Count | None = None
+    unit: Unit | None = None
+    tokenizer: str | None = None
+    reserve: Count = 0
+    name: str = "default"
+    limit: Annotated[dict[str, Count], BeforeValidator(_limits)] = Field(default_factory=dict)
+    now: Annotated[datetime, BeforeValidator(_time)] | None = None
+    after: str | None = None
+    inputs: dict[str, Any] = Field(default_factory=dict)
+
+
+class PageRequest(Options):
+    offset: Count | None = None
+
+
+Checked = TypeVar("Checked", bound=Options)
+Given = TypeVar("Given", bound=Mapping[str, Any])
+
+
+class _Shared(TypedDict, total=False):
+    budget: int | None
+    unit: Unit | None
+    tokenizer: str | None
+    reserve: int | None
+    name: str | None
+    now: datetime | str | None
+    after: str | None
+
+
+class PacketOptions(_Shared, total=False):
+    """A packet's options, as Python callers write them."""
+
+    limit: Mapping[str, int] | str | None
+    inputs: Mapping[str, Any] | None
+
+
+class PageOptions(_Shared, total=False):
+    offset: int | None
+
+
+def options_from(given: Mapping[str, Any]) -> Options:
+    """Checks options. One that is None is not given."""
+    if not getattr(given.get("now"), "fold", 0):  # In the hour that a zone repeats, two such times are equal as keys.
+        try:
+            return _remembered(**given)
+        except TypeError:  # Inputs or limits, which cannot be a key.
+            pass
+    return _checked(given, Options, list(Options.model_fields))
+
+
+@lru_cache(256, typed=True)
+def _remembered(**given: Any) -> Options:
+    return _checked(given, Options, list(Options.model_fields))
+
+
+def page_request_from(given: Mapping[str, Any]) -> PageRequest:
+    return _checked(given, PageRequest, list(PageOptions.__annotations__))
+
+
+def only(given: Given, *known: str) -> Given:
+    if unknown := [name for name in given if name not in known]:
+        raise BadRequest(f"{unknown[0][:60]}: is not an option. Choose from: {', '.join(known) or 'none'}.")
+    return given
+
+
+def _checked(given: Mapping[str, Any], model: type[Checked], known: list[str]) -> Checked:
+    only(given, *known)
+    try:
+        return model.model_validate({name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        raise BadRequest("; ".join(map(str, problems_in(error)[:10]))) from None
+
+
+def checked_user(user: object) -> bytes:
+    """Returns the user's key."""
+    if not isinstance(user, str) or not 0 < len(user) <= MAX_USER_CHARS:
+        raise BadRequest(f"user: must be text of 1 to {MAX_USER_CHARS} characters, got {quoted(user)}")
+    return user_key(user)

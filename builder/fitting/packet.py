@@ -1,0 +1,50 @@
+"""What the builder hands back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import orjson
+
+from daypack.projections.errors import BadRequest
+from daypack.projections.spec.ladder import Step
+
+
+@dataclass(slots=True)
+class Packet:
+    body: bytes
+    """The exact bytes to send to the model."""
+    size: int
+    unit: str
+    margin: int = field(default=0, compare=False)
+    """How much of the budget, less the reserve, is unused."""
+    steps: Sequence[Step] = field(default=(), compare=False, repr=False)
+    """The steps of the ladder that cut something."""
+    receipt: str = field(default="", compare=False)
+    """Give it to `daypack packet --receipt` to get these very bytes again."""
+    stale_s: float = field(default=0.0, compare=False)
+    """Events that were acknowledged longer ago than this are certain to have counted."""
+
+    @property
+    def text(self) -> str:
+        return self.body.decode()
+
+    @property
+    def data(self) -> dict[str, Any]:
+        parsed: dict[str, Any] = orjson.loads(self.body)
+        return parsed
+
+    @property
+    def cuts(self) -> list[dict[str, Any]]:
+        """The entries of `truncated`."""
+        return list(self.data["truncated"])
+
+    def split_after(self, section: str) -> tuple[str, str]:
+        """Returns the text up to the end of this section, and the rest, for a provider's cache breakpoint."""
+        members, end = msgspec.json.decode(self.body, type=dict[str, msgspec.Raw]), 0
+        for name, value in members.items():
+            end += len(orjson.dumps(name)) + len(value) + 2  # With its colon, and the brace or comma before it.
+            if name == section:
+                return self.body[:end].decode(), self.body[end:].decode()
+        raise BadRequest(f"The packet has no section {section!r}. Choose from: {', '.join(members)}.")

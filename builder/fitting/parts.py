@@ -1,0 +1,107 @@
+"""One section of a packet while it is being fitted: its size and its cuts, known without rendering it."""
+
+from collections.abc import Iterator
+
+from daypack.projections.schema.bounds import Path
+from daypack.projections.spec.ladder import Move
+from daypack.projections.views.layout import Layout
+from daypack.projections.views.shapes import kept_in_steps
+from daypack.projections.views.view import View
+
+_EMPTY = (b"", b"{}", b'""', b"null")
+
+
+class Part:
+    __slots__ = ("layout", "level", "shown", "total", "view")
+
+    def __init__(self, layout: Layout, view: View) -> None:
+        self.layout = layout
+        self.view = view
+        self.level = 0
+        self.total = sum(view.totals)
+        self.shown = len(view.levels[0].chars) - 1
+        if layout.cap.in_steps_of > 1:
+            self.limit(kept_in_steps(self.total, layout.cap.max_items or 0, layout.cap.in_steps_of))
+
+    @property
+    def lacks_protected_items(self) -> bool:
+        """Whether items that nothing may leave out were too many for the view."""
+        return self.shown < sum(self.view.totals[: self.layout.firm_tiers])
+
+    @property
+    def holds_something(self) -> bool:
+        return self.total > 0 if self.layout.is_list else self.view.levels[0].text not in _EMPTY
+
+    def limit(self, at_most: int) -> None:
+        """Shows fewer items, but never fewer than are pinned."""
+        self.shown = min(self.shown, max(at_most, self.total - self.view.totals[-1]))
+
+    def follow(self, move: Move) -> Iterator[None]:
+        """Makes the move, and yields after each change."""
+        if move.level:
+            self.level = move.level
+            yield
+            return
+        if not self.layout.is_list and not self.holds_something:
+            return
+        least = sum(self.view.totals[: move.tier]) + move.down_to
+        while self.shown > least:
+            fewer = kept_in_steps(self.total, self.shown - 1, move.in_steps_of) if move.in_steps_of else 0
+            self.shown = max(fewer, least)
+            yield
+
+    def size_in_chars(self) -> int:
+        return self._size(self.view.levels[self.level].chars, self.layout.frame_chars)
+
+    def size_in_bytes(self) -> int:
+        layout = self.layout
+        return self._size(self.view.levels[self.level].sizes, len(layout.opening) + len(layout.closing))
+
+    def _size(self, running: list[int], frame: int) -> int:
+        if self.shown:
+            return frame + running[self.shown] + self.shown - 1
+        return frame if self.layout.is_list else 0
+
+    def chunks(self) -> tuple[bytes, ...]:
+        """Returns the section's text unjoined, so that a body is copied only once."""
+        layout, level, shown = self.layout, self.view.levels[self.level], self.shown
+        if not shown:
+            return (layout.opening, layout.closing) if layout.is_list else ()
+        length = level.sizes[shown] + shown - 1
+        return layout.opening, level.text[-length:] if layout.cap.from_end else level.text[:length], layout.closing
+
+    def text(self) -> bytes:
+        return b"".join(self.chunks())
+
+    def lengths(self) -> dict[Path, int | None]:
+        """Returns the true length of each list in the item that is shown, if that is just one."""
+        return dict(zip(self.layout.capped_lists, self.view.lengths, strict=False)) if self.shown == 1 else {}
+
+    def cuts(self) -> bytes:
+        """Returns this section's entries of `truncated`, each after a comma."""
+        layout, shown = self.layout, self.shown
+        lost = self.view.levels[self.level].lost[shown]
+        if not (lost or shown < self.total or self.view.is_partial):
+            return b""
+        own, nested = layout.shapes[self.level].report(lost, self.lengths()) if lost else (b"", b"")
+        if shown < self.total:
+            own = b',"shown":%d,"total":%d%b' % (shown, self.total, own) if layout.is_list else b',"dropped":true'
+        if self.view.is_partial:
+            own += b',"partial":true'
+        return b',{"field":%b%b}%b' % (layout.quoted_name, own, nested) if own else nested
+
+
+class FailedPart(Part):
+    """A section that could not be computed. The packet goes without it, and says so."""
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout, layout.view_of([], total=1))
+
+    def _size(self, running: list[int], frame: int) -> int:
+        return 0
+
+    def chunks(self) -> tuple[bytes, ...]:
+        return ()
+
+    def cuts(self) -> bytes:
+        return b',{"field":%b,"dropped":true}' % self.layout.quoted_name

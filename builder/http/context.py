@@ -1,0 +1,26 @@
+"""What all of a builder's routes share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from daypack.builder.http.limits import Bodies, Waiting
+from daypack.projections.backend import Backend, Operations, ReadSheet, Snapshot
+from daypack.projections.spec.spec import Spec
+
+
+@dataclass(frozen=True)
+class Shared:
+    spec: Spec
+    backend: Backend
+    operations: Operations
+    wait_s: float
+    tokenizers: Sequence[str]
+    bodies: Bodies = field(default_factory=Bodies)
+    waiting: Waiting = field(default_factory=Waiting)
+
+    async def snapshot(
+        self, user: bytes, after: str | None, read_sheet: ReadSheet | None = None, asked_ns: int | None = None
+    ) -> Snapshot:
+        """Waits while the views are behind, and raises `Unavailable` after `wait_s`."""
+        found = self.backend.read(user, after, self.wait_s, read_sheet, asked_ns)
+        return found if isinstance(found, Snapshot) else await self.waiting.result(found)

@@ -1,0 +1,171 @@
+"""The routes that the inspector draws. One user's figures need `read`, and anything across users needs `admin`."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice
+from threading import Event
+from typing import Any, TypeVar
+
+import msgspec
+
+from daypack.builder.analysis.explain import explain
+from daypack.builder.analysis.margins import Margins, margins
+from daypack.builder.analysis.survey import Survey, SurveyOptions
+from daypack.builder.fitting.options import Options, checked_user, only, options_from
+from daypack.builder.http.bodies import options_in
+from daypack.builder.http.context import Shared
+from daypack.builder.http.inspector.schemas import DeadLetters, Lag, Outline, Users
+from daypack.builder.http.inspector.static_files import STATIC_ROUTES
+from daypack.builder.http.limits import MAX_OPTIONS_BYTES, OPTIONS_WEIGHT
+from daypack.builder.http.problems import JSON, NO_STORE, Response
+from daypack.builder.http.request import Request, query_values
+from daypack.builder.http.router import Route
+from daypack.builder.packets.history import History, Past
+from daypack.projections.backend import Progress
+from daypack.projections.errors import BadRequest, Unavailable, quoted
+from daypack.projections.events.envelope import event_of
+from daypack.projections.fold.dead_letters import DeadLetter
+from daypack.projections.spec.spec import Spec
+from daypack.projections.user_functions.thread_pool import SpecThreads
+
+DEFAULT_SAMPLE = 200
+MARGINS_OPTIONS = ("budget", "unit", "tokenizer", "reserve", "name", "now")
+MAX_USERS = 50
+MAX_LETTERS = 100
+MAX_LETTER_CHARS = 2000
+
+_RECORDS_FOR_USERS = 100_000
+
+T = TypeVar("T")
+
+
+class Inspector:
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        # Reading the log can take long, so it never takes a thread that a packet needs.
+        self._readers = SpecThreads(4, "daypack-inspect")
+        self._surveyor = SpecThreads(1, "daypack-survey")
+        self.routes = [
+            Route("POST", "/v1/explain", "read", self.explain_packet),
+            Route("GET", "/v1/spec", "read", self.get_spec),
+            Route("GET", "/v1/users", "admin", self.get_users),
+            Route("GET", "/v1/margins", "admin", self.get_margins),
+            Route("GET", "/v1/status", "admin", self.get_status),
+            Route("GET", "/v1/dead-letters", "admin", self.get_dead_letters),
+            *STATIC_ROUTES,
+        ]
+
+    async def explain_packet(self, request: Request) -> Response:
+        """The user is in the body, because a browser cannot put the id `..` in a path."""
+        only(query_values(request.query))
+        shared = self._shared
+
+        async def answer(body: bytes) -> Response:
+            user, receipt, options = await shared.bodies.work(len(body), _question_in, body)
+            if receipt is None:
+                past = Past(shared.spec, (await shared.snapshot(user, options.after)).views, options)
+            else:
+                history = History(shared.spec, shared.backend.log_id, shared.operations, shared.tokenizers)
+                past = await self._read(request, lambda go: history.read(user, options, receipt, None, go))
+            return await shared.bodies.work(len(body), self._explained, *past, slow=True)
+
+        return await shared.bodies.handle(request, MAX_OPTIONS_BYTES, answer, OPTIONS_WEIGHT)
+
+    def _explained(self, spec: Spec, views: dict[str, bytes], options: Options) -> Response:
+        found = explain(spec, views, options, self._shared.tokenizers)
+        # As text, because parsing would change its numbers and the order of its keys.
+        text = found.packet.text if found.packet else None
+        return _reply(replace(found, packet=None).to_json() | {"name": options.name, "packet": text})
+
+    async def get_spec(self, _: Request) -> Response:
+        spec = self._shared.spec
+        outline = Outline(spec.name, spec.budget, spec.unit, spec.max_budget, list(spec.packets), list(spec.inputs))
+        return _reply(outline)
+
+    async def get_users(self, request: Request) -> Response:
+        only(query_values(request.query))
+        return _reply(Users(await self._read(request, self._some_users)))
+
+    def _some_users(self, progress: Progress) -> list[str]:
+        users: dict[bytes, str] = {}
+        for _, key, raw in islice(self._shared.operations.records(None, progress), _RECORDS_FOR_USERS):
+            if key not in users and (event := event_of(key, raw)):
+                users[key] = event.subject
+                if len(users) == MAX_USERS:
+                    break
+        return sorted(users.values())
+
+    async def get_margins(self, request: Request) -> Response:
+        """It reads the whole log, so requests take turns."""
+        given: Any = only(query_values(request.query), "sample", *MARGINS_OPTIONS)
+        sample = _sample_in(given.pop("sample", str(DEFAULT_SAMPLE)))
+
+        def measure(progress: Progress) -> Margins:
+            options: SurveyOptions = given | {"sample": sample, "reading": progress, "measuring": progress}
+            return margins(self._shared.spec, Survey(self._shared.operations, self._shared.tokenizers, options))[0]
+
+        return _reply(await self._read(request, measure, self._surveyor))
+
+    async def get_status(self, request: Request) -> Response:
+        only(query_values(request.query))
+
+        def status(_: Progress) -> Lag:
+            return Lag(self._shared.operations.status(), self._shared.backend.lag(), self._shared.backend.stale_s())
+
+        return _reply(await self._read(request, status))
+
+    async def get_dead_letters(self, request: Request) -> Response:
+        only(query_values(request.query))
+
+        def first(_: Progress) -> list[DeadLetter]:
+            return [_clipped(raw) for _, raw in islice(self._shared.operations.dead_letters(), MAX_LETTERS + 1)]
+
+        letters = await self._read(request, first)
+        return _reply(DeadLetters(letters[:MAX_LETTERS], len(letters) > MAX_LETTERS))
+
+    async def _read(self, request: Request, work: Callable[[Progress], T], threads: SpecThreads | None = None) -> T:
+        """Runs `work` on a thread. Its next report of progress ends it, if the caller left or the server stops."""
+        is_unwanted = Event()
+
+        def progress(_done: int, _total: int) -> None:
+            if is_unwanted.is_set():
+                raise Unavailable("The request was given up.")
+
+        async def watch() -> None:
+            while (await request.receive())["type"] != "http.disconnect":
+                pass
+            is_unwanted.set()
+
+        watching = asyncio.create_task(watch())
+        try:
+            return await self._shared.waiting.result((threads or self._readers).submit(work, progress))
+        finally:
+            watching.cancel()
+            is_unwanted.set()
+
+
+def _question_in(body: bytes) -> tuple[bytes, str | None, Options]:
+    given = options_in(body)
+    user, receipt = checked_user(given.pop("user", None)), given.pop("receipt", None)
+    if not isinstance(receipt, str | None):
+        raise BadRequest(f"receipt: must be text, got {quoted(receipt)}")
+    return user, receipt, options_from(given)
+
+
+def _sample_in(text: str) -> int | None:
+    try:
+        return None if text == "all" else int(text)
+    except ValueError:
+        raise BadRequest(f"sample: must be a number of users, or all, got {quoted(text)}") from None
+
+
+def _clipped(raw: bytes) -> DeadLetter:
+    letter = msgspec.json.decode(raw, type=DeadLetter)
+    if len(letter.record) > MAX_LETTER_CHARS:
+        letter.record = letter.record[: MAX_LETTER_CHARS - 1] + "…"
+    return letter
+
+
+def _reply(value: object) -> Response:
+    return 200, [JSON, NO_STORE, (b"x-content-type-options", b"nosniff")], msgspec.json.encode(value)

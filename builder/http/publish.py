@@ -1,0 +1,66 @@
+"""Checks a request's events and appends them."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+
+from daypack.builder.http.bodies import One
+from daypack.builder.http.context import Shared
+from daypack.builder.http.limits import SMALL_BYTES, TooSlowForTheLoop, briefly, counted
+from daypack.projections.backend import Appended
+from daypack.projections.errors import BadEvents, DaypackError
+from daypack.projections.events.envelope import Entry
+from daypack.projections.ingest.result import Published
+from daypack.projections.ingest.validate import Gate, Placed
+from daypack.projections.user_functions.time_limits import TimedOut
+
+
+class Publisher:
+    """Requests of one event that arrive together pass the gate together, as that costs each much less."""
+
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._group: list[tuple[str, bytes | BadEvents]] = []
+        self._storing: asyncio.Task[list[Future[Appended]]]
+
+    async def publish(self, body: bytes, events_in: Callable[[bytes], Placed], slow: bool) -> Published:
+        """Returns once the events are durable. If any is bad, raises `BadEvents` and stores none."""
+        shared = self._shared
+        if not slow and len(body) <= SMALL_BYTES and isinstance(one := events_in(body), One):
+            place = len(self._group)
+            if not place:
+                self._storing = asyncio.create_task(self._store_group())
+            self._group.append(one[0])
+            if appends := await asyncio.shield(self._storing):  # It is the other requests' too.
+                position, erased = appends[place].result()
+                return Published(1 - erased, position, {}, erased)
+
+        def admit() -> tuple[Gate, list[Entry]]:
+            gate = Gate(shared.spec)
+            return gate, list(gate.admit(counted(events_in(body))))
+
+        try:
+            gate, entries = await shared.bodies.work(len(body), admit, slow=slow)
+        except TimedOut as error:
+            raise error.as_refusal() from None
+        return Published.of(gate, await asyncio.wrap_future(shared.backend.append(entries)))
+
+    async def _store_group(self) -> list[Future[Appended]]:
+        """Returns each event's finished append. If any is bad, slow or unhandled, each goes alone instead."""
+        group, self._group = self._group, []
+        gate = Gate(self._shared.spec)
+        try:
+            entries = briefly(lambda: list(gate.admit(group)))
+        except TimedOut as error:
+            if len(group) == 1:
+                raise error.as_refusal() from None
+            return []
+        except (BadEvents, TooSlowForTheLoop):
+            return []
+        appends = [] if gate.unhandled else [self._shared.backend.append([entry]) for entry in entries]
+        for appending in reversed(appends):
+            if not appending.done():
+                with suppress(DaypackError):  # Its own request raises it.
+                    await asyncio.wrap_future(appending)
+        return appends

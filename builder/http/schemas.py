@@ -1,0 +1,152 @@
+"""The JSON Schemas of what the routes take and give, the loaded spec's events and inputs among them."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from pydantic.json_schema import models_json_schema
+
+from daypack.builder.http.limits import MAX_EVENTS
+from daypack.projections.ingest.validate import MAX_CHARS
+from daypack.projections.schema.items import MAX_INT
+from daypack.projections.schema.reader import keys_of, time_fields_of
+from daypack.projections.sections.base import Section
+from daypack.projections.sections.input import MAX_INPUT_ITEMS, Input
+from daypack.projections.spec.spec import Spec, Unit
+
+Schema = dict[str, Any]
+
+TEXT: Schema = {"type": "string"}
+COUNT: Schema = {"type": "integer", "minimum": 0, "maximum": MAX_INT}
+ATTRIBUTES = {name: TEXT | {"minLength": 1, "maxLength": most} for name, most in MAX_CHARS.items()}
+
+_TIME: Schema = {"type": "string", "format": "date-time"}
+_FLAG: Schema = {"type": "boolean"}
+_UNIT = TEXT | {"enum": list(get_args(Unit))}
+_COUNTS = {"type": "object", "additionalProperties": COUNT}
+_SEQUENCE = {"type": ["integer", "string"], "description": "Orders events of the same time."}
+_ENVELOPE = ATTRIBUTES | {"specversion": TEXT | {"const": "1.0"}, "time": _TIME, "sequence": _SEQUENCE}
+
+
+def ref(name: str) -> Schema:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def _object(required: Schema, optional: Schema | None = None, **more: Any) -> Schema:
+    return {"type": "object", "properties": (optional or {}) | required, "required": list(required), **more}
+
+
+def _array(items: Schema, **more: Any) -> Schema:
+    return {"type": "array", "items": items, **more}
+
+
+def packet_options(spec: Spec) -> dict[str, Schema]:
+    options: dict[str, tuple[Schema, str]] = {
+        "budget": (COUNT | {"maximum": spec.max_budget or MAX_INT}, f"By default {spec.budget} {spec.unit}."),
+        "unit": (_UNIT, f"Any but {spec.unit} needs a budget."),
+        "tokenizer": (TEXT, "With unit=tokens, a name that the spec or the settings allow."),
+        "reserve": (COUNT, "Room to keep: the packet fits the budget less this."),
+        "name": (TEXT | {"enum": list(spec.packets)}, "Which of the spec's packets."),
+        "limit": (TEXT | {"pattern": r"^\w+:\d+(,\w+:\d+)*$"}, "Fewer items of a section, as section:3."),
+        "now": (_TIME, "The clock for windows."),
+        "after": (TEXT, "A position that publishing returned. The read waits until it is visible."),
+    }
+    return {name: schema | {"description": text} for name, (schema, text) in options.items()}
+
+
+def schemas(spec: Spec) -> dict[str, Schema]:
+    inputs = _inputs_among(spec.sections)
+    handled = {name: [handler.model for _, handler in handlers] for name, handlers in spec.handlers.items()}
+    models = list(dict.fromkeys([*inputs.values(), *(model for listed in handled.values() for model in listed)]))
+    # The suffix keeps the spec's names apart from ours.
+    refs, found = models_json_schema(
+        [(model, "validation") for model in models], ref_template=ref("{model}Data")["$ref"]
+    )
+    named = {f"{name}Data": schema for name, schema in found.get("$defs", {}).items()}
+
+    def data_of(model: Any) -> Schema:
+        return _for_senders(model, named[refs[model, "validation"]["$ref"].rpartition("/")[2]])
+
+    events = {}
+    for event_type, listed in handled.items():
+        name = re.sub("[^A-Za-z0-9]", "", event_type.title()) + "Event"
+        while name in events or name in ("Event", "UnhandledEvent"):
+            name += "_"
+        events[name] = _event(TEXT | {"const": event_type}, [data_of(model) for model in dict.fromkeys(listed)])
+    other_type = ATTRIBUTES["type"] | ({"not": {"enum": list(handled)}} if handled else {})
+    events["UnhandledEvent"] = _event(other_type, []) | {"description": "Logged for later specs."}
+    lists = {name: _array(refs[model, "validation"], maxItems=MAX_INPUT_ITEMS) for name, model in inputs.items()}
+    options = packet_options(spec) | {"inputs": _object({}, lists, additionalProperties=False)}
+    return {
+        "Events": {"oneOf": [ref("Event"), _array(ref("Event"), maxItems=MAX_EVENTS)]},
+        "Event": {"oneOf": [ref(name) for name in events]},
+        "PacketOptions": _object({}, options, additionalProperties=False),
+        **_replies(spec),
+        **events,
+        **named,
+    }
+
+
+def data_schema(spec: Spec, event_type: str) -> Schema:
+    """Returns one whole schema for an event's data, with the fields of all the sections that read it."""
+    merged: Schema = {"type": "object", "properties": {}, "required": []}
+    for _, handler in spec.handlers[event_type]:
+        schema = _for_senders(handler.model, handler.model.model_json_schema())
+        merged["properties"] |= schema.get("properties", {})
+        merged["required"] = list(dict.fromkeys(merged["required"] + schema.get("required", [])))
+        if "$defs" in schema:
+            merged["$defs"] = merged.get("$defs", {}) | schema["$defs"]
+    return merged
+
+
+def _for_senders(model: Any, schema: Schema) -> Schema:
+    """A field that is filled in from the event's time is not for the sender to give."""
+    if not (times := {keys[0] for field in time_fields_of(model) for keys in keys_of(model, field)}):
+        return schema
+    fields = {name: field for name, field in schema.get("properties", {}).items() if name not in times}
+    return schema | {
+        "properties": fields,
+        "required": [name for name in schema.get("required", ()) if name not in times],
+    }
+
+
+def _inputs_among(sections: Sequence[Section[Any]]) -> dict[str, Any]:
+    """An input may also be one that is not shown, and that another section needs."""
+    needed = {name: item for section in sections for name, item in _inputs_among(section.needs).items()}
+    return needed | {section.name: section.item for section in sections if isinstance(section, Input)}
+
+
+def _event(event_type: Schema, data: list[Schema]) -> Schema:
+    """The data must suit every section that reads it."""
+    required = {"type": event_type, "subject": ATTRIBUTES["subject"] | {"description": "The user."}}
+    field = {"data": data[0] if len(data) == 1 else {"allOf": data} if data else {}}
+    return _object(required | (field if any(each.get("required") for each in data) else {}), _ENVELOPE | field)
+
+
+def _replies(spec: Spec) -> dict[str, Schema]:
+    sections = {each.name: _array({}) if spec.layouts[each.name].is_list else {} for each in spec.sections}
+    cut = dict.fromkeys(("shown", "total", "max_items", "max_chars"), COUNT) | dict.fromkeys(
+        ("dropped", "partial"), _FLAG
+    )
+    errors = _array(_object({"where": TEXT, "field": TEXT, "cause": TEXT}))
+    return {
+        "Packet": _object({"truncated": _array(ref("Cut"))}, sections | {"withheld": _array(TEXT)}),
+        "Page": _object(
+            {"truncated": _array(ref("Cut"))},
+            sections
+            | {"page": _object({"offset": COUNT, "total": COUNT}, {"next_offset": COUNT}), "withheld": _array(TEXT)},
+        ),
+        "Cut": _object({"field": TEXT}, cut),
+        "Published": _object({"accepted": COUNT, "position": TEXT}, {"unhandled": _COUNTS, "erased": COUNT}),
+        "Erased": _object({"records": COUNT, "deadline": _TIME}),
+        "Health": _object({"status": TEXT}),
+        "Problem": _object(
+            {"type": TEXT, "title": TEXT, "status": COUNT, "detail": TEXT},
+            {
+                "errors": errors,
+                "floor": COUNT,
+                "unit": _UNIT,
+                "parts": {"type": "object", "additionalProperties": {"type": "integer"}},
+            },
+        ),
+    }

@@ -1,0 +1,148 @@
+"""Reads a user's views as they were, from the log: for a receipt, or up to a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from itertools import takewhile
+from typing import NamedTuple
+from zlib import crc32
+
+import msgspec
+
+from daypack.builder.fitting.options import Options, options_from
+from daypack.builder.packets.build import build
+from daypack.builder.packets.receipts import Receipt, inputs_hash, receipt_in
+from daypack.projections.backend import Operations, Progress
+from daypack.projections.errors import BadRequest, FloorError, SectionFailed
+from daypack.projections.events.envelope import Envelope, LogRecord, envelope_in
+from daypack.projections.fold.temporary import Scratch
+from daypack.projections.ingest.validate import parse_time
+from daypack.projections.spec.read_context import Reading
+from daypack.projections.spec.spec import Spec
+
+
+class Past(NamedTuple):
+    """What `build` takes to make a past packet."""
+
+    spec: Spec
+    """It also withholds all that the user has opted out of by now."""
+    views: dict[str, bytes]
+    options: Options
+
+
+_IN_A_RECEIPT = ("now", "budget", "unit", "tokenizer", "reserve", "name", "limit")
+_CANNOT = "receipt: its packet cannot be rebuilt, because"
+
+
+class History:
+    """It needs no workers and no views. The work grows with the user's history."""
+
+    def __init__(self, spec: Spec, log_id: str, operations: Operations, tokenizers: Sequence[str] = ()) -> None:
+        self._spec = spec
+        self._log_id = log_id
+        self._operations = operations
+        self._tokenizers = tokenizers
+
+    def read(
+        self,
+        user: bytes,
+        options: Options,
+        receipt: str | None = None,
+        at: datetime | str | None = None,
+        progress: Progress | None = None,
+    ) -> Past:
+        """Takes either a receipt or a time."""
+        if receipt is None:
+            return self._at(user, at, options, progress)
+        if at is not None:
+            raise BadRequest("at: cannot be given with a receipt, which names its own events. Give one of them.")
+        return self._of_receipt(user, receipt, options, progress)
+
+    def _at(self, user: bytes, time: datetime | str | None, options: Options, progress: Progress | None) -> Past:
+        """Takes the events that are dated up to `time`, which is also the clock unless the options set one."""
+        try:
+            until = parse_time(time.isoformat() if isinstance(time, datetime) else time)
+        except ValueError as error:
+            raise BadRequest(f"at: {error}") from None
+        views = self._views(user, self._dated(self._operations.records(user, progress), until))
+        return Past(self._with_present_privacy(user), views, options.model_copy(update={"now": options.now or until}))
+
+    def _of_receipt(self, user: bytes, text: str, given: Options, progress: Progress | None) -> Past:
+        """Returns what builds the very bytes that were served, or raises a `BadRequest` that says why nothing does."""
+        if extra := [name for name in _IN_A_RECEIPT if name in given.model_fields_set]:
+            raise BadRequest(f"{extra[0]}: cannot be given with a receipt, which has its own. Give only the inputs.")
+        receipt = receipt_in(text)
+        if obstacle := self._obstacle(user, receipt, given):
+            raise BadRequest(f"{_CANNOT} {obstacle}")
+        options = options_from({name: getattr(receipt, name) for name in _IN_A_RECEIPT} | {"inputs": given.inputs})
+        records = self._operations.records(user, progress)
+        views = self._views(user, takewhile(lambda record: record[0] < receipt.offset, records))
+        past = Past(self._with_present_privacy(user), views, options)
+        with suppress(FloorError, SectionFailed):
+            if crc32(build(*past, self._tokenizers).body) == receipt.body_crc:
+                return past
+        raise BadRequest(f"{_CANNOT} {self._why_it_differs(receipt, past.spec)}")
+
+    def _with_present_privacy(self, user: bytes) -> Spec:
+        if not self._spec.privacy:
+            return self._spec
+        present = Reading(self._spec, self._views(user, self._operations.records(user)), {}, datetime.now(UTC))
+        mask = present.opted_out()
+        return self._spec.also_withholding(mask) if mask.sections or mask.fields else self._spec
+
+    def _why_it_differs(self, receipt: Receipt, used: Spec) -> str:
+        causes = []
+        if used is not self._spec:
+            causes.append("the user has since opted out of some of its sections or fields")
+        if receipt.fingerprint != self._spec.packet_fingerprint:
+            causes.append(
+                f"it is from another spec (fingerprint {receipt.fingerprint!r}, and this is "
+                f"{self._spec.packet_fingerprint!r}). Give the version that served it as --spec"
+            )
+        return (
+            ", or ".join(causes) + "."
+            if causes
+            else (
+                "the same events now give other bytes. Use the tokenizer and the version of Daypack that served it, "
+                "and check that the spec's functions are pure."
+            )
+        )
+
+    def _obstacle(self, user: bytes, receipt: Receipt, given: Options) -> str | None:
+        if receipt.log_id != self._log_id:
+            return (
+                f"it is from another log ({receipt.log_id!r}, and this is {self._log_id!r}). "
+                "Give the --data, --kafka and --namespace that served it."
+            )
+        if not user.startswith(receipt.user):
+            return "it is another user's. Name the user that it was served for."
+        if self._operations.erased_at(user) >= receipt.offset:
+            return "the user has been erased since."
+        if receipt.inputs == inputs_hash(given.inputs):
+            return None
+        if not receipt.inputs:
+            return "its request had no inputs. Leave them out."
+        return f"its request had {'other ' if given.inputs else ''}inputs, which are never stored. Give the same ones."
+
+    def _views(self, user: bytes, records: Iterable[LogRecord]) -> dict[str, bytes]:
+        with closing(Scratch(self._spec)) as scratch:
+            scratch.fold(records)
+            return scratch.views(user)
+
+    def _dated(self, records: Iterable[LogRecord], until: datetime) -> Iterator[LogRecord]:
+        for offset, user, raw in records:
+            event = envelope_in(raw)
+            if event is None or event.time <= until:
+                yield offset, user, raw
+            elif self._counts(event):
+                # With no type it writes nothing, but still takes its id, so an earlier-dated repeat stays a repeat.
+                yield offset, user, msgspec.json.encode(msgspec.structs.replace(event, type=""))
+
+    def _counts(self, event: Envelope) -> bool:
+        """A dead letter takes no id."""
+        try:
+            for _, handler in self._spec.handlers.get(event.type, ()):
+                handler.writes([event])
+        except Exception:
+            return False
+        return True

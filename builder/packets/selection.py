@@ -1,0 +1,84 @@
+"""Chooses what one packet is made of, and names what it withholds."""
+
+import logging
+from typing import Any
+
+import orjson
+
+from daypack.builder.fitting.parts import FailedPart, Part
+from daypack.projections.errors import SectionFailed
+from daypack.projections.sections.base import Section
+from daypack.projections.spec.read_context import Reading
+from daypack.projections.spec.withholding import Mask
+from daypack.projections.views.shapes import holds_something
+
+logger = logging.getLogger("daypack")
+
+_NOTHING = Mask()
+
+
+def select(reading: Reading, topic: Mask, paged: str | None = None) -> tuple[list[Part], list[str]]:
+    """Returns the parts of the packet, and the sections and fields that hold something but are withheld.
+
+    A field counts if an item that is shown has it or, in the `paged` section, any row that the view keeps.
+    """
+    private = reading.private()
+    parts, withheld = [], []
+    for section in reading.spec.sections:
+        name = section.name
+        absent = name in topic.sections or (private is not reading and private.masks(section))
+        part = None if absent else _part(private, section, topic)
+        if part:
+            parts.append(part)
+        if (
+            absent
+            or name in topic.fields
+            or (private is not reading and (section.needs or name in private.mask.fields))
+        ):
+            whole = _part(reading, section, _NOTHING, required=False)
+            withheld += (
+                _missing(_with_kept_rows(whole), _with_kept_rows(part)) if name == paged else _missing(whole, part)
+            )
+    return parts, withheld
+
+
+def _part(reading: Reading, section: Section[Any], topic: Mask, *, required: bool = True) -> Part | None:
+    layout = reading.spec.layouts[section.name]
+    try:
+        view = reading.view(section)
+        if topic.fields:
+            view = reading.without(section, view, topic.fields.get(section.name))
+        return None if view is None else Part(layout, section.finish(reading, view))
+    except SectionFailed as error:
+        if section.structural and required:
+            raise
+        logger.warning("%s", error)
+        return FailedPart(layout)
+
+
+def _with_kept_rows(part: Part | None) -> Part | None:
+    if part is None or len(rows := part.view.rows()) <= part.shown:
+        return part
+    layout = part.layout
+    return Part(layout, layout.join([layout.render(orjson.loads(row)) for _, row in rows], part.view.totals))
+
+
+def _missing(whole: Part | None, shown: Part | None) -> list[str]:
+    if isinstance(whole, FailedPart):  # What it would hold is unknown, so it counts as holding something.
+        if isinstance(shown, FailedPart):
+            return []
+    elif whole is None or not whole.holds_something:
+        return []
+    name = whole.layout.name
+    if shown is None or isinstance(shown, FailedPart):
+        return [name]
+    if not shown.total or (whole.layout.is_list and not shown.holds_something):
+        return [name]
+    had, has = _filled_fields(whole), _filled_fields(shown)
+    declared = dict.fromkeys([*(path[0] for path in whole.layout.fields), *had])
+    return [f"{name}.{field}" for field in declared if field in had and field not in has]
+
+
+def _filled_fields(part: Part) -> dict[str, None]:
+    items = orjson.loads(b"[%b]" % part.view.levels[0].text)
+    return {name: None for item in items for name, value in item.items() if holds_something(value)}

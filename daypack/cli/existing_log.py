@@ -1,0 +1,66 @@
+"""Commands that read or operate need a log that exists. A new one would pass for users who have no events."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from daypack.cli.output.reports import printable, warn
+from daypack.cli.settings import prepare, spec_named
+from daypack.settings import Settings
+
+if TYPE_CHECKING:
+    from daypack.pack import Daypack
+    from daypack.projections.backend import Operations
+
+_NAMED_NAMESPACES = 20
+
+
+class NoLog(click.ClickException):
+    def __init__(self, settings: Settings, others: list[str]) -> None:
+        from daypack.projections.errors import suggestion
+
+        named = ", ".join(others[:_NAMED_NAMESPACES]) + ", …" * (len(others) > _NAMED_NAMESPACES)
+        super().__init__(
+            printable(
+                f"There is no log in {settings.place}. Check --data, --namespace and --kafka, or publish first. "
+                f"Namespaces there: {named or 'none'}.{suggestion(settings.namespace, others)}"
+            )
+        )
+
+
+def _require_log(settings: Settings, wait_s: float = 0) -> None:
+    found, deadline = settings.namespaces(), time.monotonic() + wait_s
+    if settings.namespace not in found and wait_s:
+        warn(f"{NoLog(settings, found)} Waiting up to {wait_s:g} s, in case a worker is about to create it.")
+    while settings.namespace not in found:
+        if time.monotonic() >= deadline:
+            raise NoLog(settings, found)
+        time.sleep(0.2)
+        found = settings.namespaces()
+
+
+def _settings_in(given: dict[str, Any]) -> Settings:
+    return Settings(**{name: value for name, value in given.items() if name != "spec"})
+
+
+def opened_to_read(given: dict[str, Any], log_level: int = logging.WARNING, *, waits: bool = False) -> "Daypack":
+    """With `waits`, a Kafka log has --wait-s to appear, as a worker that starts at the same time creates it."""
+    from daypack.pack import Daypack
+
+    prepare(log_level)
+    settings, spec = _settings_in(given), spec_named(given["spec"])
+    _require_log(settings, settings.wait_s if waits and settings.kafka else 0)
+    return Daypack(spec, **{name: value for name, value in given.items() if name != "spec"})
+
+
+@contextmanager
+def operations_on(given: dict[str, Any]) -> Iterator["Operations"]:
+    prepare(logging.WARNING)
+    settings, spec = _settings_in(given), spec_named(given["spec"])
+    _require_log(settings)
+    with ExitStack() as stack:
+        yield settings.operations(spec, lambda: stack.enter_context(closing(settings.open(spec))))

@@ -1,0 +1,1 @@
+"""Turns files and foreign records into events."""

@@ -1,0 +1,121 @@
+"""Reads the rows of a CSV file as people really save it."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import IO, Any
+
+from pydantic import BaseModel
+
+from daypack.importing.columns import Column, Records, columns_of, folded
+from daypack.projections.errors import BadEvents, Problem
+from daypack.projections.ingest.unreadable import why_compressed
+
+_SEPARATORS = ",;\t|"
+_MAX_LINES_ABOVE_HEADER = 30
+_MAX_LINE_CHARS = 128_000
+
+
+class Table:
+    """Finds the header, which is the first line that, with some separator, names the most of a record's columns."""
+
+    def __init__(self, file: "io.BufferedReader[Any]", records: Sequence[type[BaseModel]]) -> None:
+        """Takes over the file. Raises `BadEvents` if the header fits none of the records, or several."""
+        if cause := why_compressed(file.peek()):
+            raise BadEvents([Problem("", f"the file is {cause}")])
+        lines = _lines(file)
+        top = list(islice(lines, _MAX_LINES_ABOVE_HEADER))
+        candidates = [
+            (above, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []), record)
+            for above, line in enumerate(top or [""])
+            for separator in _SEPARATORS
+            for record in records
+        ]
+        above, self.separator, header, self.record = max(candidates, key=lambda found: _fit(found[2], found[3]))
+        self._line = above + 1
+        self._lines = chain(top[self._line :], lines)
+        self._header = [folded(cell) for cell in header]
+        while self._header and not self._header[-1]:
+            self._header.pop()
+        self._wanted = self._places()
+        self.is_joined = False
+        """Whether the header has come again, as it does where two exports were joined."""
+        if sum(_fit(header, record)[0] for record in records) > 1:
+            raise BadEvents([Problem("", "has the columns of several kinds of file. Split it.", f"line {self._line}")])
+        self.looks_native = (above, self.separator) == (0, ",") and all(
+            header[at] in column.names for at, column in self._wanted
+        )
+
+    def _places(self) -> list[tuple[int, Column]]:
+        wanted, problems = [], []
+        for column in columns_of(self.record):
+            names = set(map(folded, column.names))
+            places = [at for at, name in enumerate(self._header) if name in names]
+            wanted += [(at, column) for at in places]
+            if len(places) > 1 or (column.is_required and not places):
+                cause = "two columns have this name" if places else "this column is missing"
+                problems.append(Problem(column.name, cause, f"line {self._line}"))
+        if problems:
+            raise BadEvents(problems)
+        return wanted
+
+    def rows(self) -> Records:
+        """Yields each row, by the names of the record's fields."""
+        ends_line = True
+
+        def lines() -> Iterator[str]:
+            nonlocal ends_line
+            for text in self._lines:
+                ends_line = text.endswith(("\n", "\r"))
+                yield text
+
+        rows = csv.reader(lines(), delimiter=self.separator, skipinitialspace=True, strict=True)
+        line = self._line
+        try:
+            for raw in rows:
+                line = self._line + rows.line_num
+                cells = [cell.strip() for cell in raw]
+                if self._is_header(cells):
+                    self.is_joined = True
+                elif any(cells):
+                    yield f"line {line}", self._row(cells, ends_line)
+        except csv.Error as error:
+            raise BadEvents([Problem("", f"not valid CSV ({error})", f"line {line + 1}")]) from None
+
+    def _is_header(self, cells: list[str]) -> bool:
+        pairs = zip(cells, self._header, strict=False)
+        return len(cells) >= len(self._header) and all(folded(cell) == name for cell, name in pairs)
+
+    def _row(self, cells: list[str], ends_line: bool) -> dict[str, str | None] | BadEvents:
+        if not ends_line and len(cells) < len(self._header):  # The file may stop inside this row's last cell.
+            is_cut_short = any(at >= len(cells) - 1 for at, _ in self._wanted)
+        else:
+            is_cut_short = any(at >= len(cells) and column.may_be_blank for at, column in self._wanted)
+        if is_cut_short or any(cells[len(self._header) :]):
+            return BadEvents([Problem("", f"has {len(cells)} cells, but the header has {len(self._header)}")])
+        return {
+            column.name: cells[at] or None
+            for at, column in self._wanted
+            if at < len(cells) and (cells[at] or (column.is_required and column.may_be_blank))
+        }
+
+
+def _fit(header: list[str], record: type[BaseModel]) -> tuple[bool, int]:
+    """Whether the header has all that the record requires, and how many of its columns."""
+    names, columns = set(map(folded, header)), columns_of(record)
+    found = [column for column in columns if not names.isdisjoint(map(folded, column.names))]
+    return bool(found) and all(column in found for column in columns if column.is_required), len(found)
+
+
+def _lines(file: IO[bytes]) -> Iterator[str]:
+    with io.TextIOWrapper(file, encoding="utf-8-sig", newline="") as text:
+        try:
+            for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE_CHARS + 1), ""), 1):
+                if len(line) > _MAX_LINE_CHARS:
+                    raise BadEvents(
+                        [Problem("", f"does not end within {_MAX_LINE_CHARS:,} characters", f"line {number}")]
+                    )
+                yield line
+        except UnicodeDecodeError:
+            raise BadEvents([Problem("", "the file is not UTF-8 text. Save it as CSV UTF-8.")]) from None

@@ -1,0 +1,61 @@
+"""Segment's messages, as the record of a source."""
+
+from typing import Any, Self
+
+from pydantic import AliasChoices, AwareDatetime, Field, model_validator
+
+from daypack.projections.schema.items import Item
+from daypack.projections.spec.sources import stable_id
+
+# A device's clock may be wrong, so the time at which Segment received a call is worth more than when it was sent.
+_TIMES = AliasChoices("timestamp", "originalTimestamp", "receivedAt", "sentAt")
+
+
+class Call(Item):
+    type: str
+    user: str | None = Field(None, validation_alias=AliasChoices("userId", "anonymousId"))
+    message_id: str | None = Field(None, alias="messageId")
+    time: AwareDatetime | None = Field(None, validation_alias=_TIMES)
+    event: str | None = None
+    traits: dict[str, Any] = Field(default_factory=dict)
+    properties: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_sent(cls, call: Any) -> Any:
+        """Libraries send null or "" for what they lack. A single call may leave its type to the route."""
+        if not isinstance(call, dict):
+            return call
+        call = {name: value for name, value in call.items() if value not in (None, "")}
+        if "event" in call:
+            return {"type": "track", **call}
+        return {"type": "identify", **call} if "traits" in call and "groupId" not in call else call
+
+    @model_validator(mode="after")
+    def _is_named(self) -> Self:
+        if self.type == "track" and self.event is None:
+            raise ValueError("a track call needs an 'event'")
+        return self
+
+    def to_event(self, event_type: str, data: dict[str, Any]) -> dict[str, Any]:
+        """A call with neither a `messageId` nor a time cannot be told from its repeat, so each counts."""
+        event_id = self.message_id or (stable_id(self) if self.time else None)
+        return {
+            "id": event_id,
+            "type": event_type,
+            "subject": self.user,
+            "time": self.time,
+            "data": data,
+            "daypackvaries": "time",  # Segment works it out anew for a retry, from when that was sent and received.
+        }
+
+
+class Segment(Item):
+    """One call, or a batch of them."""
+
+    calls: list[Call] = Field(alias="batch")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_batch(cls, message: Any) -> Any:
+        return message if isinstance(message, dict) and "batch" in message else {"batch": [message]}

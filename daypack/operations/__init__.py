@@ -1,0 +1,1 @@
+"""Exporting events and erasures, and resending dead letters."""

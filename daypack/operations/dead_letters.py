@@ -1,0 +1,159 @@
+"""Dead letters as an operator corrects them, and the way back into the log."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from itertools import chain
+from typing import IO, Any
+
+import msgspec
+
+from daypack.projections.backend import Backend, Operations
+from daypack.projections.errors import BadEvents, Problem
+from daypack.projections.events.commands import Resolve, record_of
+from daypack.projections.events.envelope import (
+    USER_KEY_BYTES,
+    LogRecord,
+    decode_envelope,
+    digest_of,
+    envelope_in,
+    identity_of,
+    same_content,
+)
+from daypack.projections.fold.dead_letters import DeadLetter
+from daypack.projections.fold.temporary import Scratch
+from daypack.projections.ingest.json_stream import json_records
+from daypack.projections.ingest.result import Published
+from daypack.projections.ingest.unreadable import why_not_json
+from daypack.projections.ingest.validate import Placed, complete
+from daypack.projections.spec.spec import Spec
+from daypack.projections.storage.row_store import Seen
+
+_MAX_USERS_READ_APART = 50
+"""For more users than this, one pass over the whole log is quicker than a read for each."""
+
+
+@dataclass(frozen=True)
+class Letter:
+    origin: str
+    cause: str
+    event: dict[str, Any] | str
+    """The record, as text if it is not a JSON object."""
+    key: str
+    """The hash of the user that it is filed under."""
+
+
+@dataclass
+class Resent:
+    resent: int = 0
+    discarded: int = 0
+    gone: list[str] = field(default_factory=list)
+    """The origins that are not dead letters, or no longer. Their events were not sent."""
+    unhandled: dict[str, int] = field(default_factory=dict)
+    erased: int = 0
+    """How many of the resent events an erasure turned away."""
+    position: str = ""
+
+
+class _Correction(msgspec.Struct):
+    origin: str
+    key: str
+    event: Any
+
+
+def letters(operations: Operations) -> Iterator[Letter]:
+    for user, raw in operations.dead_letters():
+        letter = msgspec.json.decode(raw, type=DeadLetter)
+        try:
+            event: dict[str, Any] | str = msgspec.json.decode(letter.record, type=dict[str, Any])
+        except (ValueError, RecursionError):
+            event = letter.record
+        yield Letter(letter.origin, letter.cause, event, user.hex())
+
+
+def resend(
+    spec: Spec, file: IO[bytes], backend: Backend, operations: Operations, publish: Callable[[Placed], Published]
+) -> Resent:
+    """Publishes the corrected events, all or none, and then resolves their letters. It is safe to run again.
+
+    Only what is still a dead letter is sent, so an old file cannot bring back an erased user's records.
+    """
+    # The record is part of the id, because origins start again in a topic that is made anew.
+    ids = {
+        (letter.key, letter.origin): blake2b(ascii((letter.origin, letter.event)).encode(), digest_size=16).hexdigest()
+        for letter in letters(operations)
+    }
+    result, resolved = Resent(), dict[tuple[str, str], None]()
+
+    def events() -> Placed:
+        for where, raw in json_records(file):
+            if isinstance(raw, BadEvents):
+                yield where, raw
+                continue
+            try:
+                line = msgspec.json.decode(raw, type=_Correction)
+            except (ValueError, RecursionError) as error:
+                cause = error if isinstance(error, msgspec.ValidationError) else why_not_json(raw, error)
+                yield where, _bad(f"is not a line of `daypack dead --json` ({cause})")
+                continue
+            name = line.key, line.origin
+            if name not in ids:
+                result.gone.append(line.origin)
+                continue
+            if name in resolved:
+                yield where, _bad("an earlier line has the same origin. Keep one.")
+            elif line.event is None:
+                result.discarded += 1
+            elif isinstance(line.event, dict):
+                result.resent += 1
+                given_id = line.event.get("id")
+                yield where, msgspec.json.encode(line.event | {"id": ids[name] if given_id is None else given_id})
+            else:
+                yield where, _bad("'event' must be the corrected event as an object, or null to discard the letter")
+            resolved[name] = None
+
+    published = publish(_refusing_taken_ids(spec, operations, events()))
+    result.unhandled, result.erased, result.position = published.unhandled, published.erased, published.position
+    if resolved:
+        backend.append([(bytes.fromhex(key), record_of(Resolve(origin))) for key, origin in resolved]).result()
+        result.position = backend.end()
+    return result
+
+
+def _refusing_taken_ids(spec: Spec, operations: Operations, events: Placed) -> Placed:
+    """Yields the events, and then a refusal for each whose id belongs to an earlier event with other content.
+
+    A dead letter takes no id, so the logged events with those ids are folded in a temporary store to see which count.
+    """
+    places, seen = dict[int, str](), list[Seen]()
+    for where, raw in events:
+        yield where, raw
+        with suppress(BadEvents):  # Publishing reports these.
+            if isinstance(raw, bytes):
+                user, logged = complete(raw)
+                event, offset = decode_envelope(logged), -len(seen) - 1  # No logged event has a negative offset.
+                places[offset] = where
+                seen.append((user + identity_of(event), offset, digest_of(event)))
+    with closing(Scratch(spec)) as scratch:
+        scratch.fold(_logged_under({key for key, _, _ in seen}, operations))
+        taken = scratch.rows.remember(seen)
+    for _, offset, digest in seen:
+        if offset in taken and not same_content(digest, taken[offset]):
+            yield (
+                places[offset],
+                _bad("an earlier event has this 'id'. Give it a new one, or remove it to have one made"),
+            )
+
+
+def _logged_under(keys: set[bytes], operations: Operations) -> Iterator[LogRecord]:
+    """Yields the log's events that have one of these keys, each a user's key and an identity."""
+    users = {key[:USER_KEY_BYTES] for key in keys}
+    few = len(users) <= _MAX_USERS_READ_APART
+    for offset, user, raw in chain.from_iterable(map(operations.records, users)) if few else operations.records(None):
+        if user in users and (event := envelope_in(raw)) and user + identity_of(event) in keys:
+            yield offset, user, raw
+
+
+def _bad(cause: str) -> BadEvents:
+    return BadEvents([Problem("", cause)])

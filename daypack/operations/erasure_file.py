@@ -1,0 +1,72 @@
+"""Carries erasures to another log, in a file of hashes and times. They erase nothing there, but turn retries away.
+
+The file is apart from the events, so that no way of publishing events can also block a user.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from typing import IO, Annotated
+
+import apsw
+import msgspec
+
+from daypack.projections.backend import Operations, Progress
+from daypack.projections.errors import BadRequest
+from daypack.projections.events.commands import SCHEMA, Block, ErasedUsers, EraseIds, order_in
+from daypack.projections.events.envelope import USER_KEY_BYTES, LogRecord
+from daypack.projections.ingest.unreadable import why_compressed
+
+_YEAR_9000_US = 221_845_392_000_000_000
+
+
+class _Line(msgspec.Struct, forbid_unknown_fields=True):
+    user: Annotated[bytes, msgspec.Meta(min_length=USER_KEY_BYTES, max_length=USER_KEY_BYTES)]
+    order: Block | EraseIds
+
+
+@contextmanager
+def _nobody_erased() -> Iterator[ErasedUsers]:
+    with closing(apsw.Connection("")) as db:  # A temporary file, so that memory stays bounded.
+        db.execute(f"{SCHEMA} BEGIN")
+        yield ErasedUsers(db)
+
+
+def write_erasures(records: Iterable[LogRecord], file: IO[bytes]) -> int:
+    """Writes those that have not been lifted, and returns their number."""
+    count = 0
+    with _nobody_erased() as erased:
+        for _, user, raw in records:
+            if order := order_in(raw):
+                erased.obey(user, order)
+        for user, order in erased.orders():
+            file.write(msgspec.json.encode(_Line(user, order)) + b"\n")
+            count += isinstance(order, Block)
+    return count
+
+
+def take_erasures(file: IO[bytes], operations: Operations, progress: Progress | None = None) -> int:
+    """Returns their number. It is safe to run again, and refuses a log that an erased user is back in already."""
+    lines = [_line_in(raw, number) for number, raw in enumerate(file, 1) if raw.strip()]
+    with _nobody_erased() as erased:
+        for line in lines:
+            erased.obey(line.user, line.order)
+        if back := {user for _, user, raw in operations.records(None, progress) if erased.covers(user, raw)}:
+            raise BadRequest(
+                f"Nothing was stored: this log already has erased events of {len(back):,} of these users. "
+                "Erase those users here, or start a new namespace with the erasures and then the events."
+            )
+    operations.relay([(line.user, line.order) for line in lines])
+    return sum(isinstance(line.order, Block) for line in lines)
+
+
+def _line_in(raw: bytes, number: int) -> _Line:
+    try:
+        line = msgspec.json.decode(raw, type=_Line)
+        if isinstance(line.order, Block) and not 0 <= line.order.time_us < _YEAR_9000_US:
+            raise ValueError("its time is out of range")
+    except (ValueError, RecursionError) as error:
+        cause = why_compressed(raw) or error
+        raise BadRequest(
+            f"Nothing was stored: line {number} is not from `daypack export --erasures` ({cause})."
+        ) from None
+    return line

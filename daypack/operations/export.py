@@ -1,0 +1,78 @@
+"""Writes the log's events as JSON Lines, which `publish` reads back to the same packets."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import mkstemp
+from typing import IO
+
+from daypack.projections.events.commands import Block, Erase, Lift, order_in
+from daypack.projections.events.envelope import Envelope, LogRecord, event_of
+from daypack.projections.fold.temporary import batches
+from daypack.projections.spec.spec import Spec
+
+_BATCH_BYTES = 128 << 10
+
+
+@dataclass
+class Exported:
+    events: int = 0
+    left_out: int = 0
+    """Records that are not events, or that fail the spec. They changed no packet, and `publish` would refuse them."""
+    erasures: int = 0
+    """Erased users. Their erasures are not among the events: `daypack export --erasures` writes them."""
+
+
+def export(spec: Spec, records: Iterable[LogRecord], file: IO[bytes] | str | os.PathLike[str]) -> Exported:
+    exported, erased = Exported(), set[bytes]()
+    with writing_to(file) as opened:
+        for batch in batches(records, _BATCH_BYTES):
+            good = _good_in(spec, batch)
+            opened.write(b"".join([raw.replace(b"\n", b" ") + b"\n" for raw in good]))
+            orders = [(user, order) for _, user, raw in batch if (order := order_in(raw))]
+            exported.events += len(good)
+            exported.left_out += len(batch) - len(good) - len(orders)
+            for user, order in orders:
+                if isinstance(order, Erase | Block):
+                    erased.add(user)
+                elif isinstance(order, Lift):
+                    erased.discard(user)
+    exported.erasures = len(erased)
+    return exported
+
+
+def _good_in(spec: Spec, records: Iterable[LogRecord]) -> list[bytes]:
+    own = [(raw, event) for _, user, raw in records if (event := event_of(user, raw))]
+    faults = spec.faults_in({at: event for at, (_, event) in enumerate(own)})
+    return [_marked(raw, event) for at, (raw, event) in enumerate(own) if at not in faults]
+
+
+def _marked(raw: bytes, event: Envelope) -> bytes:
+    """Without a mark, an event of the first release would be ordered as a new one when it is published again."""
+    return raw if event.daypackreceived else raw.rstrip()[:-1] + b',"daypackfirstrelease":true}'
+
+
+@contextmanager
+def writing_to(target: IO[bytes] | str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """A path gets a file that only its owner can read, and only once that is whole."""
+    if not isinstance(target, str | os.PathLike):
+        yield target
+        target.flush()
+        return
+    path = Path(target)
+    if path.exists() and not path.is_file():  # A pipe or a device must stay what it is.
+        with open(path, "wb") as file:
+            yield file
+        return
+    path = path.resolve()
+    descriptor, partial = mkstemp(".partial", f"{path.name}.", path.parent)
+    try:
+        with open(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(partial, path)
+    finally:
+        Path(partial).unlink(missing_ok=True)

@@ -1,0 +1,65 @@
+"""Carries out the log's orders in the fold: erasing a user, and resolving a dead letter."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from daypack.projections.events.commands import (
+    ORDER_PREFIX,
+    Erase,
+    ErasedUsers,
+    EraseIds,
+    Resolve,
+    hashed_id,
+    order_in,
+)
+from daypack.projections.events.envelope import LogRecord, envelope_in, identity_of
+from daypack.projections.fold.losses import LOSSES_VIEW
+from daypack.projections.fold.output import Output
+from daypack.projections.spec.spec import Spec
+from daypack.projections.storage.row_store import RowStore
+
+
+class Orders:
+    def __init__(self, spec: Spec, store: RowStore) -> None:
+        self._sections = [section.name for section in spec.stored if section.has_view]
+        self._store = store
+        self._erased = ErasedUsers(store.db)
+
+    def sift(self, records: Sequence[LogRecord], before: Output, after: list[tuple[bytes, str]]) -> Sequence[LogRecord]:
+        """Carries out erasures, and returns the events that are left to fold, each user's in the log's order.
+
+        The dead letters to resolve go into `after`, since they may be in this very batch.
+        """
+        concerned = {user for _, user, raw in records if raw.startswith(ORDER_PREFIX)}
+        if not self._erased.is_empty():
+            concerned |= {user for user in {record[1] for record in records} if self._erased.time_us(user) is not None}
+        if not concerned:
+            return records
+        left = defaultdict[bytes, list[LogRecord]](list)
+        for record in (record for record in records if record[1] in concerned):
+            offset, user, raw = record
+            order = order_in(raw)
+            if isinstance(order, Resolve):
+                after.append((user, order.origin))
+            elif order is not None:
+                self._erased.obey(user, order)
+                if isinstance(order, Erase):
+                    before.erased.append((user, offset, order.time_us))
+                    self._erase(user, left.pop(user, []), before)
+            elif self._erased.covers(user, raw):
+                before.late.append(offset)
+            else:
+                left[user].append(record)
+        return [record for record in records if record[1] not in concerned] + [
+            r for kept in left.values() for r in kept
+        ]
+
+    def _erase(self, user: bytes, unfolded: list[LogRecord], output: Output) -> None:
+        events = filter(None, (envelope_in(raw) for _, _, raw in unfolded))
+        identities = [*self._store.identities(user), *map(identity_of, events)]
+        self._erased.obey(user, EraseIds(list(map(hashed_id, identities))))
+        output.views += [(user, section, b"") for section in self._sections]
+        if origins := self._store.dead_origins(user):
+            output.views.append((user, LOSSES_VIEW, b""))
+            output.resolved += [(user, origin) for origin in origins]
+        self._store.forget(user)

@@ -1,0 +1,21 @@
+"""What the fold hands to its back end."""
+
+from dataclasses import dataclass, field
+
+from daypack.projections.storage.view_store import ChangedView
+
+
+@dataclass
+class Output:
+    """A bounded part of what a batch changed."""
+
+    views: list[ChangedView] = field(default_factory=list)
+    """An erased user's are empty."""
+    dead: list[tuple[bytes, str, bytes]] = field(default_factory=list)
+    """Each new dead letter's user, its origin and its JSON."""
+    resolved: list[tuple[bytes, str]] = field(default_factory=list)
+    """The user and origin of each dead letter that is gone."""
+    erased: list[tuple[bytes, int, int]] = field(default_factory=list)
+    """For each order to erase: its user, its offset, and its time in microseconds."""
+    late: list[int] = field(default_factory=list)
+    """The offsets of events that an erasure covers. They must leave the log."""

@@ -1,0 +1,53 @@
+"""Folds part of a log into a temporary store, apart from any generation."""
+
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import TypeVar
+
+import apsw
+
+from daypack.projections.events.envelope import Entry, LogRecord
+from daypack.projections.fold.fold import Fold
+from daypack.projections.spec.spec import Spec
+from daypack.projections.storage import row_store, view_store
+from daypack.projections.storage.row_store import RowStore
+from daypack.projections.storage.view_store import ViewStore
+
+BATCH_BYTES = 16 << 20
+
+Record = TypeVar("Record", Entry, LogRecord)
+
+
+class Scratch:
+    """It is held in memory while it is small, and then in a file that has no name."""
+
+    def __init__(self, spec: Spec, origin: str = "log") -> None:
+        self._db = apsw.Connection("")
+        self._db.execute(f"PRAGMA cache_size = -32768; {row_store.SCHEMA} {view_store.SCHEMA} BEGIN")
+        self.rows = RowStore(self._db)
+        self._views = ViewStore(self._db)
+        self._fold = Fold(spec, self.rows, origin)
+        self._numbers = count(1)
+
+    def fold(self, records: Iterable[LogRecord]) -> None:
+        """Each user's records must be in the log's order. They are numbered afresh, so partitions may mix."""
+        for batch in batches((next(self._numbers), user, raw) for _, user, raw in records):
+            for output in self._fold.fold(batch, 0):
+                self._views.put(output.views)
+
+    def views(self, user: bytes) -> dict[str, bytes]:
+        return self._views.read(user, 0)[0]
+
+    def close(self) -> None:
+        self._db.close()
+
+
+def batches(records: Iterable[Record], max_bytes: int = BATCH_BYTES) -> Iterator[list[Record]]:
+    batch, size = [], 0
+    for record in records:
+        batch.append(record)
+        if (size := size + len(record[-1])) >= max_bytes:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,1 @@
+"""Parses and checks events on their way into the log."""

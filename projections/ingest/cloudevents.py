@@ -1,0 +1,39 @@
+"""CloudEvents' binary mode, in which the attributes travel as headers and the body is the data."""
+
+import base64
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from daypack.projections.errors import BadEvents, Problem
+from daypack.projections.ingest.unreadable import why_not_json
+
+
+def _media_type(content_type: str | None) -> str:
+    return (content_type or "application/json").partition(";")[0].strip().lower()
+
+
+def is_json(content_type: str | None) -> bool:
+    """Data with no content type is taken for JSON."""
+    return _media_type(content_type).endswith(("/json", "+json"))
+
+
+def is_structured(content_type: str | None) -> bool:
+    """Whether the body is a whole event, whatever attributes the headers repeat."""
+    return _media_type(content_type).startswith("application/cloudevents")
+
+
+def structured(attributes: Mapping[str, str], content_type: str | None, body: bytes) -> bytes:
+    """Returns the same event as JSON."""
+    if is_structured(content_type):
+        return body
+    event: dict[str, Any] = {**attributes, "datacontenttype": content_type}
+    if body.strip() and is_json(content_type):
+        try:
+            event["data"] = msgspec.json.decode(body, type=msgspec.Raw)
+        except (ValueError, RecursionError) as error:
+            raise BadEvents([Problem("data", why_not_json(body, error))]) from None
+    elif body.strip():
+        event["data_base64"] = base64.b64encode(body).decode()
+    return msgspec.json.encode(event)

@@ -1,0 +1,31 @@
+"""What a publisher is told."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from daypack.projections.backend import Appended
+from daypack.projections.ingest.validate import Gate
+
+
+@dataclass(frozen=True)
+class Published:
+    accepted: int
+    position: str
+    """Pass it as `after` to read a packet that has these events."""
+    unhandled: dict[str, int]
+    """The number of events of each type that the spec ignores. They are in the log, for later specs."""
+    erased: int = 0
+    """The number of events that were turned away, because they belong to a history that has been erased."""
+
+    @classmethod
+    def of(cls, gate: Gate, appended: Appended) -> "Published":
+        return cls(gate.accepted - appended.erased, appended.position, dict(gate.unhandled), appended.erased)
+
+    def plus(self, later: "Published") -> "Published":
+        """Returns the sum of two batches, with the later one's position."""
+        unhandled = dict(Counter(self.unhandled) + Counter(later.unhandled))
+        return Published(self.accepted + later.accepted, later.position, unhandled, self.erased + later.erased)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value or name == "accepted"}

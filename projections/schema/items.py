@@ -1,0 +1,138 @@
+"""What a spec's data is declared with: `Item`, and the bounds that sit on its fields."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from importlib import resources
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetCoreSchemaHandler
+from pydantic_core import CoreSchema
+
+from daypack.projections.errors import SpecError
+from daypack.projections.schema.arguments import with_checked_arguments
+from daypack.projections.schema.defaults import by_our_clock, gives_the_present
+from daypack.projections.schema.nulls import guard_against_null
+
+MAX_INT = 2**63 - 1
+
+Fields = dict[str, Any]
+"""An item as plain JSON values."""
+
+
+class Item(BaseModel):
+    """The data of an event, or of one entry of a section. Undeclared fields are ignored."""
+
+    # With any bound on its length, text is also checked for lone surrogates, which UTF-8 cannot hold.
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, str_min_length=0, defer_build=True)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler, /) -> CoreSchema:
+        schema = handler(source)
+        _adapt(schema)
+        for name, field in _fields_in(schema).items():
+            guard_against_null(field, cls.model_fields[name])
+        return schema
+
+
+def _fields_in(schema: Any) -> dict[str, Any]:
+    """Returns the schema of each field of a model. A mere reference to a model has none."""
+    while schema["type"] != "model-fields" and "schema" in schema:
+        schema = schema["schema"]
+    return dict(schema.get("fields", {}))
+
+
+def _adapt(schema: object) -> None:
+    """Bounds integers, which JSON and Python allow at any length, and gives defaults of the present time our clock."""
+    if isinstance(schema, dict):
+        if schema.get("type") == "int":
+            if "gt" not in schema:
+                schema.setdefault("ge", -MAX_INT)
+            if "lt" not in schema:
+                schema.setdefault("le", MAX_INT)
+        if schema.get("type") == "default":
+            if gives_the_present(schema.get("default_factory")):
+                schema["default_factory"] = by_our_clock(schema["default_factory"])
+            schema = [schema["schema"]]
+        else:
+            schema = list(schema.values())
+    if isinstance(schema, list):
+        for inner in schema:
+            _adapt(inner)
+
+
+def require_count(what: str, count: object, least: int = 1) -> None:
+    if type(count) is not int or count < least:
+        raise SpecError(f"{what} must be a whole number of at least {least}, not {count!r}.")
+
+
+@with_checked_arguments
+@dataclass(frozen=True)
+class Clip:
+    """Free text: shown up to `max_chars` characters, ellipsis included, and reported if clipped."""
+
+    max_chars: int
+
+    def __post_init__(self) -> None:
+        require_count("Clip(n)", self.max_chars)
+
+
+@with_checked_arguments
+@dataclass(frozen=True)
+class First:
+    """A list of which the first `max_items` are shown."""
+
+    max_items: int
+
+    def __post_init__(self) -> None:
+        require_count("First(n)", self.max_items)
+
+
+@with_checked_arguments
+@dataclass(frozen=True)
+class Last:
+    """A list of which the last `max_items` are shown.
+
+    Old items leave `in_steps_of` at a time, so the start of the list changes rarely.
+    """
+
+    max_items: int
+    in_steps_of: int = 1
+
+    def __post_init__(self) -> None:
+        require_count("in_steps_of", self.in_steps_of)
+        require_count("Last(n)", self.max_items, least=self.in_steps_of)
+
+
+@with_checked_arguments
+@dataclass(frozen=True)
+class Structural:
+    """A field that no ladder step may cut."""
+
+
+@with_checked_arguments
+@dataclass(frozen=True)
+class Hidden:
+    """A field that orders, pins or feeds other sections, and never reaches a packet."""
+
+
+@dataclass(frozen=True)
+class FromEventTime:
+    """Marks the field that is filled in from the event's `time`."""
+
+
+@cache
+def _zone_names() -> frozenset[str]:
+    return frozenset(resources.files("tzdata").joinpath("zones").read_text().split())
+
+
+def known_zone(name: str) -> str:
+    if name not in _zone_names():
+        raise ValueError("Input should be an IANA time zone such as 'Europe/Paris'")
+    return name
+
+
+Id = Annotated[str, Field(min_length=1, max_length=128), Structural()]
+Name = Annotated[str, Field(min_length=1, max_length=200), Structural()]
+TimeZone = Annotated[str, Field(max_length=64), AfterValidator(known_zone), Structural()]
+EventTime = Annotated[datetime, FromEventTime()]

@@ -1,0 +1,1 @@
+"""A whole spec: its ladder, privacy rules, time zone and sources."""

@@ -1,0 +1,1 @@
+"""Calling a spec's own functions, which may raise or never return."""

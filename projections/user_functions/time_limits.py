@@ -1,0 +1,109 @@
+"""Marks where a spec's own functions run, and for how long they may. `watchdog.py` acts on these marks.
+
+A mark costs two writes to a dict, so it can stand on every path.
+"""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from threading import get_ident
+from time import monotonic
+from types import FrameType, TracebackType
+from typing import Self
+
+from daypack.projections.errors import BadEvents, Problem, Unavailable
+from daypack.projections.user_functions.calls import Interrupt, is_interrupt
+
+LIMIT_S = 5.0
+"""How long one call of a spec's function may take, at publishing and at reading."""
+
+running: dict[int, "SpecCode"] = {}
+"""For each thread, the innermost block that it is in."""
+limits: dict[int, "TimeLimit"] = {}
+"""For each thread, the outermost limit that it is under."""
+
+
+class TimedOut(Unavailable):
+    """A function of the spec was given up. The message names it, and holds none of the user's data."""
+
+    def as_refusal(self) -> BadEvents:
+        """Returns the error for publishing, where sending the same events again would not help."""
+        return BadEvents([Problem("", f"{self} No event was stored.")])
+
+
+class SpecCode:
+    """A block that calls the spec's functions for one event type, section or source. It must change no state.
+
+    If they raise `SystemExit` or its like, that leaves the block as an ordinary exception of the same name.
+    """
+
+    caller: FrameType | None = None
+    # The watchdog sets the rest.
+    function: FrameType | None = None
+    """The call of the spec's function that was running at its last look."""
+    running_s = 0.0
+    looked_at = 0.0
+    stuck = ""
+    """Names that call, once it has run for long."""
+
+    def __init__(self, kind: str, name: str) -> None:
+        self._kind = kind
+        self._name = name
+
+    def __enter__(self) -> None:
+        thread = get_ident()
+        self.caller, self._outer = sys._getframe(1), running.get(thread)
+        running[thread] = self
+
+    def __exit__(self, _: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self.caller = None
+        if self._outer:
+            running[get_ident()] = self._outer
+        else:
+            del running[get_ident()]
+        if error is not None and not isinstance(error, Exception) and not is_interrupt(error):
+            raise type(type(error).__name__, (Exception,), {})(*error.args).with_traceback(traceback) from None
+
+    def describe(self, function: FrameType) -> str:
+        code = function.f_code
+        place = f"{Path(code.co_filename).name}, line {function.f_lineno or code.co_firstlineno}"
+        return f"'{code.co_name}' ({place}) for the {self._kind} '{self._name}'"
+
+
+class TimeLimit:
+    """In this block, a function of the spec that runs for over `limit_s` is interrupted, and `TimedOut` is raised.
+
+    Inside another limit it does nothing. With `in_all`, the time of the whole block counts, and not that of one call.
+    A function that is blocked on any thread but the main one cannot be interrupted, so `give_up` is called too.
+    """
+
+    error: TimedOut | None = None
+    """The watchdog sets it when the time is over."""
+
+    def __init__(
+        self, limit_s: float | None = None, in_all: bool = False, give_up: Callable[[TimedOut], None] | None = None
+    ) -> None:
+        self.limit_s = LIMIT_S if limit_s is None else limit_s
+        self.in_all = in_all
+        self.give_up = give_up
+        self.began = monotonic()
+
+    def __enter__(self) -> Self:
+        self._is_outermost = limits.setdefault(get_ident(), self) is self
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if self._is_outermost:
+            del limits[get_ident()]
+            if self.error and isinstance(error, Interrupt):
+                raise self.error from None
+
+
+def stuck_functions() -> dict[int, str]:
+    """Names the spec's functions that have been running for long in this process, by thread."""
+    return {thread: block.stuck for thread, block in running.copy().items() if block.stuck}
+
+
+def waiting_for(function: str) -> str:
+    """Returns a sentence for the error of whatever waits for the fold."""
+    return f"The fold is waiting for the spec's function {function}. Correct it, and start Daypack again."

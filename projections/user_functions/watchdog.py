@@ -1,0 +1,129 @@
+"""Finds functions of the spec that do not return, names them in the log, and interrupts those that have a time limit.
+
+It samples the stacks of the threads that are in a `SpecCode` block, so a function that returns costs it nothing.
+"""
+
+import ctypes
+import logging
+import signal
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from types import FrameType
+
+from daypack.projections.user_functions.calls import Interrupt, is_in_spec
+from daypack.projections.user_functions.time_limits import LIMIT_S, SpecCode, TimedOut, TimeLimit, limits, running
+
+STUCK_S = 1.0
+"""A function that has run for this long is named."""
+
+_EVERY_S = 0.2
+_EVERY_S_FOR_A_LOOP = 0.025
+_MAX_GAP_S = 0.5
+"""A longer gap between two looks counts as this, since the whole process may have been paused."""
+_HAS_SIGNALS = sys.platform != "win32"
+
+logger = logging.getLogger("daypack")
+
+
+class Watchdog:
+    """Watches all of the process's threads, until it is closed or collected. Several may run at once."""
+
+    def __init__(self, after_look: Callable[[], None] = lambda: None, *, for_a_loop: bool = False) -> None:
+        """Set `for_a_loop` where the main thread runs an event loop. The watchdog then takes SIGALRM too."""
+        self._after_look = after_look
+        self._closed = threading.Event()
+        self._has_alarm = False
+        if _HAS_SIGNALS and threading.current_thread() is threading.main_thread():
+            # Only a signal ends a sleep. This one is ignored by default, and hardly any program uses it.
+            if signal.getsignal(signal.SIGURG) == signal.SIG_DFL:
+                signal.signal(signal.SIGURG, _on_signal)
+            if for_a_loop:
+                signal.signal(signal.SIGALRM, _on_signal)
+                self._has_alarm = True
+        arguments = weakref.ref(self), self._closed, _EVERY_S_FOR_A_LOOP if for_a_loop else _EVERY_S
+        self._thread = threading.Thread(target=_watch, args=arguments, name="daypack-watchdog", daemon=True)
+        self._thread.start()
+
+    def look(self) -> None:
+        if self._has_alarm:
+            # It rings only if no further look puts it off: a regex, for one, lets no other thread run.
+            signal.setitimer(signal.ITIMER_REAL, LIMIT_S + _MAX_GAP_S)
+        for thread, block in running.copy().items():
+            if function := _function_in(block, sys._current_frames().get(thread)):
+                _time(thread, block, function)
+        self._after_look()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join()
+        if self._has_alarm:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def _watch(watchdog: "weakref.ref[Watchdog]", closed: threading.Event, every_s: float) -> None:
+    while not closed.wait(every_s) and (alive := watchdog()):
+        alive.look()
+        del alive
+
+
+def _function_in(block: SpecCode, frame: FrameType | None) -> FrameType | None:
+    """Returns the outermost call of the spec's code between the block and `frame`, the top of the thread's stack.
+
+    Returns None during an import, which an interrupt would leave half done, and while a debugger has stopped there.
+    """
+    caller, function = block.caller, None
+    while frame and caller and frame is not caller:
+        file = frame.f_code.co_filename
+        if frame.f_globals.get("__name__") in ("importlib._bootstrap", "bdb"):
+            return None
+        if file != caller.f_code.co_filename and is_in_spec(file):
+            function = frame
+        frame = frame.f_back
+    return function if frame else None
+
+
+def _time(thread: int, block: SpecCode, function: FrameType) -> None:
+    now = time.monotonic()
+    if function is block.function:
+        block.running_s += min(now - block.looked_at, _MAX_GAP_S)
+    else:
+        block.function, block.running_s, block.stuck = function, 0.0, ""
+    block.looked_at = now
+    if block.running_s >= STUCK_S and not block.stuck:
+        block.stuck = block.describe(function)
+        logger.warning("The spec's function %s has not returned after %g s.", block.stuck, STUCK_S)
+    limit = limits.get(thread)
+    if limit and (now - limit.began if limit.in_all else block.running_s) >= limit.limit_s:
+        is_first = not limit.error
+        error = limit.error or _expire(limit, block, function, limit.limit_s)
+        _interrupt(thread, block)  # At every look, in case the function catches it.
+        if is_first and not limit.in_all:
+            logger.warning("%s", error)
+        if is_first and limit.give_up:
+            limit.give_up(error)
+
+
+def _expire(limit: TimeLimit, block: SpecCode, function: FrameType, after_s: float) -> TimedOut:
+    named = block.stuck or block.describe(function)
+    limit.error = TimedOut(f"The spec's function {named} did not return within {after_s:g} s. Correct it.")
+    return limit.error
+
+
+def _interrupt(thread: int, block: SpecCode) -> None:
+    if _HAS_SIGNALS and thread == threading.main_thread().ident and signal.getsignal(signal.SIGURG) is _on_signal:
+        signal.pthread_kill(thread, signal.SIGURG)
+    elif block.caller:  # It has not left the block meanwhile.
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(Interrupt))
+
+
+def _on_signal(_: int, frame: FrameType | None) -> None:
+    """Runs on the main thread, which may have left the function since the signal was sent."""
+    block, limit = running.get(threading.get_ident()), limits.get(threading.get_ident())
+    if block and limit and (function := _function_in(block, frame)):
+        if time.monotonic() - limit.began >= LIMIT_S and limit.in_all:
+            logger.warning("%s", _expire(limit, block, function, LIMIT_S))
+        if limit.error:
+            raise Interrupt

@@ -1,0 +1,88 @@
+"""How one section appears in a packet: its cap, and the shapes that the ladder takes it through."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import orjson
+
+from daypack.projections.schema.bounds import Declared, Limit, Path
+from daypack.projections.views.shapes import Shape, length_at
+from daypack.projections.views.view import Piece, View, levels_of
+
+
+@dataclass
+class Layout:
+    name: str
+    fields: Mapping[Path, Declared]
+    is_list: bool
+    cap: Limit = field(default_factory=Limit)
+    """The standing cap of a list. Without `max_items`, every item is shown."""
+    structural: bool = False
+    keeps_every_item: bool = False
+    pins: tuple[str, ...] = ()
+    shares_rows: bool = False
+    """Whether something is computed from the section's rows at reading."""
+    on_timeline: bool = False
+    """Whether its rows are put into days."""
+
+    def __post_init__(self) -> None:
+        self.shapes = [Shape(self.name, {path: known.limit for path, known in self.fields.items()})]
+        self.firm_tiers = len(self.pins) + self.keeps_every_item
+        """How many of the leading tiers hold items that nothing may leave out."""
+        self.empty: View | None = None
+        """The view of a user who has nothing in the section, once it has been asked for."""
+        self.quoted_name = orjson.dumps(self.name)
+        # A section's text runs from inside its name's opening quote to inside the next name's.
+        self.opening = self.quoted_name[1:] + (b":[" if self.is_list else b":")
+        self.closing = b'],"' if self.is_list else b',"'
+        self.frame_chars = len((self.opening + self.closing).decode())
+
+    def declaration(self) -> dict[str, Any]:
+        """Returns how the section's views are made, as plain values, for the fingerprint."""
+        return {
+            "show": _plain(self.cap),
+            "shapes": [
+                [[".".join(path), _plain(limit)] for path, limit in shape.limits.items() if limit != Limit()]
+                for shape in self.shapes
+            ],
+            "shares_rows": self.shares_rows,
+            "on_timeline": self.on_timeline,
+        }
+
+    def with_caps(self, caps: Mapping[Path, int]) -> "Layout":
+        """Returns a fresh layout with other caps. The empty path is the section's own."""
+        fields = dict(self.fields)
+        for path in filter(None, caps):
+            fields[path] = replace(fields[path], limit=replace(fields[path].limit, max_items=caps[path]))
+        return replace(self, fields=fields, cap=replace(self.cap, max_items=caps.get((), self.cap.max_items)))
+
+    @cached_property
+    def capped_lists(self) -> list[Path]:
+        """The lists inside an item that a cap or a step can cut. It is known once the ladder has been checked."""
+        return [path for path, limit in self.shapes[-1].limits.items() if path and limit.max_items is not None]
+
+    def lengths_in(self, item: Any) -> list[int | None]:
+        return [length_at(item, path) for path in self.capped_lists]
+
+    def render(self, item: Any) -> Piece:
+        piece: tuple[Any, ...] = self.shapes[0].render(item)
+        for shape in self.shapes[1:]:
+            piece += shape.render(item)
+        return (*piece, self.lengths_in(item)) if self.capped_lists else piece
+
+    def join(self, pieces: Iterable[Piece], totals: list[int], *, is_partial: bool = False) -> View:
+        pieces, shapes = list(pieces), len(self.shapes)
+        lengths = pieces[0][3 * shapes] if pieces and self.capped_lists else ()
+        return View(totals, levels_of(pieces, shapes, self.cap.from_end), lengths=lengths, is_partial=is_partial)
+
+    def view_of(self, items: list[Any], total: int | None = None, *, is_partial: bool = False) -> View:
+        """Renders a view now, from the first items of `total`."""
+        shown = items[: self.cap.max_items]
+        view = self.join(map(self.render, shown), [len(items) if total is None else total], is_partial=is_partial)
+        return view.share([(b"", orjson.dumps(item)) for item in items]) if self.shares_rows else view
+
+
+def _plain(limit: Limit) -> list[int | None]:
+    return [limit.max_chars, limit.max_items, limit.from_end, limit.in_steps_of, limit.dropped, limit.hidden]

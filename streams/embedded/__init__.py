@@ -1,0 +1,1 @@
+"""The embedded back end, whose log is a SQLite file."""

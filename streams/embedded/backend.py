@@ -1,0 +1,279 @@
+"""The embedded back end. Any number of processes may share its folder."""
+
+import logging
+import math
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable
+from concurrent.futures import Future
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+
+import apsw
+
+from daypack.projections.backend import Appended, ImportBegan, ImportEnded, ReadSheet, SheetMaker, Snapshot
+from daypack.projections.errors import StoreError, Unavailable
+from daypack.projections.events.envelope import Entry
+from daypack.projections.events.positions import offsets_in, position
+from daypack.projections.fold.temporary import Scratch
+from daypack.projections.spec.spec import Spec
+from daypack.projections.storage.sqlite import delete_file, is_damage, writing
+from daypack.projections.user_functions.thread_pool import SpecThreads
+from daypack.projections.user_functions.watchdog import Watchdog
+from daypack.streams.embedded.generation import EmbeddedViews, path_of
+from daypack.streams.embedded.log import SqliteLog
+from daypack.streams.embedded.waits import Waits
+from daypack.streams.embedded.writer import EmbeddedWriter
+from daypack.streams.generations import generation_of, successor_of
+from daypack.streams.registry import Succession
+
+_SHORT_BACKLOG = 5000
+"""A read waits for this many events. Behind more, its user's own events are folded apart, for it alone."""
+_SHORT_HISTORY_BYTES = 8 << 20
+_REST_PER_FOLD = 3
+_MAX_REST_S = 0.5
+
+logger = logging.getLogger("daypack")
+
+
+class Embedded:
+    """Appends on one thread and folds on another, so a long fold never delays an acknowledgement."""
+
+    def __init__(self, spec: Spec, folder: Path, sheets: SheetMaker | None = None) -> None:
+        self.spec = spec
+        self._sheets = sheets
+        self.folder = folder
+        self.log_path = folder / "log.sqlite"
+        self._log, self._fold_log = SqliteLog(self.log_path), SqliteLog(self.log_path)
+        self._log_name, self._log_file = bytes(self.log_path), self.log_path.stat()
+        self.log_id = self._log.id
+        self.base = generation_of(spec, self.log_id)
+        self._writer = EmbeddedWriter(SqliteLog(self.log_path), self._check_log_file, self._fold_soon)
+        # With a time limit, what is folded would depend on the machine's speed.
+        self._folding = SpecThreads(1, "daypack-fold", math.inf)
+        self._apart = SpecThreads(2, "daypack-apart")
+        self._waits = Waits(self._folding)
+        self._reading = threading.Lock()
+        self._counts: Counter[str] = Counter()
+        self._failure: Future[None] = Future()
+        self._closed = self._fold_queued = False
+        self._rest_until = 0.0
+        self._end_at_start = self._log.end()
+        self._looked = 0, 0, self.base
+        self._views = self._open_views()
+        self._watchdog = Watchdog(self._waits.look)
+
+    @property
+    def generation(self) -> str:
+        return self._views.generation
+
+    def _open_views(self, abandon: str | None = None) -> EmbeddedViews:
+        """Opens the current generation. One that is damaged, or ahead of the log, gives way to a new one."""
+        registry = self._fold_log.registry
+        if abandon:
+            logger.warning("The views of %s are damaged, or ahead of the log. Rebuilding them.", abandon)
+            with writing(registry.db):
+                if registry.succession(self.base).current == abandon:
+                    registry.note(Succession(self.base, successor_of(self.base)))
+            delete_file(path_of(self.folder, abandon))
+        current = registry.succession(self.base).current
+        try:
+            views = EmbeddedViews(self.spec, self.folder, current, self._counts)
+        except (apsw.Error, OSError) as error:
+            if abandon or not is_damage(error):
+                raise Unavailable(f"Cannot open the views {path_of(self.folder, current)}: {error}.") from error
+            return self._open_views(abandon=current)
+        if views.offset <= self._fold_log.end():
+            return views
+        views.close()
+        return self._open_views(abandon=current)
+
+    def _check_log_file(self) -> None:
+        """SQLite would go on writing to a file that has been deleted."""
+        try:
+            if os.path.samestat(os.stat(self._log_name), self._log_file):
+                return
+        except OSError:
+            pass
+        error = StoreError(f"The log {self.log_path} has been deleted or replaced. Start Daypack again.")
+        if not self._failure.done():
+            self._failure.set_exception(error)
+        raise error
+
+    def append(self, entries: Iterable[Entry]) -> Future[Appended]:
+        return self._writer.append(entries)
+
+    def append_many(self, entries: Iterable[Entry]) -> Appended:
+        return self._writer.append_many(entries)
+
+    def note_import(self, notice: ImportBegan | ImportEnded) -> str:
+        return self._writer.note_import(notice)
+
+    def read(
+        self,
+        user: bytes,
+        after: str | None,
+        timeout_s: float,
+        read_sheet: ReadSheet | None = None,
+        asked_ns: int | None = None,
+    ) -> Snapshot | Future[Snapshot]:
+        """Every read sees all of its user's events, so `after` only has to be checked."""
+        with self._reading:
+            # Requests that came together share one look at the log, which began after all of them had come.
+            if asked_ns is None or asked_ns >= self._looked[0]:
+                began_ns = time.perf_counter_ns()
+                self._check_log_file()
+                self._looked = began_ns, *self._log.heads(self.base)
+            _, end, current = self._looked
+            if after is not None:
+                self._check_position(after, end)
+            snapshot = self._snapshot(user, current, read_sheet)
+            if snapshot and (snapshot.offset >= end or self._log.last_of(user) < max(snapshot.offset, 1)):
+                return snapshot
+            last = self._log.last_of(user)
+        deadline = time.monotonic() + timeout_s
+        is_near = end - self._views.offset <= _SHORT_BACKLOG and current == self.generation
+        if is_near or self._folding.stuck():
+            waiting = self._folding.submit(self._read_folded, user, last, deadline, read_sheet)
+            return self._waits.add(waiting, deadline, user, partial(self._fold_apart, user, last))
+        self._fold_soon()
+        return self._apart.submit(self._read_apart, user, last, deadline)
+
+    def _check_position(self, after: str | None, end: int) -> None:
+        if after is not None and offsets_in(after, self.log_id, 1).get(0, 0) > end:
+            raise Unavailable(f"The log does not reach the position {after}.")
+
+    def _snapshot(self, user: bytes, generation: str, read_sheet: ReadSheet | None = None) -> Snapshot | None:
+        try:
+            return self._views.store.snapshot(user, 0, read_sheet) if generation == self._views.generation else None
+        except apsw.Error:  # The folding thread deals with it.
+            return None
+
+    def _read_folded(self, user: bytes, last: int, deadline: float, read_sheet: ReadSheet | None) -> Snapshot:
+        while True:
+            self._catch_up(last + 1, deadline)
+            try:
+                with self._reading:
+                    return self._views.store.snapshot(user, 0, read_sheet)
+            except apsw.Error as error:
+                self._recover(error)
+
+    def _fold_apart(self, user: bytes, last: int) -> Snapshot | None:
+        """Returns None if the user's history is too long."""
+        with self._reading:
+            records, reached = self._log.read(0, last + 1, _SHORT_HISTORY_BYTES, user)
+        if reached <= last:
+            return None
+        with closing(Scratch(self.spec)) as scratch:
+            scratch.fold(records)
+            return Snapshot(scratch.views(user), reached)
+
+    def _read_apart(self, user: bytes, last: int, deadline: float) -> Snapshot:
+        if snapshot := self._fold_apart(user, last):
+            return snapshot
+        while time.monotonic() < deadline and not self._closed:
+            with self._reading:
+                snapshot = self._snapshot(user, self._log.heads(self.base)[1])
+            if snapshot and last < max(snapshot.offset, 1):
+                return snapshot
+            time.sleep(0.02)
+        raise Unavailable(f"The views are still {self.lag():,} events behind the log.")
+
+    def visible(self, after: str | None, timeout_s: float) -> Future[None] | None:
+        with self._reading:
+            end, current = self._log.heads(self.base)
+        self._check_position(after, end)
+        if self._views.offset >= end and current == self.generation:
+            return None
+        deadline = time.monotonic() + timeout_s
+        return self._waits.add(self._folding.submit(self._catch_up, end, deadline), deadline)
+
+    def _fold_soon(self) -> None:
+        if not self._closed and not self._fold_queued:
+            self._fold_queued = True
+            self._submit_fold()
+
+    def _submit_fold(self) -> None:
+        with suppress(RuntimeError):  # The interpreter is shutting down.
+            if not self._closed:
+                self._folding.submit(self._fold_unasked)
+
+    def _fold_unasked(self) -> None:
+        """An event costs less in a large batch, so the fold rests after it has caught up. A read folds at once."""
+        if (started := time.monotonic()) < self._rest_until:
+            timer = threading.Timer(self._rest_until - started, self._submit_fold)
+            timer.daemon = True
+            return timer.start()
+        self._fold_queued = False
+        with suppress(Unavailable):  # The next read reports it.
+            self._catch_up(self._fold_log.end(), deadline=0)
+            ended = time.monotonic()
+            self._rest_until = ended + min(_REST_PER_FOLD * (ended - started), _MAX_REST_S)
+
+    def _catch_up(self, end: int, deadline: float) -> None:
+        """Past the deadline, the rest is folded a batch at a time, so that readers get their turn."""
+        if self._fold_log.registry.succession(self.base).current != self.generation:
+            self._switch()
+        while self._views.offset < end and not self._closed:
+            self._waits.begin_batch()
+            try:
+                self._views.fold_batch(self._fold_log, self._sheets)
+            except apsw.Error as error:
+                self._recover(error)
+            finally:
+                self._waits.end_batch()
+            if self._views.offset < end and time.monotonic() > deadline:
+                self._fold_soon()
+                raise Unavailable(f"The views are still {end - self._views.offset:,} events behind the log.")
+
+    def _recover(self, error: apsw.Error) -> None:
+        if not is_damage(error) or self._fold_log.db.execute("PRAGMA quick_check(1)").get != "ok":
+            raise Unavailable(f"The views could not be brought up to date: {error}.") from error
+        self._switch(abandon=self.generation)
+
+    def _switch(self, abandon: str | None = None) -> None:
+        views = self._open_views(abandon)
+        with self._reading:
+            views, self._views = self._views, views
+        views.close()
+
+    def end(self) -> str:
+        with self._reading:
+            return position(self.log_id, {0: self._log.end()})
+
+    def lag(self) -> int:
+        with self._reading, suppress(apsw.Error):
+            return max(self._log.end() - max(self._views.store.checkpoint(0).log_offset, 1), 0)
+        return self._end_at_start
+
+    def uncopied(self) -> int:
+        return 0
+
+    def stale_s(self) -> float:
+        return 0.0
+
+    def ready(self) -> bool:
+        if self._views.offset < self._end_at_start:
+            self._fold_soon()
+        return self._views.offset >= self._end_at_start and not self._failure.done()
+
+    def counts(self) -> Counter[str]:
+        return self._counts
+
+    def failure(self) -> Future[None]:
+        return self._failure
+
+    def close(self) -> None:
+        self._closed = True
+        self._writer.close()
+        self._apart.stop()
+        self._waits.close()
+        # Another process may hold the lock for good. A fold that is left behind keeps its files until it ends.
+        if self._folding.stop(lambda: self._views.has_lock or not self._waits.is_held_up()):
+            self._views.close()
+            self._fold_log.db.close()
+        self._watchdog.close()
+        self._log.db.close()

@@ -1,0 +1,56 @@
+"""One generation of the embedded back end: its rows and views, in one file, and the fold that fills it."""
+
+import logging
+from collections import Counter
+from pathlib import Path
+
+from daypack.projections.backend import SheetMaker
+from daypack.projections.fold.fold import Fold
+from daypack.projections.fold.temporary import BATCH_BYTES
+from daypack.projections.spec.spec import Spec
+from daypack.projections.storage import row_store, view_store
+from daypack.projections.storage.row_store import RowStore
+from daypack.projections.storage.sqlite import connect, writing
+from daypack.projections.storage.view_store import Checkpoint, ViewStore
+from daypack.projections.storage.wal_checkpointer import Copier
+from daypack.streams.embedded.log import SqliteLog
+
+logger = logging.getLogger("daypack")
+
+
+def path_of(folder: Path, generation: str) -> Path:
+    return folder / "generations" / f"{generation}.sqlite"
+
+
+class EmbeddedViews:
+    """One thread folds, and one at a time reads `store`."""
+
+    def __init__(self, spec: Spec, folder: Path, generation: str, counts: Counter[str] | None = None) -> None:
+        self.generation = generation
+        self.rows = RowStore(connect(path_of(folder, generation), row_store.SCHEMA + view_store.SCHEMA))
+        self._copier = Copier(self.rows.db)
+        self.store = ViewStore(connect(path_of(folder, generation)))
+        self._fold = Fold(spec, self.rows, "log/0", counts)
+        self.offset = max(self.rows.offset, 1)
+        """Other processes may have folded further."""
+        self.has_lock = False
+        """Whether the last batch has got past the wait for other processes."""
+
+    def fold_batch(self, log: SqliteLog, sheets: SheetMaker | None = None) -> None:
+        self.has_lock = False
+        with writing(self.rows.db):  # Under this lock, no other process folds.
+            self.has_lock = True
+            records, end = log.read(self.rows.offset, log.end(), BATCH_BYTES)
+            views = ViewStore(self.rows.db)
+            for output in self._fold.fold(records, end):
+                views.put(output.views)
+                for _, origin, _ in output.dead:
+                    logger.warning("The record at %s is a dead letter.", origin)
+            views.put_sheets(sheets)
+            views.advance(0, Checkpoint(end))
+        self.offset = end
+
+    def close(self) -> None:
+        self._copier.close()
+        self.store.db.close()
+        self.rows.db.close()

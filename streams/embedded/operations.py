@@ -1,0 +1,154 @@
+"""What operators do to the embedded back end."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import apsw
+from msgspec.structs import replace
+
+from daypack.projections.backend import Erased, Generation, Loss, Progress, Status
+from daypack.projections.errors import Unavailable
+from daypack.projections.events.commands import Erase, Relayable, hashed_id, id_orders, record_of
+from daypack.projections.events.envelope import LogRecord, envelope_in, identity_of
+from daypack.projections.events.sort_keys import microseconds
+from daypack.projections.fold.losses import total_losses
+from daypack.projections.spec.spec import Spec
+from daypack.projections.storage.row_store import RowStore
+from daypack.projections.storage.sqlite import (
+    connect,
+    delete_file,
+    empty_write_ahead_file,
+    is_open_elsewhere,
+    writing,
+)
+from daypack.projections.user_functions.watchdog import Watchdog
+from daypack.streams.embedded.generation import EmbeddedViews, path_of
+from daypack.streams.embedded.log import SqliteLog
+from daypack.streams.generations import base_of, generation_of, successor_of
+from daypack.streams.purge_local import scrub
+from daypack.streams.registry import Erasure, Relayed, Succession
+
+_PROGRESS_EVERY = 5000
+
+
+class EmbeddedOperations:
+    """Each call opens connections of its own, so none of them counts as using a generation."""
+
+    def __init__(self, spec: Spec, folder: Path) -> None:
+        self._spec = spec
+        self._folder = folder
+
+    @contextmanager
+    def _log(self) -> Iterator[SqliteLog]:
+        log = SqliteLog(self._folder / "log.sqlite")
+        try:
+            yield log
+        except apsw.Error as error:
+            raise Unavailable(f"The data folder {self._folder} could not be read or written: {error}.") from error
+        finally:
+            log.db.close()
+
+    def _succession(self, log: SqliteLog) -> Succession:
+        return log.registry.succession(generation_of(self._spec, log.id))
+
+    def records(self, user: bytes | None = None, progress: Progress | None = None) -> Iterator[LogRecord]:
+        with self._log() as log:
+            end = log.end()
+            for number, record in enumerate(log.records(end, user)):
+                if progress and number % _PROGRESS_EVERY == 0:
+                    progress(record[0], end)
+                yield record
+
+    def erased_at(self, user: bytes) -> int:
+        with self._log() as log:
+            return log.registry.erased_at(user)
+
+    def erase(self, user: bytes) -> Erased:
+        with self._log() as log:
+            with writing(log.db):
+                time_us, ids, count = microseconds(datetime.now(UTC)), set(), 0
+                for event in filter(None, (envelope_in(raw) for _, _, raw in log.records(log.end(), user))):
+                    ids.add(hashed_id(identity_of(event)))
+                    count += 1
+                # Orders hold no data, and an earlier erasure's ids still count.
+                log.db.execute("UPDATE log SET event = NULL WHERE user = ? AND substr(event, 1, 1) != x'21'", (user,))
+                erasure = Erasure(user, 0, log.insert([(user, record_of(Erase(time_us)))]) - 1, time_us)
+                log.registry.note(erasure)
+                _relay(log, ((user, order) for order in id_orders(ids)))
+                unfinished = log.registry.erasures("NOT done")  # This finishes any that were interrupted, too.
+            empty_write_ahead_file(Path(log.db.filename), is_log=True)
+            scrub(self._folder / "generations", log.registry)
+            for finished in unfinished.values():
+                log.registry.note(replace(finished, done=True))
+        return Erased(count, datetime.now(UTC))
+
+    def relay(self, orders: Sequence[tuple[bytes, Relayable]]) -> None:
+        with self._log() as log, writing(log.db):
+            _relay(log, orders)
+
+    def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
+        with (
+            self._log() as log,
+            closing(EmbeddedViews(self._spec, self._folder, self._succession(log).current)) as views,
+        ):
+            self._fill(views, log, None)
+            yield from views.rows.dead_letters()
+
+    def status(self) -> Status:
+        with self._log() as log:
+            end, current = log.end(), self._succession(log).current
+            generations = [
+                Generation(path.stem, end - max(_offset_in(path), 1), is_open_elsewhere(path), path.stem == current)
+                for path in sorted(path_of(self._folder, "").parent.glob("*.sqlite"))
+            ]
+            unfinished = len(log.registry.erasures("NOT done"))
+            return Status(log.id, 1, end - 1, generations, unfinished, self._losses(current))
+
+    def _losses(self, generation: str) -> list[Loss]:
+        with suppress(apsw.Error), closing(connect(path_of(self._folder, generation))) as db:
+            return total_losses(self._spec, RowStore(db).all_losses())
+        return []  # It has not been built yet, or will be built again.
+
+    def replay(self, progress: Progress | None = None) -> str:
+        with self._log() as log:
+            with writing(log.db):
+                succession = self._succession(log)
+                if not succession.next:  # Otherwise an interrupted replay goes on.
+                    is_first = not path_of(self._folder, succession.current).exists()
+                    succession.next = succession.current if is_first else successor_of(succession.base)
+                    log.registry.note(succession)
+            with closing(Watchdog()), closing(EmbeddedViews(self._spec, self._folder, succession.next)) as views:
+                self._fill(views, log, progress)
+            log.registry.note(Succession(succession.base, succession.next))
+            return succession.next
+
+    def _fill(self, views: EmbeddedViews, log: SqliteLog, progress: Progress | None) -> None:
+        """Goes on until it has reached the end twice, so that readers find little left to fold."""
+        for _ in range(2):
+            end = log.end()
+            while views.offset < end:
+                if progress:
+                    progress(views.offset, end)
+                views.fold_batch(log)
+
+    def retire(self, generation: str) -> None:
+        self.status().require_unused(generation, "Stop the processes that have it open first.")
+        with self._log() as log, writing(log.db):
+            succession = log.registry.succession(base_of(generation))
+            if succession.next == generation:
+                log.registry.note(Succession(succession.base, succession.current))
+        delete_file(path_of(self._folder, generation))
+
+
+def _relay(log: SqliteLog, orders: Iterable[tuple[bytes, Relayable]]) -> None:
+    for user, order in orders:
+        log.insert([(user, record_of(order))])
+        log.registry.note(Relayed(user, order))
+
+
+def _offset_in(path: Path) -> int:
+    with suppress(apsw.Error), closing(connect(path)) as db:
+        return RowStore(db).offset
+    return 0

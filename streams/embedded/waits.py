@@ -1,0 +1,87 @@
+"""The reads that wait for the embedded fold. They must not depend on it while it is held up."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from daypack.projections.backend import Snapshot
+from daypack.projections.errors import Unavailable
+from daypack.projections.user_functions.thread_pool import SpecThreads, settle
+from daypack.projections.user_functions.time_limits import TimedOut, waiting_for
+from daypack.projections.user_functions.watchdog import STUCK_S
+
+R = TypeVar("R")
+
+ReadApart = Callable[[], Snapshot | None]
+"""Folds one user's events for one read. Returns None if they are too many."""
+
+
+@dataclass
+class _Wait:
+    deadline: float
+    user: bytes
+    read_apart: ReadApart | None
+
+
+class Waits:
+    """While the fold is held up, each waiting read is also folded apart, and the first answer counts."""
+
+    def __init__(self, folding: SpecThreads) -> None:
+        self._folding = folding
+        self._apart = SpecThreads(4, "daypack-apart", STUCK_S)
+        self._waits: dict[Future[Any], _Wait] = {}
+        self._causes: dict[bytes, str] = {}
+        """The users whose own events are slow to fold, and why. They are not tried apart again."""
+        self._batch_began: float | None = None
+
+    def begin_batch(self) -> None:
+        self._batch_began = time.monotonic()
+
+    def end_batch(self) -> None:
+        self._batch_began = None
+        self._causes.clear()
+
+    def is_held_up(self) -> bool:
+        """Whether a batch has taken long: in a function of the spec, or waiting for another process's fold."""
+        began = self._batch_began
+        return began is not None and time.monotonic() - began > STUCK_S
+
+    def add(self, waiting: Future[R], deadline: float, user: bytes = b"", apart: ReadApart | None = None) -> Future[R]:
+        wait = _Wait(deadline, user, apart)
+        if self.is_held_up():
+            self._try_apart(waiting, wait)
+        self._waits[waiting] = wait
+        waiting.add_done_callback(self._waits.pop)
+        return waiting
+
+    def look(self) -> None:
+        """The watchdog calls it. Past their deadline, the reads that wait for a function of the spec fail."""
+        if not self.is_held_up():
+            return
+        stuck = self._folding.stuck()
+        for waiting, wait in self._waits.copy().items():
+            is_trying = wait.read_apart is not None
+            self._try_apart(waiting, wait)
+            cause = waiting_for(stuck) if stuck else self._causes.get(wait.user)
+            if cause and not is_trying and time.monotonic() > wait.deadline:
+                settle(waiting, error=Unavailable(f"The views are behind the log. {cause}"))
+
+    def _try_apart(self, waiting: Future[Any], wait: _Wait) -> None:
+        read_apart, wait.read_apart = wait.read_apart, None
+        if read_apart:
+            with suppress(Unavailable):  # The pool is full, so the read waits for the fold.
+                trying = self._apart.submit(lambda: None if wait.user in self._causes else read_apart())
+                trying.add_done_callback(partial(self._answer, waiting, wait.user))
+
+    def _answer(self, waiting: Future[Any], user: bytes, trying: Future[Snapshot | None]) -> None:
+        if isinstance(error := trying.exception(), TimedOut):
+            self._causes[user] = str(error)
+        elif not error and (snapshot := trying.result()):
+            settle(waiting, snapshot)
+
+    def close(self) -> None:
+        self._apart.stop()

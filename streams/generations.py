@@ -1,0 +1,35 @@
+"""The names of topics, groups and folders. All that is built from the log carries its generation."""
+
+import re
+import secrets
+from hashlib import sha256
+
+from daypack.projections.errors import BadRequest, quoted
+from daypack.projections.spec.spec import Spec
+
+
+def checked_namespace(namespace: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", namespace):
+        raise BadRequest(
+            "namespace: must be up to 100 letters, digits, dots, hyphens and underscores, "
+            f"and start with a letter or a digit, got {quoted(namespace)}"
+        )
+    return namespace
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+def generation_of(spec: Spec, log_id: str) -> str:
+    """Views are only ever opened under this name, so those of another spec or log cannot be served."""
+    return f"{spec.name}-{sha256(f'{spec.fingerprint} {log_id}'.encode()).hexdigest()[:12]}"
+
+
+def base_of(generation: str) -> str:
+    return generation.partition(".")[0]
+
+
+def successor_of(generation: str) -> str:
+    """Names another generation of the same spec. A name is never used twice, so no stale copy can pass for it."""
+    return f"{base_of(generation)}.{secrets.token_hex(3)}"

@@ -1,0 +1,220 @@
+"""The Kafka back end of a builder or a publisher. Its clients run on a thread of their own."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Coroutine, Iterable, Mapping
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import apsw
+
+from daypack.projections.backend import Appended, ImportBegan, ImportEnded, ReadSheet, SheetMaker, Snapshot
+from daypack.projections.errors import DaypackError, Unavailable
+from daypack.projections.events.envelope import Entry
+from daypack.projections.events.positions import offsets_in, position
+from daypack.projections.spec.spec import Spec
+from daypack.projections.user_functions.watchdog import Watchdog
+from daypack.streams.generations import generation_of
+from daypack.streams.kafka.client.broker import FAILURES
+from daypack.streams.kafka.client.diagnosis import unavailable
+from daypack.streams.kafka.client.settings import KafkaSettings
+from daypack.streams.kafka.client.tasks import cancel, keep_trying, until_one_ends
+from daypack.streams.kafka.replica.freshness import Serving
+from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.topics.log_writer import KafkaLog
+from daypack.streams.kafka.topics.scan import log_ends_of
+
+R = TypeVar("R")
+
+_PATIENT_START_S = 5.0
+
+
+class Cluster:
+    def __init__(
+        self, spec: Spec, settings: KafkaSettings, sheets: SheetMaker | None = None, *, patient: bool = False
+    ) -> None:
+        """Connects, or raises `Unavailable`. A `patient` one soon returns either way, and keeps trying.
+
+        The views are not tailed until something is read.
+        """
+        self.spec = spec
+        self.settings = settings
+        self._sheets = sheets
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="daypack-kafka", daemon=True)
+        self._thread.start()
+        self._watchdog = Watchdog()
+        self._connected: Future[None] = Future()
+        self._wanted = asyncio.Event()
+        self._is_wanted = False
+        self._tasks: set[Any] = set()
+        self._failure = self.submit(self._run(patient))
+        try:
+            wait([self._connected, self._failure], _PATIENT_START_S if patient else None, "FIRST_COMPLETED")
+            if self._failure.done():
+                self._failure.result()
+        except BaseException:
+            self.close()
+            raise
+
+    def submit(self, work: Coroutine[Any, Any, R], failure: str = "Cannot use Kafka") -> Future[R]:
+        """Runs `work` on the clients' thread. A failure of the broker or the disk becomes `Unavailable`."""
+
+        async def guarded() -> R:
+            self._tasks.add(task := asyncio.current_task())
+            try:
+                return await work
+            except (*FAILURES, apsw.Error) as error:
+                raise unavailable(self.settings.broker, error, failure) from error
+            finally:
+                self._tasks.discard(task)
+
+        return asyncio.run_coroutine_threadsafe(guarded(), self._loop)
+
+    async def _run(self, patient: bool) -> None:
+        def connect() -> Coroutine[Any, Any, Namespace]:
+            return Namespace.open(self.settings)
+
+        self._namespace = namespace = await (keep_trying("connection to Kafka", connect) if patient else connect())
+        try:
+            self.base = generation_of(self.spec, namespace.topics.log_id)
+            self._log = KafkaLog(namespace)
+            self._serving = Serving(namespace, await namespace.succession(self.base), self._sheets)
+            self._connected.set_result(None)
+            await until_one_ends(namespace.run(), self._log.run(), self._serve_when_wanted())
+        finally:
+            namespace.control.close()
+
+    async def _serve_when_wanted(self) -> None:
+        await self._wanted.wait()
+        await self._serving.run()
+
+    def _check(self) -> None:
+        if self._failure.done():
+            self._failure.result()
+        if not self._connected.done():
+            raise Unavailable(f"Kafka at {self.settings.broker.servers} has not answered yet.")
+
+    @property
+    def namespace(self) -> Namespace:
+        self._check()
+        return self._namespace
+
+    def _served(self) -> Serving:
+        if not self._is_wanted:
+            self._is_wanted = True
+            self._loop.call_soon_threadsafe(self._wanted.set)
+        self._check()
+        return self._serving
+
+    @property
+    def log_id(self) -> str:
+        return self.namespace.topics.log_id
+
+    @property
+    def generation(self) -> str:
+        self._check()
+        return self._serving.tail.generation
+
+    def append(self, entries: Iterable[Entry]) -> Future[Appended]:
+        self._check()
+        return self._log.append(entries)
+
+    def append_many(self, entries: Iterable[Entry]) -> Appended:
+        return _result_of(self.append(entries))
+
+    def note_import(self, notice: ImportBegan | ImportEnded) -> str:
+        namespace = self.namespace
+
+        async def note() -> str:
+            await namespace.control.announce([notice])
+            return namespace.control.registry.first_run(notice)
+
+        return _result_of(self.submit(note(), "The import could not be noted in Kafka"))
+
+    def _offsets(self, after: str | None) -> Mapping[int, int]:
+        topics = self._namespace.topics
+        return {} if after is None else offsets_in(after, topics.log_id, topics.partitions)
+
+    def read(
+        self,
+        user: bytes,
+        after: str | None,
+        timeout_s: float,
+        read_sheet: ReadSheet | None = None,
+        asked_ns: int | None = None,
+    ) -> Snapshot | Future[Snapshot]:
+        serving, wanted, asked_at = self._served(), self._offsets(after), time.monotonic()
+
+        def snapshot() -> Snapshot | None:
+            stale_s, tail = serving.stale_s(), serving.tail
+            found = (
+                tail.read(user, read_sheet) if tail.has(wanted) and serving.may_serve(tail, user, asked_at) else None
+            )
+            return Snapshot(found.views, found.offset, stale_s, found.from_sheet) if found else None
+
+        return snapshot() or self.submit(serving.wait_for(snapshot, timeout_s))
+
+    def visible(self, after: str | None, timeout_s: float) -> Future[Any] | None:
+        serving, wanted = self._served(), self._offsets(after)
+        if serving.tail.has(wanted):
+            return None
+        return self.submit(serving.wait_for(lambda: serving.tail.has(wanted), timeout_s))
+
+    def end(self) -> str:
+        namespace = self.namespace
+
+        async def ask() -> str:
+            async with namespace.broker.reader() as reader:
+                return position(namespace.topics.log_id, await log_ends_of(reader, namespace.topics))
+
+        return self.submit(ask()).result()
+
+    def lag(self) -> int:
+        with suppress(DaypackError):
+            return self._served().lag()
+        return 0
+
+    def uncopied(self) -> int:
+        with suppress(DaypackError):
+            return self._served().tail.uncopied
+        return 0
+
+    def stale_s(self) -> float:
+        with suppress(DaypackError):
+            return self._served().stale_s()
+        return float("inf")
+
+    def ready(self) -> bool:
+        with suppress(DaypackError):
+            return self._served().is_ready()
+        return False
+
+    def counts(self) -> Mapping[str, int]:
+        return {}
+
+    def failure(self) -> Future[None]:
+        return self._failure
+
+    def close(self) -> None:
+        async def stop() -> None:
+            await cancel(self._tasks)
+            await cancel(asyncio.all_tasks() - {asyncio.current_task()})
+            await self._loop.shutdown_default_executor()
+
+        if self._thread.is_alive():
+            asyncio.run_coroutine_threadsafe(stop(), self._loop).result()
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+        self._watchdog.close()
+
+
+def _result_of(work: Future[R]) -> R:
+    """An interrupt stops the work. If an import ended unseen, its second run would count as a new one."""
+    try:
+        return work.result()
+    finally:
+        work.cancel()

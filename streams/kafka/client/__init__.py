@@ -1,0 +1,1 @@
+"""Connecting to Kafka: clients, their settings, and retries."""

@@ -1,0 +1,151 @@
+"""Kafka clients with Daypack's settings. aiokafka's own defaults can lose events, and its calls can hang."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
+
+from daypack.streams.kafka.client.plain_records import use_plain_records
+from daypack.streams.kafka.client.security import KafkaSecurity
+
+DEADLINE_S = 10.0
+"""For any one exchange with the broker."""
+FAILURES = (KafkaError, OSError, TimeoutError)
+
+_STOP_S = 1.0
+_BATCH_BYTES = 512 << 10
+_TRANSACTION_TIMEOUT_MS = 600_000  # The next owner ends a stranded transaction long before this.
+
+
+@dataclass(frozen=True)
+class Broker:
+    servers: str
+    security: KafkaSecurity
+
+    def _common(self) -> dict[str, Any]:
+        servers = {"bootstrap_servers": self.servers.split(","), "request_timeout_ms": int(DEADLINE_S * 1000)}
+        return servers | self.security.client_options()
+
+    def admin(self) -> AbstractAsyncContextManager[Any]:
+        client = AIOKafkaAdminClient(**self._common())
+        return _running(client, client.close)
+
+    def producer(self, transactional_id: str | None = None) -> AbstractAsyncContextManager[Any]:
+        """Starting a producer fences every earlier one with the same `transactional_id`."""
+        client = AIOKafkaProducer(
+            **self._common(),
+            acks="all",
+            enable_idempotence=True,
+            transactional_id=transactional_id,
+            transaction_timeout_ms=_TRANSACTION_TIMEOUT_MS,
+            max_batch_size=_BATCH_BYTES,
+        )
+        return _running(client, partial(_abandon, client))
+
+    @asynccontextmanager
+    async def reader(
+        self, *, group: str | None = None, fetch_bytes: int = _BATCH_BYTES, isolation: str = "read_committed"
+    ) -> AsyncIterator[Any]:
+        """A consumer, by default of committed records."""
+        client = AIOKafkaConsumer(
+            **self._common(),
+            group_id=group,
+            session_timeout_ms=6000,
+            heartbeat_interval_ms=1000,
+            rebalance_timeout_ms=6000,
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            isolation_level=isolation,
+            fetch_max_wait_ms=100,
+            fetch_max_bytes=16 << 20,
+            max_partition_fetch_bytes=fetch_bytes,
+        )
+        async with _running(client, client.stop):
+            use_plain_records(client)
+            yield client
+
+
+@asynccontextmanager
+async def _running(client: Any, stop: Any) -> AsyncIterator[Any]:
+    try:
+        async with asyncio.timeout(DEADLINE_S):
+            await client.start()
+        yield client
+    finally:
+        # In a task of its own, because a consumer that is stopped may raise CancelledError.
+        stopping = asyncio.ensure_future(stop())
+        await asyncio.wait([stopping], timeout=_STOP_S)
+        stopping.cancel()
+        with suppress(BaseException):
+            stopping.result()
+
+
+async def _abandon(producer: Any) -> None:
+    """Drops what is not sent. A producer's own `stop` would keep sending it, until long after it was refused."""
+    producer._closed = True
+    try:
+        while (sending := producer._sender.sender_task) and not sending.done():
+            sending.cancel()  # It takes the first one as a request to wait for its deliveries.
+            await asyncio.wait([sending], timeout=0.01)
+    finally:
+        await producer.client.close()
+
+
+class Sender:
+    """Sends records to one topic in whole batches, which is many times faster than one by one."""
+
+    def __init__(self, producer: Any, topic: str, ends: dict[int, int] | None = None) -> None:
+        """`ends` is where the partitions are known to reach, and is kept up to date.
+
+        A record that lands before that has gone to a topic that was made anew, and does not count as sent.
+        """
+        self._ends = {} if ends is None else ends
+        self._producer = producer
+        self._topic = topic
+        self._open: dict[int, Any] = {}
+        self._sent: list[tuple[int, int, int, Any]] = []
+
+    async def send(self, records: Iterable[tuple[int, bytes, bytes | None]]) -> None:
+        """Takes (partition, key, value). Blocks while the broker is behind."""
+        batches = self._open
+        for partition, key, value in records:
+            while True:
+                if partition not in batches:
+                    batches[partition] = self._producer.create_batch()
+                if batches[partition].append(key=key, value=value, timestamp=None):
+                    break
+                await self._submit(partition)
+
+    async def _submit(self, partition: int) -> None:
+        batch = self._open.pop(partition)
+        count, least = batch.record_count(), self._ends.get(partition, 0)
+        async with asyncio.timeout(DEADLINE_S):
+            delivery = await self._producer.send_batch(batch, self._topic, partition=partition)
+        delivery.add_done_callback(lambda done: done.cancelled() or done.exception())  # `flush` reports it.
+        self._sent.append((partition, least, count, delivery))
+
+    async def flush(self) -> dict[int, int]:
+        """Returns, once every record is acknowledged, the offset after the last one in each partition."""
+        for partition in list(self._open):
+            await self._submit(partition)
+        sent, self._sent = self._sent, []
+        ends = {}
+        async with asyncio.timeout(DEADLINE_S):
+            for partition, least, count, delivery in sent:
+                if (offset := (await delivery).offset) < least:
+                    raise ConnectionError(f"topic '{self._topic}' has been made anew, or has lost records")
+                ends[partition] = offset + count
+                self._ends[partition] = max(self._ends.get(partition, 0), offset + count)
+        return ends
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        return describe(error.exceptions[0])
+    return "no answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__

@@ -1,0 +1,1 @@
+"""Removes an erased user from the topics."""

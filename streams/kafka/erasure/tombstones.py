@@ -1,0 +1,145 @@
+"""Erasure on Kafka: the order in the log, and then the sweep that removes what came before it.
+
+Workers carry out the order for their own generation. The sweep does the rest. It can be repeated, and any
+worker finishes one that was interrupted.
+"""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from aiokafka import TopicPartition
+
+from daypack.projections.backend import Erased
+from daypack.projections.events.commands import (
+    ORDER_PREFIX,
+    Erase,
+    Lift,
+    Relayable,
+    hashed_id,
+    id_orders,
+    order_in,
+    record_of,
+)
+from daypack.projections.events.envelope import envelope_in, identity_of
+from daypack.projections.events.sort_keys import microseconds
+from daypack.streams.kafka.client.broker import DEADLINE_S, Sender
+from daypack.streams.kafka.topics.admin import generations_in, members_of, settings_of
+from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.topics.log_index import user_records
+from daypack.streams.kafka.topics.log_writer import append
+from daypack.streams.kafka.topics.scan import ends_of, scan
+from daypack.streams.kafka.topics.transaction import Transactions
+from daypack.streams.kafka.topics.views_format import EMPTY_PART, last_mark
+from daypack.streams.registry import Erasure, Relayed
+
+_WAIT_FOR_WORKERS_S = 5.0
+_BROKER_DELAYS = timedelta(minutes=10)
+"""By default a broker looks for segments to delete every five minutes, and deletes their files a minute later."""
+
+
+async def erase(namespace: Namespace, user: bytes) -> Erased:
+    topics, now = namespace.topics, datetime.now(UTC)
+    time_us, partition = microseconds(now), topics.partition_of(user)
+    async with namespace.broker.producer() as producer:
+        ends = await append(producer, topics, [(user, record_of(Erase(time_us)))], namespace.log_ends)
+    erasure = Erasure(user, partition, ends[partition] - 1, time_us)
+    await namespace.control.announce([erasure])
+    count = await sweep(namespace, erasure)
+    await namespace.scrub()
+    return Erased(count, datetime.now(UTC) + 2 * await compaction_lag(namespace) + _BROKER_DELAYS)
+
+
+async def relay(namespace: Namespace, orders: Sequence[tuple[bytes, Relayable]]) -> None:
+    async with namespace.broker.producer() as producer:
+        await append(producer, namespace.topics, ((user, record_of(it)) for user, it in orders), namespace.log_ends)
+    await namespace.control.announce(Relayed(user, order) for user, order in orders)
+
+
+async def compaction_lag(namespace: Namespace) -> timedelta:
+    """The log's own setting counts, since operators may change it."""
+    async with namespace.broker.admin() as admin, asyncio.timeout(DEADLINE_S):
+        settings = await settings_of(admin, namespace.topics.log) or {}
+    return timedelta(milliseconds=min(int(settings.get("max.compaction.lag.ms", 0)), 10**13))
+
+
+async def sweep(namespace: Namespace, erasure: Erasure) -> int:
+    """Returns how many of the user's records it tombstoned in the log."""
+    async with namespace.broker.reader() as reader, namespace.broker.admin() as admin:
+        count = await _sweep_log(namespace, reader, erasure)
+        async with asyncio.timeout(DEADLINE_S):
+            generations = await generations_in(admin, namespace.topics)
+        passed = [await _sweep_generation(namespace, reader, admin, name, erasure) for name in generations]
+    if all(passed):
+        await namespace.control.announce(
+            [Erasure(erasure.user, erasure.partition, erasure.offset, erasure.time_us, True)]
+        )
+    return count
+
+
+async def _sweep_log(namespace: Namespace, reader: Any, erasure: Erasure) -> int:
+    user, topics = erasure.user, namespace.topics
+    ids: set[bytes] = set()
+    keys: dict[bytes, None] = {}
+    lifted = False
+    ends = await ends_of(reader, [TopicPartition(topics.log, erasure.partition)])
+    async for records in user_records(reader, topics, user, ends[erasure.partition]):
+        for record in records:
+            if record.value is None:
+                keys.pop(record.key, None)
+            elif record.value.startswith(ORDER_PREFIX):
+                lifted |= record.offset > erasure.offset and isinstance(order_in(record.value), Lift)
+            else:
+                event = envelope_in(record.value)
+                hashed = hashed_id(identity_of(event)) if event else b""
+                if record.offset < erasure.offset:
+                    ids.add(hashed)
+                    keys[record.key] = None
+                elif hashed and hashed in ids and not lifted:  # A retry that slipped in before its id was known.
+                    keys[record.key] = None
+    if keys and not lifted and (orders := [(user, order) for order in id_orders(ids - {b""})]):
+        await relay(namespace, orders)
+    async with namespace.broker.producer() as producer:
+        sender = Sender(producer, topics.log)
+        await sender.send((erasure.partition, key, None) for key in reversed(keys))
+        await sender.flush()
+    return len(keys)
+
+
+async def _sweep_generation(namespace: Namespace, reader: Any, admin: Any, generation: str, erasure: Erasure) -> bool:
+    """Returns False if the generation's workers have yet to reach the order."""
+    topics, partition = namespace.topics, erasure.partition
+    views = TopicPartition(topics.views(generation), partition)
+    give_up = time.monotonic() + _WAIT_FOR_WORKERS_S
+    while (await last_mark(reader, views))[0].log_offset <= erasure.offset:
+        if not await members_of(admin, topics.workers(generation)):
+            await _clear(namespace, reader, generation, erasure)
+            break
+        if time.monotonic() > give_up:
+            return False
+        await asyncio.sleep(0.05)
+    return True
+
+
+async def _clear(namespace: Namespace, reader: Any, generation: str, erasure: Erasure) -> None:
+    """Clears a generation that has no workers, under its partition's own transactional id, in case one starts."""
+    topics, partition = namespace.topics, erasure.partition
+    views, dead = (TopicPartition(name(generation), partition) for name in (topics.views, topics.dead))
+    async with namespace.broker.producer(topics.transactional_id(generation, partition)) as producer:
+        mark, end = await last_mark(reader, views)
+        view_keys, dead_keys = await _keys_of(reader, views, erasure.user), await _keys_of(reader, dead, erasure.user)
+        if mark.log_offset <= erasure.offset and (view_keys or dead_keys):
+            transactions = Transactions(producer, topics, generation, partition, mark, end)
+            await transactions.begin()
+            await transactions.views.send((partition, key, EMPTY_PART) for key in view_keys)
+            await transactions.dead.send((partition, key, None) for key in dead_keys)
+            await transactions.commit(mark.log_offset, mark.built)
+
+
+async def _keys_of(reader: Any, partition: TopicPartition, user: bytes) -> Sequence[bytes]:
+    keys: set[bytes] = set()
+    async for records in scan(reader, partition, prefix=user):
+        keys.update(record.key for record in records)
+    return sorted(keys)

@@ -1,0 +1,209 @@
+"""What operators do to the Kafka back end."""
+
+import asyncio
+import shutil
+import threading
+from collections import Counter
+from collections.abc import AsyncGenerator, Awaitable, Iterator, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+import msgspec
+from aiokafka import TopicPartition
+
+from daypack.projections.backend import Erased, Generation, Loss, Progress, Status
+from daypack.projections.events.commands import ORDER_PREFIX, Relayable
+from daypack.projections.events.envelope import USER_KEY_BYTES, LogRecord
+from daypack.projections.fold.dead_letters import DeadLetter
+from daypack.projections.fold.losses import lost_type, total_losses
+from daypack.streams.generations import base_of, successor_of
+from daypack.streams.kafka.backend import Cluster
+from daypack.streams.kafka.client.broker import DEADLINE_S, FAILURES
+from daypack.streams.kafka.client.diagnosis import first_contact, unavailable
+from daypack.streams.kafka.client.settings import KafkaSettings
+from daypack.streams.kafka.erasure import tombstones as sweeping
+from daypack.streams.kafka.topics.admin import generations_in, members_of, open_generation, settings_of
+from daypack.streams.kafka.topics.log_index import user_records
+from daypack.streams.kafka.topics.names import HOUSEKEEPING_KEY, Topics
+from daypack.streams.kafka.topics.scan import ends_of, lag_of, log_ends_of, scan
+from daypack.streams.kafka.topics.views_format import last_marks
+from daypack.streams.registry import Succession
+
+R = TypeVar("R")
+
+
+def namespaces_at(settings: KafkaSettings) -> list[str]:
+    """Returns the namespace if it has a log, or else those that do. It creates nothing, as opening it would."""
+
+    async def ask() -> list[str]:
+        async with first_contact(settings.broker) as admin:
+            if await settings_of(admin, Topics(settings, "", 0).log) is not None:
+                return [settings.namespace]
+            names = set(await admin.list_topics())
+        return sorted(name[:-4] for name in names if name.endswith(".log") and f"{name[:-4]}.inbox" in names)
+
+    try:
+        return asyncio.run(ask())
+    except FAILURES as error:
+        raise unavailable(settings.broker, error) from error
+
+
+class ClusterOperations:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def _wait(self, work: Awaitable[R]) -> R:
+        ended = threading.Event()
+
+        async def to_its_end() -> R:
+            try:
+                return await work
+            finally:
+                ended.set()
+
+        running = self._cluster.submit(to_its_end())
+        try:
+            return running.result()
+        finally:
+            # On an interrupt. Closing the cluster would cancel the work again, in the midst of its clean-up.
+            if running.cancel():
+                ended.wait(DEADLINE_S)
+
+    def _iterate(self, chunks: AsyncGenerator[list[R], None]) -> Iterator[R]:
+        async def step() -> list[R] | None:
+            return await anext(chunks, None)
+
+        try:
+            while (chunk := self._wait(step())) is not None:
+                yield from chunk
+        finally:
+            with suppress(RuntimeError):  # It was interrupted in mid-step, or the cluster is closed.
+                self._wait(chunks.aclose())
+
+    def records(self, user: bytes | None = None, progress: Progress | None = None) -> Iterator[LogRecord]:
+        return self._iterate(self._records(user, progress))
+
+    async def _records(self, user: bytes | None, progress: Progress | None) -> AsyncGenerator[list[LogRecord], None]:
+        namespace = self._cluster.namespace
+        topics, registry = namespace.topics, namespace.control.registry
+        await namespace.control.catch_up()
+        erased_at = {erasure.user: erasure.offset for erasure in registry.erasures().values()}
+        partitions = (
+            topics.all_of(topics.log) if user is None else [TopicPartition(topics.log, topics.partition_of(user))]
+        )
+
+        def counts(offset: int, owner: bytes, raw: bytes) -> bool:
+            """Until the broker compacts the log, erased records are still in it."""
+            if owner not in erased_at or raw.startswith(ORDER_PREFIX):
+                return True
+            return offset > erased_at[owner] and not registry.erased.covers(owner, raw)
+
+        async with namespace.broker.reader() as reader:
+            ends, done = await ends_of(reader, partitions), 0
+
+            def report(offset: int) -> None:
+                if progress:
+                    progress(done + offset, sum(ends.values()))
+
+            for partition in partitions:
+                end = ends[partition.partition]
+                async for records in (
+                    user_records(reader, topics, user, end, report)
+                    if user
+                    else scan(reader, partition, 0, end, on_offset=report)
+                ):
+                    found = (
+                        (record.offset, record.key[:USER_KEY_BYTES], record.value)
+                        for record in records
+                        if record.key and record.value is not None
+                    )
+                    yield [record for record in found if record[1] != HOUSEKEEPING_KEY and counts(*record)]
+                done += end
+
+    def erased_at(self, user: bytes) -> int:
+        async def ask() -> int:
+            await self._cluster.namespace.control.catch_up()
+            return self._cluster.namespace.control.registry.erased_at(user)
+
+        return self._wait(ask())
+
+    def erase(self, user: bytes) -> Erased:
+        return self._wait(sweeping.erase(self._cluster.namespace, user))
+
+    def relay(self, orders: Sequence[tuple[bytes, Relayable]]) -> None:
+        self._wait(sweeping.relay(self._cluster.namespace, orders))
+
+    def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
+        return self._iterate(self._dead_letters())
+
+    async def _dead_letters(self) -> AsyncGenerator[list[tuple[bytes, bytes]], None]:
+        namespace = self._cluster.namespace
+        topics, generation = namespace.topics, namespace.control.registry.succession(self._cluster.base).current
+        await open_generation(topics, generation)
+        async with namespace.broker.reader() as reader:
+            for partition in topics.all_of(topics.dead(generation)):
+                # Read twice, so that only the keys are held: first to learn which record of each key counts.
+                last: dict[bytes, int] = {}
+                async for records in scan(reader, partition):
+                    last |= {record.key: record.offset for record in records}
+                async for records in scan(reader, partition):
+                    yield [
+                        (record.key[:USER_KEY_BYTES], record.value)
+                        for record in records
+                        if record.value and last.get(record.key) == record.offset
+                    ]
+
+    def status(self) -> Status:
+        return self._wait(self._status())
+
+    async def _status(self) -> Status:
+        namespace = self._cluster.namespace
+        topics, registry = namespace.topics, namespace.control.registry
+        await namespace.control.catch_up()
+        current, generations = registry.succession(self._cluster.base).current, []
+        async with namespace.broker.admin() as admin, namespace.broker.reader() as reader:
+            ends = await log_ends_of(reader, topics)
+            async with asyncio.timeout(DEADLINE_S):
+                names = await generations_in(admin, topics)
+            for name in names:
+                marks = await last_marks(reader, topics.all_of(topics.views(name)))
+                lag = lag_of(ends, {partition: mark.log_offset for partition, mark in marks.items()})
+                users = await members_of(admin, topics.workers(name)) + await members_of(admin, topics.builders(name))
+                generations.append(Generation(name, lag, users > 0, name == current))
+        records = sum(ends.values()) - (0 in ends)
+        losses = await self._losses() if current in names else []
+        unfinished = len(registry.erasures("NOT done"))
+        return Status(topics.log_id, topics.partitions, records, generations, unfinished, losses)
+
+    async def _losses(self) -> list[Loss]:
+        """Counts the dead letters, which are far fewer to read than the views."""
+        spec, counts = self._cluster.spec, Counter[tuple[bytes, str]]()
+        async for letters in self._dead_letters():
+            for user, raw in letters:
+                if event_type := lost_type(spec, user, msgspec.json.decode(raw, type=DeadLetter)):
+                    counts[user, event_type] += 1
+        return total_losses(spec, sorted((*key, count) for key, count in counts.items()))
+
+    def replay(self, progress: Progress | None = None) -> str:
+        from daypack.streams.kafka.worker.replay import replay  # It loads Faust.
+
+        return self._wait(replay(self._cluster.spec, self._cluster.namespace, progress))
+
+    def retire(self, generation: str) -> None:
+        linger_s = self._cluster.settings.session_timeout_s
+        advice = f"Stop its workers and builders first. They count for {linger_s:g} s after that."
+        self.status().require_unused(generation, advice)
+        self._wait(self._retire(generation))
+
+    async def _retire(self, generation: str) -> None:
+        namespace = self._cluster.namespace
+        topics, succession = namespace.topics, namespace.control.registry.succession(base_of(generation))
+        if generation in (succession.current, succession.next):
+            current = successor_of(generation) if generation == succession.current else succession.current
+            upcoming = None if succession.next in (generation, succession.current) else succession.next
+            await namespace.control.announce([Succession(succession.base, current, upcoming)])
+        async with namespace.broker.admin() as admin, asyncio.timeout(DEADLINE_S):
+            await admin.delete_topics([topics.views(generation), topics.dead(generation)])
+            while generation in await generations_in(admin, topics):
+                await asyncio.sleep(0.05)
+        shutil.rmtree(topics.stores / generation, ignore_errors=True)

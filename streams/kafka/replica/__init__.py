@@ -1,0 +1,1 @@
+"""A builder's local copy of the views."""

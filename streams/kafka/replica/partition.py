@@ -1,0 +1,70 @@
+"""One partition of a builder's tail."""
+
+import time
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+import msgspec
+
+from daypack.projections.backend import SheetMaker
+from daypack.projections.storage.sqlite import writing
+from daypack.projections.storage.temp_buffer import Pair, Spool
+from daypack.projections.storage.view_store import ChangedView, Checkpoint, ViewStore
+from daypack.streams.kafka.topics.admin import least_lag_ms
+from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.topics.views_format import CHECKPOINT_KEY, Mark, views_in
+
+
+class Lane:
+    def __init__(self, store: ViewStore, namespace: Namespace, partition: int, pending: Spool) -> None:
+        self._store = store
+        self._namespace = namespace
+        self.partition = partition
+        self.pending = pending
+        self.checkpoint = store.checkpoint(partition)
+        self.held: Any = None
+        """The last checkpoint among the pending records."""
+
+    def take(self, records: list[Any], may_be_torn: bool, sheets: SheetMaker | None = None) -> bool:
+        """Applies all up to the last checkpoint, and keeps the rest. Returns False if it must start again.
+
+        Compaction can remove some of an old checkpoint's views, in favour of later ones. So while the views
+        are being read and more is to come, which is `may_be_torn`, an old checkpoint is held back.
+        """
+        last = next((at for at in reversed(range(len(records))) if records[at].key == CHECKPOINT_KEY), -1)
+        pairs = [(record.key or b"", record.value or b"") for record in records]
+        if last >= 0:
+            self.held = records[last]
+        if self.held and not (may_be_torn and self._is_old(self.held)):
+            if not self._apply(self.held, chain(self.pending, pairs[: last + 1]), sheets):
+                return False
+            self.held, pairs = None, pairs[last + 1 :]
+            self.pending.clear()
+        self.pending.extend(pairs)
+        return True
+
+    def _is_old(self, record: Any) -> bool:
+        return bool(time.time() * 1000 - record.timestamp > least_lag_ms(self._namespace.topics.settings) / 2)
+
+    def _apply(self, record: Any, pairs: Iterable[Pair], sheets: SheetMaker | None) -> bool:
+        mark = msgspec.json.decode(record.value, type=Mark)
+        checkpoint = Checkpoint(mark.log_offset, record.offset + 1, mark.built, mark.series, mark.time_s)
+        with writing(self._store.db):
+            stored = self._store.checkpoint(self.partition)
+            if self.checkpoint.series not in ("", mark.series) or stored.views_offset < self.checkpoint.views_offset:
+                if stored.series != mark.series:
+                    self._store.advance(self.partition, Checkpoint())
+                return False
+            if stored.views_offset < checkpoint.views_offset:
+                self._store.put(self._not_erased(views_in(pairs), mark.log_offset))
+                self._store.put_sheets(sheets)
+                self._store.advance(self.partition, checkpoint)
+        self.checkpoint = checkpoint
+        return True
+
+    def _not_erased(self, views: Iterator[ChangedView], log_offset: int) -> Iterator[ChangedView]:
+        """A generation that has not reached an erasure yet still sends that user's views."""
+        ahead = self._namespace.control.registry.erasures("partition = ? AND offset >= ?", self.partition, log_offset)
+        users = {erasure.user for erasure in ahead.values()}
+        return ((user, section, b"" if user in users else view) for user, section, view in views) if users else views

@@ -1,0 +1,164 @@
+"""A builder's tail of one generation's views topic, into its local store."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
+from typing import Any
+
+import apsw
+
+from daypack.projections.backend import ReadSheet, SheetMaker, Snapshot
+from daypack.projections.storage import view_store
+from daypack.projections.storage.sqlite import connect, delete_file, is_damage
+from daypack.projections.storage.temp_buffer import Spool
+from daypack.projections.storage.view_store import ViewStore
+from daypack.projections.storage.wal_checkpointer import Copier
+from daypack.streams.kafka.client.tasks import until_one_ends
+from daypack.streams.kafka.replica.partition import Lane
+from daypack.streams.kafka.topics.admin import VERIFY_EVERY_S, open_generation, verify_generation
+from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.topics.scan import ends_of, lag_of, log_ends_of
+
+_FETCH_BYTES = 4 << 20
+
+logger = logging.getLogger("daypack")
+
+
+class Tail:
+    """Applies each checkpoint's records at once. Several processes may tail into one store."""
+
+    def __init__(
+        self, namespace: Namespace, generation: str, moved: Callable[[], None], sheets: SheetMaker | None
+    ) -> None:
+        self.generation = generation
+        self._namespace = namespace
+        self._topics = topics = namespace.topics
+        self._moved = moved
+        self._sheets = sheets
+        self._path = topics.stores / generation / "views.sqlite"
+        self._reading = threading.Lock()
+        self._store: ViewStore | None = None
+        self._damaged = False
+        self.offsets: dict[int, int] = {}
+        """The furthest that each partition's views have been. Reads never go back behind this."""
+        self.reached: dict[int, int] = {}
+        self.uncopied = 0
+        """How many of the views' records that were there at the start are still to be read."""
+        self.complete_at_s = 0.0
+        """When the tail became ready, the views held all events up to this time, in seconds since 1970."""
+        self.ready = False
+        """Whether the tail has caught up, with views that the workers had built, or with a log that was empty."""
+        self.unbuilt = set(range(topics.partitions))
+        """The partitions that no worker has ever folded to their end."""
+        self.blank = set(range(topics.partitions))
+        """The partitions of which no event has been folded, and the unbuilt ones."""
+
+    def has(self, offsets: Mapping[int, int]) -> bool:
+        return self.ready and all(self.offsets.get(partition, 0) >= end for partition, end in offsets.items())
+
+    def read(self, user: bytes, read_sheet: ReadSheet | None) -> Snapshot | None:
+        """Any thread may call it. Returns None if the store has to be rebuilt first."""
+        partition = self._topics.partition_of(user)
+        least = self.offsets.get(partition, 0)
+        try:
+            with self._reading:
+                found = self._store.snapshot(user, partition, read_sheet) if self._store else None
+        except apsw.Error as error:
+            self.ready, self._damaged = False, is_damage(error)
+            return None
+        return found if found and found.offset >= least else None
+
+    async def run(self) -> None:
+        """Runs until it is cancelled, or until the broker or the disk fails."""
+        await open_generation(self._topics, self.generation)
+        try:
+            await until_one_ends(self._follow(), self._attend(), self._watch())
+        except apsw.Error as error:
+            if self._damaged or is_damage(error):
+                logger.warning("The local views in %s are damaged. Rebuilding them.", self._path)
+                self.close()
+                delete_file(self._path)
+                self._damaged = False
+            raise
+
+    async def _attend(self) -> None:
+        """Sits in a group for no other reason than to show that the generation is in use."""
+        await asyncio.sleep(1)  # A command that reads one packet is gone by then.
+        async with self._topics.settings.broker.reader(group=self._topics.builders(self.generation)) as member:
+            member.subscribe([self._topics.control])
+            while True:
+                await member.getmany(timeout_ms=10_000)
+
+    async def _watch(self) -> None:
+        await asyncio.sleep(VERIFY_EVERY_S)
+        async with self._topics.settings.broker.admin() as admin:
+            while await verify_generation(admin, self._topics, self.generation):
+                await asyncio.sleep(VERIFY_EVERY_S)
+        raise ConnectionError(f"the topics of {self.generation} have been deleted")
+
+    async def _follow(self) -> None:
+        topics, views = self._topics, self._topics.all_of(self._topics.views(self.generation))
+        with closing(connect(self._path, view_store.SCHEMA)) as db, closing(Copier(db)):
+            store, folder = ViewStore(db), self._path.parent
+            with self._reading:
+                if self._store:
+                    self._store.db.close()
+                self._store = ViewStore(connect(self._path))
+            lanes = {found: Lane(store, self._namespace, found.partition, Spool(folder)) for found in views}
+            if any(lane.checkpoint.log_offset < self.offsets.get(lane.partition, 0) for lane in lanes.values()):
+                self.ready = False  # The file has been deleted, or set back.
+            try:
+                async with topics.settings.broker.reader(fetch_bytes=_FETCH_BYTES) as reader:
+                    await self._tail(reader, lanes)
+            finally:
+                for lane in lanes.values():
+                    lane.pending.close()
+
+    async def _tail(self, reader: Any, lanes: dict[Any, Lane]) -> None:
+        started_s = time.time()
+        log_ends, ends = await log_ends_of(reader, self._topics), await ends_of(reader, list(lanes))
+        reader.assign(list(lanes))
+        for found, lane in lanes.items():
+            # Reading the last checkpoint again shows whether the topic is still the same one.
+            reader.seek(found, max(lane.checkpoint.views_offset - 2, 0))
+        while not self._damaged:
+            fetched = await reader.getmany(timeout_ms=200 if self.ready else 10)
+            for found in [found for found, lane in lanes.items() if found in fetched or lane.held]:
+                may_be_torn = self.ready and await reader.position(found) < (reader.last_stable_offset(found) or 0)
+                if not lanes[found].take(fetched.get(found, []), may_be_torn, self._sheets if self.ready else None):
+                    self.ready = False
+                    raise ConnectionError(f"topic '{found.topic}' has been made anew")
+            self.reached = reached = {lane.partition: lane.checkpoint.log_offset for lane in lanes.values()}
+            self.unbuilt = {lane.partition for lane in lanes.values() if not lane.checkpoint.built}
+            # The first record of partition 0 is the log's identity.
+            self.blank = self.unbuilt | {partition for partition, at in reached.items() if at <= (partition == 0)}
+            if not self.ready:
+                self.uncopied = lag_of(ends, {found.partition: await reader.position(found) for found in lanes})
+                behind = [
+                    lane.checkpoint.time_s
+                    for lane in lanes.values()
+                    if reached[lane.partition] < log_ends.get(lane.partition, 0)
+                ]
+                self.complete_at_s = min(behind, default=started_s)
+                self.ready = (
+                    not self.uncopied
+                    and all(
+                        lane.checkpoint.built or reached[at] >= log_ends.get(at, 0)
+                        for at, lane in enumerate(lanes.values())
+                    )
+                    and all(reached[at] >= before for at, before in self.offsets.items())
+                )
+            if self.ready:
+                self.offsets = reached
+            self._moved()
+        raise apsw.CorruptError("a read found the views damaged")
+
+    def close(self) -> None:
+        with self._reading, suppress(apsw.Error):
+            self.ready = False
+            if store := self._store:
+                self._store = None
+                store.db.close()

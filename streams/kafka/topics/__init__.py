@@ -1,0 +1,1 @@
+"""A namespace's topics: creating, checking, reading and writing them."""

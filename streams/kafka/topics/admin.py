@@ -1,0 +1,243 @@
+"""Creates topics, checks their settings, and learns which log they hold."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from aiokafka import TopicPartition
+from aiokafka.admin import NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.errors import KafkaError, TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
+
+from daypack.projections.errors import StoreError
+from daypack.streams.generations import new_id
+from daypack.streams.kafka.client.broker import DEADLINE_S, Broker
+from daypack.streams.kafka.client.diagnosis import first_contact
+from daypack.streams.kafka.client.settings import KafkaSettings
+from daypack.streams.kafka.topics.names import APPEND_TIME, CLEAN_ELECTIONS, COMPACTED, HOUSEKEEPING_KEY, KEPT, Topics
+
+FORMAT = 1
+
+VERIFY_EVERY_S = 3.0
+
+_WAIT_FOR_CREATOR_S = 3.0
+_GENERATION = re.compile(r"[\w-]+-[0-9a-f]{12}(\.[0-9a-f]{6})?")
+_SET_ON_THE_TOPIC = 1
+"""Kafka's code for the source of a setting that is no default."""
+
+logger = logging.getLogger("daypack")
+
+
+class Identity(msgspec.Struct):
+    """The first record of the log."""
+
+    format: int
+    id: str
+    partitions: int
+
+
+async def open_topics(settings: KafkaSettings) -> Topics:
+    """Creates the shared topics that are missing. One that could lose data is a `StoreError`."""
+    log = Topics(settings, "", 0).log
+    async with first_contact(settings.broker) as admin:
+        created, partitions = await _ensure(admin, log, settings.partitions, COMPACTED, _compaction(settings))
+        await _write_identity(settings.broker, log, partitions, 0 if created else _WAIT_FOR_CREATOR_S)
+        identity, made_ms = await _identity(settings.broker, log, partitions)
+        topics = Topics(settings, identity.id, partitions, made_ms)
+        await _ensure(admin, topics.inbox, partitions, KEPT, APPEND_TIME | {"segment.ms": str(_lag_ms(settings))})
+        await _use_append_time(admin, topics.inbox)
+        await _ensure(admin, topics.control, 1, COMPACTED, {})
+    return topics
+
+
+async def open_generation(topics: Topics, generation: str) -> None:
+    least_lag = {"min.compaction.lag.ms": str(least_lag_ms(topics.settings))}
+    advice = _compaction(topics.settings) | {"segment.bytes": str(128 << 20)}
+    async with topics.settings.broker.admin() as admin, asyncio.timeout(2 * DEADLINE_S):
+        for name, more in ((topics.views(generation), least_lag), (topics.dead(generation), {})):
+            _, found = await _ensure(admin, name, topics.partitions, COMPACTED, advice | more)
+            _require_partitions(name, topics.partitions, found)
+
+
+async def verify(admin: Any, topics: Topics) -> None:
+    """Raises `StoreError` if the log is no longer the one that this process started with, or is unsafe."""
+    async with asyncio.timeout(DEADLINE_S):
+        if (settings := await settings_of(admin, topics.log)) is None:
+            await asyncio.sleep(2)  # A broker that has just started may not know of it yet.
+            if (settings := await settings_of(admin, topics.log)) is None:
+                raise StoreError(f"Topic '{topics.log}' has been deleted.")
+        _require_settings(topics.log, settings, COMPACTED)
+        found, _ = await _identity(topics.settings.broker, topics.log, await partitions_of(admin, topics.log))
+    if found.id != topics.log_id:
+        raise StoreError(f"Topic '{topics.log}' has been made anew: it was log {topics.log_id}, and is {found.id}.")
+
+
+async def confirm_log(reader: Any, topics: Topics) -> None:
+    """Raises unless all that has been fetched so far came from this log. It takes one small request, and no fetch."""
+    first = TopicPartition(topics.log, 0)
+    async with asyncio.timeout(DEADLINE_S):
+        found = (await reader.offsets_for_times({first: 0}))[first]
+    if found != (0, topics.made_ms):
+        raise ConnectionError(f"topic '{topics.log}' has been made anew")
+
+
+async def verify_generation(admin: Any, topics: Topics, generation: str) -> bool:
+    """Returns whether its topics are still there. Raises `StoreError` if one is unsafe."""
+    async with asyncio.timeout(DEADLINE_S):
+        for name in (topics.views(generation), topics.dead(generation)):
+            if (settings := await settings_of(admin, name)) is None:
+                return False
+            _require_settings(name, settings, COMPACTED)
+    return True
+
+
+async def generations_in(admin: Any, topics: Topics) -> list[str]:
+    prefix = topics.views("")
+    names = [name.removeprefix(prefix) for name in await admin.list_topics() if name.startswith(prefix)]
+    return sorted(filter(_GENERATION.fullmatch, names))
+
+
+async def members_of(admin: Any, group: str) -> int:
+    async with asyncio.timeout(DEADLINE_S):
+        while True:
+            try:
+                [response] = await admin.describe_consumer_groups([group])
+                code, *_, members = response.groups[0][:6]
+                _raise_for(code, f"Cannot describe the group '{group}' (error {code}).")
+                return len(members)
+            except KafkaError:  # The group's coordinator is still being chosen, as on a new cluster.
+                await asyncio.sleep(0.1)
+
+
+def _lag_ms(settings: KafkaSettings) -> int:
+    """Half of the time is for a segment to close, and the rest for the broker to clean it."""
+    return settings.erase_within_s * 500
+
+
+def least_lag_ms(settings: KafkaSettings) -> int:
+    """Views that are younger than this have not been compacted."""
+    return min(60_000, _lag_ms(settings) // 4)
+
+
+def _compaction(settings: KafkaSettings) -> dict[str, str]:
+    return {"max.compaction.lag.ms": str(_lag_ms(settings))}
+
+
+async def _ensure(
+    admin: Any, name: str, partitions: int, required: Mapping[str, str], advice: Mapping[str, str]
+) -> tuple[bool, int]:
+    """Returns whether this call created the topic, and its number of partitions."""
+    # Asking for a topic by name can create it with the broker's defaults, so settings are read first.
+    settings = await settings_of(admin, name)
+    created = settings is None and await _create(admin, name, partitions, {**required, **advice})
+    while settings is None:
+        await asyncio.sleep(0.02)
+        settings = await settings_of(admin, name)
+    _require_settings(name, settings, required)
+    return created, await partitions_of(admin, name)
+
+
+async def _use_append_time(admin: Any, inbox: str) -> None:
+    """Upgrades an inbox that lacks the setting. If the cluster refuses, it logs a warning that says what to set."""
+    [(setting, value)] = APPEND_TIME.items()
+    entries = await _entries_of(admin, inbox)
+    if not entries or any((entry[0], entry[1]) == (setting, value) for entry in entries):
+        return
+    # This request resets every setting that it leaves out.
+    own = {entry[0]: entry[1] for entry in entries if entry[3] == _SET_ON_THE_TOPIC}
+    [response] = await admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, inbox, own | APPEND_TIME)])
+    if code := response.resources[0][0]:
+        logger.warning(
+            f"Topic '{inbox}' needs {setting}={value}, and the cluster refused to set it ({for_code(code).__name__}). "
+            "Until then an event counts as received at its producer's timestamp, or at intake if that is earlier. "
+            + _how_to_set(inbox, setting, value)
+        )
+
+
+async def partitions_of(admin: Any, name: str) -> int:
+    while not (found := (await admin.describe_topics([name]))[0]["partitions"]):
+        await asyncio.sleep(0.02)
+    return len(found)
+
+
+async def settings_of(admin: Any, name: str) -> dict[str, str] | None:
+    entries = await _entries_of(admin, name)
+    return None if entries is None else {entry[0]: entry[1] for entry in entries}
+
+
+async def _entries_of(admin: Any, name: str) -> list[tuple[Any, ...]] | None:
+    """Returns each setting's name, value, whether it is read-only, and source. Returns None if there is no topic."""
+    [response] = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name)])
+    code, message, _, _, entries = response.resources[0]
+    if code == UnknownTopicOrPartitionError.errno:
+        return None
+    _raise_for(code, f"Cannot read the settings of topic '{name}': {message}")
+    return list(entries)
+
+
+def _require_settings(name: str, settings: Mapping[str, str], required: Mapping[str, str]) -> None:
+    for setting, value in {**required, **CLEAN_ELECTIONS}.items():
+        if settings.get(setting, value) != value:
+            raise StoreError(
+                f"Topic '{name}' has {setting}={settings[setting]}, and must have {value} or it can lose data. "
+                + _how_to_set(name, setting, value)
+            )
+
+
+def _how_to_set(name: str, setting: str, value: str) -> str:
+    return (
+        f"Set it with: kafka-configs --bootstrap-server HOST:PORT --alter --topic {name} --add-config {setting}={value}"
+    )
+
+
+async def _create(admin: Any, name: str, partitions: int, settings: dict[str, str]) -> bool:
+    replicas = min(len((await admin.describe_cluster())["brokers"]), 3)
+    settings["min.insync.replicas"] = "2" if replicas == 3 else "1"
+    response = await admin.create_topics([NewTopic(name, partitions, replicas, topic_configs=settings)])
+    _, code, message = response.topic_errors[0]
+    if code != TopicAlreadyExistsError.errno:
+        _raise_for(code, f"Cannot create topic '{name}': {message}")
+    return not code
+
+
+def _raise_for(code: int, message: str) -> None:
+    if code:
+        raise KafkaError(message) if for_code(code).retriable else StoreError(message)
+
+
+async def _write_identity(broker: Broker, log: str, partitions: int, patience_s: float) -> None:
+    """Whoever finds the log empty writes an identity, and the first to land counts."""
+    everywhere = [TopicPartition(log, number) for number in range(partitions)]
+    async with broker.reader() as reader:
+        reader.assign(everywhere[:1])
+        if any((await reader.end_offsets(everywhere)).values()) or await reader.getmany(timeout_ms=patience_s * 1000):
+            return
+    async with broker.producer() as producer:
+        mine = Identity(FORMAT, new_id(), partitions)
+        await producer.send_and_wait(log, msgspec.json.encode(mine), HOUSEKEEPING_KEY + mine.id.encode(), 0)
+
+
+async def _identity(broker: Broker, log: str, partitions: int) -> tuple[Identity, int]:
+    """Returns it with its timestamp."""
+    first = TopicPartition(log, 0)
+    async with broker.reader(fetch_bytes=1024) as reader:
+        reader.assign([first])
+        record = await reader.getone() if (await reader.end_offsets([first]))[first] else None
+    if not record or record.offset or not (record.key or b"").startswith(HOUSEKEEPING_KEY) or not record.value:
+        raise StoreError(f"Topic '{log}' is not a whole Daypack log: its first record is missing or foreign.")
+    if (found := msgspec.json.decode(record.value)["format"]) != FORMAT:
+        raise StoreError(f"Topic '{log}' has format {found}, and this Daypack reads format {FORMAT}. Upgrade Daypack.")
+    identity = msgspec.json.decode(record.value, type=Identity)
+    _require_partitions(log, identity.partitions, partitions)
+    return identity, record.timestamp
+
+
+def _require_partitions(name: str, expected: int, found: int) -> None:
+    if found != expected:
+        raise StoreError(
+            f"Topic '{name}' has {found} partitions, but the log was made with {expected}. "
+            "Users are placed by that number, so it cannot change."
+        )

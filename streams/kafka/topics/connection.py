@@ -1,0 +1,112 @@
+"""A process's standing in one namespace on Kafka: its topics, the control topic, and the watch over both."""
+
+import asyncio
+import os
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
+
+from daypack.projections.storage.sqlite import connect, delete_if_damaged
+from daypack.streams.kafka.client.settings import KafkaSettings
+from daypack.streams.kafka.client.tasks import keep_trying, until_one_ends
+from daypack.streams.kafka.topics.admin import VERIFY_EVERY_S, open_topics, verify
+from daypack.streams.kafka.topics.control import Control
+from daypack.streams.kafka.topics.names import Topics
+from daypack.streams.kafka.topics.scan import log_ends_of
+from daypack.streams.purge_local import scrub
+from daypack.streams.registry import Registry, Succession
+
+_CHORE_SHARE = 0.05
+"""Scrubbing and checking go through whole files, so each gets at most this share of the time."""
+
+
+class Namespace:
+    def __init__(
+        self, topics: Topics, control: Control, registry_file: os.stat_result, log_ends: dict[int, int]
+    ) -> None:
+        self.topics = topics
+        self.broker = topics.settings.broker
+        self.control = control
+        """Is replaced if its file is lost or damaged."""
+        self._registry_file = registry_file
+        self.log_ends = log_ends
+        """The furthest that the log has been seen to reach."""
+
+    @classmethod
+    async def open(cls, settings: KafkaSettings) -> "Namespace":
+        topics = await open_topics(settings)
+        async with settings.broker.reader() as reader:
+            log_ends = await log_ends_of(reader, topics)
+        return cls(topics, *await _caught_up(topics), log_ends)
+
+    async def succession(self, base: str) -> Succession:
+        """Waits while the registry is being rebuilt."""
+
+        async def read() -> Succession:
+            return self.control.registry.succession(base)
+
+        return await keep_trying("reading of the registry", read)
+
+    async def run(self) -> None:
+        """Runs until it is cancelled, or raises `StoreError` because the log is no longer to be trusted."""
+        await until_one_ends(
+            keep_trying("tail of the control topic", self._follow_control),
+            keep_trying("check of the topics", self._watch),
+            keep_trying("scrubbing of local stores", lambda: self._repeat(self.scrub)),
+        )
+
+    async def _follow_control(self) -> None:
+        await self._mend_registry()
+        await until_one_ends(self.control.follow(), self._repeat(self._require_registry))
+
+    async def _has_lost_registry(self) -> bool:
+        await asyncio.to_thread(delete_if_damaged, self.control.path)
+        with suppress(FileNotFoundError):
+            return not os.path.samestat(self.control.path.stat(), self._registry_file)
+        return True
+
+    async def _require_registry(self) -> None:
+        if await self._has_lost_registry():
+            raise OSError(f"{self.control.path} is damaged, or has been deleted")
+
+    async def _mend_registry(self) -> None:
+        """The new one is not used before it has caught up, or it would not know who has been erased."""
+        if await self._has_lost_registry():
+            lost = self.control
+            self.control, self._registry_file = await _caught_up(self.topics)
+            lost.close()
+
+    async def _watch(self) -> None:
+        await asyncio.sleep(VERIFY_EVERY_S)
+        async with self.broker.admin() as admin:
+            while True:
+                await verify(admin, self.topics)
+                await asyncio.sleep(VERIFY_EVERY_S)
+
+    async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
+        pause_s = 1.0
+        while True:
+            await asyncio.sleep(pause_s)
+            started = time.monotonic()
+            await chore()
+            pause_s = min(max((time.monotonic() - started) / _CHORE_SHARE, 1), self.topics.settings.erase_within_s / 4)
+
+    async def scrub(self) -> None:
+        def in_thread() -> None:
+            with closing(connect(self.control.path)) as db:
+                scrub(self.topics.stores, Registry(db))
+
+        if self.control.registry.last_number():
+            await asyncio.to_thread(in_thread)
+
+
+async def _caught_up(topics: Topics) -> tuple[Control, os.stat_result]:
+    await asyncio.to_thread(delete_if_damaged, topics.registry_path)
+    control = Control(topics)
+    try:
+        file = control.path.stat()
+        await control.catch_up()
+    except BaseException:
+        control.close()
+        raise
+    return control, file

@@ -1,0 +1,81 @@
+"""The control topic: notices that every process of a namespace follows, into its local registry."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import apsw
+import msgspec
+from aiokafka import TopicPartition
+
+from daypack.projections.storage.sqlite import connect, delete_file, is_damage, writing
+from daypack.streams import registry
+from daypack.streams.generations import new_id
+from daypack.streams.kafka.client.broker import Sender
+from daypack.streams.kafka.topics.names import Topics
+from daypack.streams.kafka.topics.scan import scan
+from daypack.streams.registry import Notice, Registry, Succession
+
+_SCHEMA = registry.SCHEMA + "CREATE TABLE followed(offset INTEGER); INSERT INTO followed VALUES(0);"
+
+_decode = msgspec.msgpack.Decoder(Notice).decode
+
+
+class Control:
+    """Use it from one thread. Several processes may share its file."""
+
+    def __init__(self, topics: Topics) -> None:
+        self._topics = topics
+        self._partition = TopicPartition(topics.control, 0)
+        self.path = topics.registry_path
+        self.registry = self._open()
+
+    def _open(self) -> Registry:
+        try:
+            db = connect(self.path, _SCHEMA)
+            db.execute("SELECT * FROM followed, succession; SELECT max(number) FROM erasures").fetchall()
+        except apsw.Error as error:
+            if not is_damage(error):
+                raise
+            delete_file(self.path)
+            db = connect(self.path, _SCHEMA)
+        return Registry(db)
+
+    async def catch_up(self) -> None:
+        async with self._topics.settings.broker.reader() as reader:
+            async for records in scan(reader, self._partition, self._offset()):
+                self._take(records)
+
+    async def follow(self) -> None:
+        async with self._topics.settings.broker.reader() as reader:
+            reader.assign([self._partition])
+            reader.seek(self._partition, self._offset())
+            while True:
+                if records := (await reader.getmany(timeout_ms=1000)).get(self._partition):
+                    self._take(records)
+
+    def _offset(self) -> int:
+        return int(self.registry.db.execute("SELECT offset FROM followed").get)
+
+    def _take(self, records: list[Any]) -> None:
+        with writing(self.registry.db):
+            start = self._offset()
+            for record in records:
+                if record.offset >= start:
+                    self.registry.note(_decode(record.value))
+                    self.registry.db.execute("UPDATE followed SET offset = ?", (record.offset + 1,))
+
+    async def announce(self, notices: Iterable[Notice]) -> None:
+        """Returns once the notices are durable, and in this process's registry."""
+        async with self._topics.settings.broker.producer() as producer:
+            sender = Sender(producer, self._topics.control)
+            await sender.send((0, _key_of(notice), msgspec.msgpack.encode(notice)) for notice in notices)
+            await sender.flush()
+        await self.catch_up()
+
+    def close(self) -> None:
+        self.registry.db.close()
+
+
+def _key_of(notice: Notice) -> bytes:
+    """Compaction keeps only the last notice of each spec's succession, and every other notice."""
+    return (notice.base if isinstance(notice, Succession) else new_id() + new_id()).encode()

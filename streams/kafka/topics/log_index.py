@@ -1,0 +1,106 @@
+"""Reads one user's records from the log, skipping the spans of it in which an earlier reading did not see them.
+
+The index is a file in the data folder, with four bytes of each user's hash for each span. Whoever reads past its end
+extends it. It can be deleted at any time, and a reading goes on without it if it cannot be used.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import apsw
+from aiokafka import TopicPartition
+
+from daypack.projections.storage.sqlite import connect, delete_file, is_damage, select
+from daypack.streams.kafka.client.plain_records import Record
+from daypack.streams.kafka.topics.names import Topics
+from daypack.streams.kafka.topics.scan import scan
+
+SPAN_BYTES = 256 << 10
+"""The least that a span holds."""
+
+_TAG = slice(4, 8)  # The bytes before these pick the partition, so they tell its users apart less well.
+_SCHEMA = """
+CREATE TABLE spans(partition INTEGER, start INTEGER, last INTEGER, last_key BLOB, users BLOB);
+CREATE UNIQUE INDEX spans_in_order ON spans(partition, last);
+"""
+
+
+class _Span(NamedTuple):
+    start: int
+    last: int
+    last_key: bytes
+    has_user: bool
+
+
+async def user_records(
+    reader: Any, topics: Topics, user: bytes, end: int, on_offset: Callable[[int], None] | None = None
+) -> AsyncIterator[list[Any]]:
+    """Yields the user's records before `end`, which must not be past the end of their partition."""
+    partition = TopicPartition(topics.log, topics.partition_of(user))
+    with closing(_Index(topics.folder / "log-index.sqlite", partition.partition)) as index:
+        while (spans := await asyncio.to_thread(index.spans, user, end)) and not await _holds(reader, partition, spans):
+            index.forget_from(spans[-1].last)
+        for span in (span for span in spans if span.has_user):
+            async for records in scan(reader, partition, span.start, span.last + 1, prefix=user, on_offset=on_offset):
+                yield records
+        start, tags, size = spans[-1].last + 1 if spans else 0, set[bytes](), 0
+        async for records in scan(reader, partition, start, end, on_offset=on_offset):
+            keys = [record.key or b"" for record in records]
+            tags.update([key[_TAG] for key in keys])
+            if (size := size + sum([len(record.value or b"") for record in records])) >= SPAN_BYTES:
+                index.add(start, records[-1], tags)
+                start, tags, size = records[-1].offset + 1, set(), 0
+            yield [record for record, key in zip(records, keys, strict=True) if key.startswith(user)]
+
+
+async def _holds(reader: Any, partition: TopicPartition, spans: list[_Span]) -> bool:
+    """Keys are unique, so finding the last one shows that the broker has not given lost records' offsets to others."""
+    span = spans[-1]
+    chunks = scan(reader, partition, span.last, span.last + 1, prefix=span.last_key)
+    return any([records async for records in chunks])
+
+
+class _Index:
+    """A partition's spans follow one another from offset 0, with no gap. Several processes may share the file."""
+
+    def __init__(self, path: Path, partition: int) -> None:
+        self._path, self._partition = path, partition
+        self._db: apsw.Connection | None = None
+        self._has_failed = False
+
+    def spans(self, user: bytes, end: int) -> list[_Span]:
+        """Returns those before `end` that may have the user, and the last one."""
+        sql = """SELECT start, last, last_key, instr(users, ?2) > 0 AS has_user FROM spans
+                 WHERE partition = ?1 AND last < ?3
+                   AND (has_user OR last = (SELECT max(last) FROM spans WHERE partition = ?1 AND last < ?3))
+                 ORDER BY last"""
+        return [_Span(*row) for row in self._run(sql, user[_TAG], end)]
+
+    def add(self, start: int, last: Record, tags: set[bytes]) -> None:
+        """Does nothing unless the span joins on to the last one, as another reading may have come first."""
+        sql = """INSERT INTO spans SELECT ?1, ?2, ?3, ?4, ?5
+                 WHERE ?2 = (SELECT coalesce(max(last) + 1, 0) FROM spans WHERE partition = ?1)"""
+        self._run(sql, start, last.offset, last.key or b"", b"".join(tags))
+
+    def forget_from(self, last: int) -> None:
+        self._run("DELETE FROM spans WHERE partition = ? AND last >= ?", last)
+
+    def _run(self, sql: str, *bindings: Any) -> list[Any]:
+        """After one failure, the index is empty for the rest of this reading."""
+        try:
+            if not self._has_failed:
+                self._db = self._db or connect(self._path, _SCHEMA)
+                return select(self._db, sql, self._partition, *bindings)
+        except (apsw.Error, OSError) as error:
+            self._has_failed = True
+            if is_damage(error):
+                delete_file(self._path)
+        return []
+
+    def close(self) -> None:
+        if self._db:
+            with suppress(apsw.Error):  # A cancelled search may still be running, and then closes it by dropping it.
+                self._db.close()

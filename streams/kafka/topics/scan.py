@@ -1,0 +1,72 @@
+"""Reads partitions from one offset to another."""
+
+import asyncio
+from bisect import bisect_left
+from collections.abc import AsyncIterator, Callable, Mapping
+from operator import attrgetter
+from typing import Any
+
+from aiokafka import TopicPartition
+
+from daypack.streams.kafka.client.broker import DEADLINE_S
+from daypack.streams.kafka.topics.names import Topics
+
+_offset = attrgetter("offset")
+
+
+async def ends_of(reader: Any, partitions: list[TopicPartition]) -> dict[int, int]:
+    async with asyncio.timeout(DEADLINE_S):
+        # Left to itself, the consumer would sleep for 100 ms on meeting a topic that is new to it.
+        await asyncio.gather(*map(reader._client.add_topic, {found.topic for found in partitions}))
+        return {found.partition: end for found, end in (await reader.end_offsets(partitions)).items()}
+
+
+async def log_ends_of(reader: Any, topics: Topics) -> dict[int, int]:
+    """Returns the end of each partition of the log that holds more than the log's identity."""
+    ends = await ends_of(reader, topics.all_of(topics.log))
+    return {partition: end for partition, end in ends.items() if end > (partition == 0)}
+
+
+async def scan(
+    reader: Any,
+    partition: TopicPartition,
+    start: int = 0,
+    end: int | None = None,
+    *,
+    prefix: bytes = b"",
+    on_offset: Callable[[int], None] | None = None,
+) -> AsyncIterator[list[Any]]:
+    """Yields the committed records with that key prefix before `end`, which is by default the end as it is now.
+
+    A reader can make only one scan at a time.
+    """
+    if end is None:
+        end = (await ends_of(reader, [partition]))[partition.partition]
+    if start >= end:
+        return
+    if reader.assignment() != {partition}:
+        reader.assign([partition])
+    reader.seek(partition, start)
+    reader.resume(partition)
+    while start < end:
+        records, reached = await _fetch(reader, partition, start)
+        if reached >= end:
+            reader.pause(partition)  # Or it would fetch ahead, and its next request would wait behind that.
+        records = records[bisect_left(records, start, key=_offset) : bisect_left(records, end, key=_offset)]
+        yield [record for record in records if (record.key or b"").startswith(prefix)] if prefix else records
+        start = reached
+        if on_offset:
+            on_offset(min(reached, end))
+
+
+async def _fetch(reader: Any, partition: TopicPartition, start: int) -> tuple[list[Any], int]:
+    """Returns once the reader has passed `start`, and where it is then. Gaps move it on without any record."""
+    async with asyncio.timeout(DEADLINE_S):
+        while True:
+            fetched = await reader.getmany(timeout_ms=20)
+            if (reached := await reader.position(partition)) > start:
+                return fetched.get(partition, []), reached
+
+
+def lag_of(ends: Mapping[int, int], reached: Mapping[int, int]) -> int:
+    return sum(max(end - reached.get(partition, 0), 0) for partition, end in ends.items())

@@ -1,0 +1,80 @@
+"""The records of the views topic: one for each user and section, and a checkpoint after each batch.
+
+An erased user's views are overwritten with empty ones. There are no tombstones, which a builder that was
+away for long would miss.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+from aiokafka import TopicPartition
+
+from daypack.projections.events.envelope import USER_KEY_BYTES
+from daypack.projections.storage.view_store import ChangedView
+from daypack.streams.generations import new_id
+from daypack.streams.kafka.topics.names import HOUSEKEEPING_KEY
+from daypack.streams.kafka.topics.scan import ends_of, scan
+
+CHECKPOINT_KEY = HOUSEKEEPING_KEY + b"checkpoint"
+EMPTY_PART = b"\0\0"
+
+_PART_BYTES = 500_000
+"""Views are split to stay below the broker's default limit on a record."""
+
+
+class Mark(msgspec.Struct):
+    """A checkpoint as it is written to Kafka."""
+
+    log_offset: int = 0
+    built: bool = False
+    series: str = msgspec.field(default_factory=new_id)
+    time_s: float = 0.0
+    """When the last record before `log_offset` was appended."""
+    most_parts: int = 1
+    """The most parts that a view in this partition has ever had."""
+
+
+def records_of(views: Iterable[ChangedView], mark: Mark) -> Iterator[tuple[bytes, bytes]]:
+    """A key ends with the number of its part. Part 0 comes last, and starts with the number of parts."""
+    for user, section, view in views:
+        key = user + section.encode()
+        parts = -(-len(view) // _PART_BYTES)
+        if parts != 1:
+            mark.most_parts = max(mark.most_parts, parts)
+            for part in range(1, parts or mark.most_parts):
+                yield key + part.to_bytes(2), view[part * _PART_BYTES : (part + 1) * _PART_BYTES] or EMPTY_PART
+        yield key + b"\0\0", parts.to_bytes(2) + view[:_PART_BYTES]
+
+
+def views_in(records: Iterable[tuple[bytes, bytes]]) -> Iterator[ChangedView]:
+    rest: dict[bytes, bytes] = {}
+    for key, value in records:
+        if key.startswith(HOUSEKEEPING_KEY):
+            continue
+        if not key.endswith(b"\0\0"):
+            rest[key] = value
+            continue
+        keys = [key[:-2] + part.to_bytes(2) for part in range(1, int.from_bytes(value[:2]))]
+        # A part is missing only if compaction took it for a newer version, which is still to come.
+        if all(part in rest for part in keys):
+            view = b"".join([value[2:], *map(rest.__getitem__, keys)])
+            yield key[:USER_KEY_BYTES], key[USER_KEY_BYTES:-2].decode(), view
+        rest.clear()
+
+
+async def last_mark(reader: Any, views: TopicPartition) -> tuple[Mark, int]:
+    """Returns the partition's last committed checkpoint, or a first one, and the partition's end."""
+    end = (await ends_of(reader, [views]))[views.partition]
+    span = 2  # The checkpoint and the marker of its commit, unless aborted transactions follow.
+    while True:
+        found = None
+        async for records in scan(reader, views, max(end - span, 0), end):
+            found = next((record.value for record in reversed(records) if record.key == CHECKPOINT_KEY), found)
+        if found or span >= end:
+            return msgspec.json.decode(found, type=Mark) if found else Mark(), end
+        span *= 16
+
+
+async def last_marks(reader: Any, views: list[TopicPartition]) -> dict[int, Mark]:
+    return {partition.partition: (await last_mark(reader, partition))[0] for partition in views}

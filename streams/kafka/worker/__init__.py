@@ -1,0 +1,1 @@
+"""A worker: the Faust agents that fill the log and fold it into views."""

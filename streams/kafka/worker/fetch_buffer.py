@@ -1,0 +1,96 @@
+"""Collects what a Faust agent receives, for each partition's task to take in one batch.
+
+Faust drops fetches in a rebalance, so nothing here trusts the stream to be whole. Each fetch says where
+it started, and one that does not join on to the last is thrown away and fetched again.
+"""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from daypack.streams.kafka.client.plain_records import Record
+
+MAX_WAITING_BYTES = 32 << 20
+"""For all of a worker's partitions of one topic together, beside the one that is being filled."""
+
+_RECORD_OVERHEAD_BYTES = 390
+_FILL_S = 2.0
+
+
+class Fetch(NamedTuple):
+    partition: int
+    start: int
+    """The partition has no committed record from here to the first of `records`."""
+    records: list[Record]
+    end: int
+    """Where the partition ended when it was fetched."""
+
+
+@dataclass
+class _Backlog:
+    next_offset: int
+    records: list[Record] = field(default_factory=list)
+    size: int = 0
+    room: int = 0
+    end: int = 0
+    filled: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Feed:
+    """The consumer's thread calls `wanted` and empties `seeks`. All else runs on the main loop."""
+
+    def __init__(self) -> None:
+        self._backlogs: dict[int, _Backlog] = {}
+        self.seeks: dict[int, int] = {}
+
+    def open(self, partition: int, offset: int) -> None:
+        self.seeks[partition] = offset
+        self._backlogs[partition] = _Backlog(offset)
+
+    def close(self, partition: int) -> None:
+        self._backlogs.pop(partition, None)
+
+    def wanted(self) -> set[int]:
+        """Returns the open partitions that have room."""
+        backlogs = self._backlogs.copy()
+        share = MAX_WAITING_BYTES // max(len(backlogs), 1)
+        return {partition for partition, backlog in backlogs.items() if backlog.size < max(share, backlog.room)}
+
+    def collect(self, fetch: Fetch) -> None:
+        backlog = self._backlogs.get(fetch.partition)
+        if backlog is None:
+            return
+        records = fetch.records
+        if records[0].offset < backlog.next_offset:
+            records = [record for record in records if record.offset >= backlog.next_offset]
+        if fetch.start > backlog.next_offset or not records:
+            self.seeks[fetch.partition] = backlog.next_offset
+            return
+        backlog.records += records
+        backlog.size += sum([len(record.value or b"") for record in records]) + _RECORD_OVERHEAD_BYTES * len(records)
+        backlog.next_offset, backlog.end = records[-1].offset + 1, fetch.end
+        backlog.filled.set()
+
+    async def wait(self, partition: int) -> None:
+        await self._backlogs[partition].filled.wait()
+
+    async def fill(self, partition: int, room_bytes: int) -> None:
+        """Collects a backlog up to that size, or as much of it as comes in a moment."""
+        backlog = self._backlogs[partition]
+        backlog.room = room_bytes
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FILL_S):
+                while backlog.size < room_bytes and backlog.next_offset < backlog.end:
+                    backlog.filled.clear()
+                    await backlog.filled.wait()
+
+    def waiting(self, partition: int) -> int:
+        return len(self._backlogs[partition].records)
+
+    def take(self, partition: int) -> list[Record]:
+        """Returns all that is waiting."""
+        backlog = self._backlogs[partition]
+        records, backlog.records, backlog.size, backlog.room = backlog.records, [], 0, 0
+        backlog.filled.clear()
+        return records

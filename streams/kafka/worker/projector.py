@@ -1,0 +1,215 @@
+"""The project agent's work on one partition: take it over, then fold and commit batch after batch."""
+
+import asyncio
+import logging
+import time
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import apsw
+from aiokafka import TopicPartition
+from aiokafka.producer import sender
+
+from daypack.projections.events.envelope import USER_KEY_BYTES, LogRecord
+from daypack.projections.fold.fold import Fold
+from daypack.projections.spec.spec import Spec
+from daypack.projections.storage import row_store
+from daypack.projections.storage.row_store import RowStore
+from daypack.projections.storage.sqlite import connect, delete_file, is_damage
+from daypack.projections.storage.wal_checkpointer import Copier
+from daypack.streams.kafka.client.broker import Sender
+from daypack.streams.kafka.client.plain_records import Record
+from daypack.streams.kafka.client.tasks import keep_trying
+from daypack.streams.kafka.topics.admin import VERIFY_EVERY_S, confirm_log, verify_generation
+from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.topics.names import HOUSEKEEPING_KEY
+from daypack.streams.kafka.topics.scan import ends_of
+from daypack.streams.kafka.topics.stuck_functions import PartitionThread, say_stuck
+from daypack.streams.kafka.topics.transaction import Transactions
+from daypack.streams.kafka.topics.views_format import Mark, last_mark
+from daypack.streams.kafka.worker.fetch_buffer import Feed
+from daypack.streams.kafka.worker.scheduler import Turns
+from daypack.streams.registry import Erasure
+
+logger = logging.getLogger("daypack")
+
+# A transaction is refused until the last one has its markers, for which aiokafka would wait 20 ms.
+sender.BACKOFF_OVERRIDE = 0.002
+
+
+@dataclass
+class Tally:
+    """What a worker has done, for its metrics."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    reached: dict[tuple[str, int], int] = field(default_factory=dict)
+    """For each generation and partition that it owns, the offset that its rows are at."""
+    freshness_s: float = 0.0
+    """How long the oldest event of the last batch had been in the log when the batch was committed."""
+
+
+class Projector:
+    def __init__(self, spec: Spec, namespace: Namespace, generation: str, folder: Path, tally: Tally) -> None:
+        self._spec = spec
+        self._namespace = namespace
+        self._topics = namespace.topics
+        self._generation = generation
+        self._folder = folder
+        self._tally = tally
+        self._turns = Turns()
+        self._owned: dict[int, Transactions] = {}
+
+    async def watch(self) -> None:
+        """Raises if the views are lost. A partition with no new events would never find that out by itself."""
+        await keep_trying("check of the views", self._until_views_are_lost)
+        raise ConnectionError(f"the topics of {self._generation} have been deleted or made anew")
+
+    async def _until_views_are_lost(self) -> None:
+        topics, broker = self._topics, self._topics.settings.broker
+        async with broker.admin() as admin, broker.reader() as reader:
+            while True:
+                # A commit shows in the topic's end a moment after it is acknowledged.
+                written = {partition: owned.committed_end for partition, owned in self._owned.items()}
+                await asyncio.sleep(VERIFY_EVERY_S)
+                if not await verify_generation(admin, topics, self._generation):
+                    return
+                ends = await ends_of(reader, topics.all_of(topics.views(self._generation)))
+                if any(ends[partition] < end for partition, end in written.items()):
+                    return
+
+    async def own(self, partition: int, feed: Feed) -> None:
+        """Safe to cancel or kill at any point: the checkpoint in Kafka says what has counted."""
+        path = self._folder / f"{partition}.sqlite"
+        try:
+            await self._own(partition, feed, path)
+        except apsw.Error as error:
+            if is_damage(error):
+                logger.warning("Partition %d: the local rows are damaged. Rebuilding them.", partition)
+                delete_file(path)
+            raise
+        finally:
+            self._owned.pop(partition, None)
+            self._tally.reached.pop((self._generation, partition), None)
+
+    async def _own(self, partition: int, feed: Feed, path: Path) -> None:
+        topics, generation = self._topics, self._generation
+        broker = topics.settings.broker
+        async with (
+            broker.producer(topics.transactional_id(generation, partition)) as producer,
+            broker.reader() as reader,
+        ):
+            mark, views_end, log_end = await self._read_marks(partition)
+            self._owned[partition] = transactions = Transactions(
+                producer, topics, generation, partition, mark, views_end
+            )
+            rows, confirm = self._open_rows(path, mark.log_offset), partial(confirm_log, reader, topics)
+            thread = PartitionThread(partial(say_stuck, topics, generation, partition))
+            with closing(rows.db), closing(Copier(rows.db)), closing(thread):
+                logger.info(
+                    "Took over partition %d at offset %d, with rows up to %d.", partition, mark.log_offset, rows.offset
+                )
+                fold = Fold(self._spec, rows, f"{topics.log}/{partition}", self._tally.counts)
+                feed.open(partition, rows.offset)
+                if not mark.built and mark.log_offset >= log_end:
+                    mark.time_s = time.time()
+                    await transactions.begin()
+                    await transactions.commit(mark.log_offset, built=True)
+                while True:
+                    self._tally.reached[generation, partition] = rows.offset
+                    await feed.wait(partition)
+                    with self._turns.hurrying(partition, feed.waiting(partition)):
+                        await _aside(rows.db, "BEGIN IMMEDIATE")
+                        await self._batch(partition, feed, fold, thread, transactions, log_end, confirm)
+                        await _aside(rows.db, "COMMIT")  # After Kafka has, so the rows are never ahead.
+
+    async def _read_marks(self, partition: int) -> tuple[Mark, int, int]:
+        """Call it after fencing the former owner."""
+        async with self._topics.settings.broker.reader() as reader:
+            log_ends = await ends_of(reader, [TopicPartition(self._topics.log, partition)])
+            views = TopicPartition(self._topics.views(self._generation), partition)
+            return *await last_mark(reader, views), log_ends[partition]
+
+    def _open_rows(self, path: Path, checkpoint: int) -> RowStore:
+        rows = RowStore(connect(path, row_store.SCHEMA))
+        if rows.offset > checkpoint:
+            logger.warning("The local rows in %s are ahead of the checkpoint. Rebuilding them.", path)
+            rows.db.close()
+            delete_file(path)
+            rows = RowStore(connect(path, row_store.SCHEMA))
+        return rows
+
+    async def _batch(
+        self,
+        partition: int,
+        feed: Feed,
+        fold: Fold,
+        thread: PartitionThread,
+        transactions: Transactions,
+        log_end: int,
+        confirm: Callable[[], Awaitable[None]],
+    ) -> None:
+        checkpoint, late = transactions.mark.log_offset, set[int]()
+        async with self._turns.folding(partition, feed) as give_way:
+            taken = feed.take(partition)
+            end, records = taken[-1].offset + 1, _log_records(taken)
+            # Below the checkpoint the views are in Kafka already, and only the local rows are behind.
+            known = bisect_left(records, (checkpoint,))
+            if taken[0].offset < checkpoint:
+                outputs = fold.fold(records[:known], min(end, checkpoint), views=False)
+                while await thread.call(next, outputs, None):
+                    await give_way()
+            if end <= checkpoint:
+                return
+            await transactions.begin()
+            outputs = fold.fold(records[known:], end)
+            while output := await thread.call(next, outputs, None):
+                late.update(output.late)
+                if output.erased:
+                    await self._announce([Erasure(user, partition, at, time_us) for user, at, time_us in output.erased])
+                await transactions.send(output)
+                await give_way()
+            late_keys = [record.key for record in taken if record.offset in late and record.key] if late else []
+            oldest_ms, transactions.mark.time_s = taken[0].timestamp, taken[-1].timestamp / 1000
+            del taken, records
+        if late_keys:
+            await confirm()
+            await self._tombstone(partition, late_keys)
+        await transactions.commit(end, transactions.mark.built or end >= log_end, confirm)
+        self._tally.freshness_s = max(time.time() - oldest_ms / 1000, 0)
+
+    async def _announce(self, erasures: list[Erasure]) -> None:
+        """Whoever gave the order may have been killed before saying so, and then nobody would sweep the log."""
+        control = self._namespace.control
+        if unknown := [erasure for erasure in erasures if not control.registry.knows(erasure)]:
+            await control.announce(unknown)
+
+    async def _tombstone(self, partition: int, keys: list[bytes]) -> None:
+        """Outside the transaction, so that the log never ends in a transaction's marker."""
+        async with self._topics.settings.broker.producer() as producer:
+            sender = Sender(producer, self._topics.log)
+            await sender.send((partition, key, None) for key in keys)
+            await sender.flush()
+
+
+async def _aside(db: apsw.Connection, sql: str) -> None:
+    """Runs on another thread, so that other partitions do not wait for this one's disk or lock."""
+    running = asyncio.get_running_loop().run_in_executor(None, db.execute, sql)
+    try:
+        await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.wait([running])  # The connection must not be closed under it.
+        raise
+
+
+def _log_records(records: list[Record]) -> list[LogRecord]:
+    return [
+        (record.offset, user, record.value)
+        for record in records
+        if record.value is not None
+        and (user := (record.key or b"")[:USER_KEY_BYTES].ljust(USER_KEY_BYTES)) != HOUSEKEEPING_KEY
+    ]

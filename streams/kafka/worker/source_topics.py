@@ -1,0 +1,63 @@
+"""Reads an existing topic through one of the spec's sources."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from itertools import islice
+
+from aiokafka import TopicPartition
+
+from daypack.projections.errors import BadEvents
+from daypack.projections.events.envelope import Entry
+from daypack.streams.kafka.client.broker import DEADLINE_S
+from daypack.streams.kafka.client.plain_records import Record
+from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.topics.stuck_functions import PartitionThread
+from daypack.streams.kafka.worker.fetch_buffer import Feed
+from daypack.streams.kafka.worker.inbox import entry_of, forward, refused
+
+Convert = Callable[[bytes], Iterable[bytes]]
+"""Takes a foreign record's value and gives the JSON of its events, or raises `BadEvents`."""
+
+_ENTRIES_AT_ONCE = 5000
+
+
+class SourceTopic:
+    """The topic is not Daypack's to delete from, so progress is kept as the offsets of a group."""
+
+    def __init__(self, namespace: Namespace, topic: str, convert: Convert) -> None:
+        self._namespace = namespace
+        self._topic = topic
+        self._convert = convert
+
+    async def own(self, partition: int, feed: Feed) -> None:
+        topics, broker = self._namespace.topics, self._namespace.broker
+        source = TopicPartition(self._topic, partition)
+        # Not the agent's group, whose offsets must stay unset. A new log reads the topic from its start.
+        group = f"{topics.settings.namespace}.offsets.{topics.log_id}"
+        async with broker.reader(group=group) as keeper, broker.producer() as producer:
+            keeper.assign([source])
+            keeper.pause(source)
+            async with asyncio.timeout(DEADLINE_S):
+                feed.open(partition, await keeper.committed(source) or 0)
+            with closing(PartitionThread()) as thread:
+                while True:
+                    await feed.wait(partition)
+                    records = feed.take(partition)
+                    entries = ((each.timestamp, entry) for each in records for entry in self._entries(source, each))
+                    while some := await thread.call(list[tuple[int, Entry]], islice(entries, _ENTRIES_AT_ONCE)):
+                        await forward(producer, self._namespace, some)
+                    async with asyncio.timeout(DEADLINE_S):
+                        await keeper.commit({source: records[-1].offset + 1})
+
+    def _entries(self, source: TopicPartition, record: Record) -> Iterator[Entry]:
+        offset, value = record.offset, record.value
+        try:
+            events = [] if value is None else list(self._convert(value))  # A tombstone says nothing new.
+        except BadEvents as error:
+            # Nobody knows whose it is, so no erasure could find a copy. The letter only says where it stands.
+            causes = (str(problem).partition(", got ")[0] for problem in error.problems)
+            yield refused(source, offset, "\n".join(causes), b"")
+            return
+        for number, event in enumerate(events):
+            yield entry_of(source, offset, record.timestamp, event, number)

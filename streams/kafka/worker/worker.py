@@ -1,0 +1,126 @@
+"""A worker: the intake agent, which all generations share, and the project agent of its spec's generation."""
+
+import asyncio
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from daypack.projections.spec.spec import Spec
+from daypack.projections.storage.sqlite import private_folder
+from daypack.projections.user_functions.watchdog import Watchdog
+from daypack.streams.generations import generation_of, new_id
+from daypack.streams.kafka.client.settings import KafkaSettings
+from daypack.streams.kafka.client.tasks import keep_trying, run_each, until_one_ends
+from daypack.streams.kafka.topics.admin import open_generation
+from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.topics.names import Topics
+from daypack.streams.kafka.topics.scan import ends_of
+from daypack.streams.kafka.worker.faust_app import Member, consume
+from daypack.streams.kafka.worker.inbox import Intake
+from daypack.streams.kafka.worker.projector import Projector, Tally
+from daypack.streams.kafka.worker.source_topics import Convert, SourceTopic
+
+logger = logging.getLogger("daypack")
+
+
+class Worker:
+    def __init__(self, spec: Spec, settings: KafkaSettings, sources: Mapping[str, Convert]) -> None:
+        """`sources` has a function for each existing topic that is to be read."""
+        self._spec = spec
+        self._settings = settings
+        self._sources = sources
+        self._log_ends: dict[int, int] = {}
+        self.tally = Tally()
+        self.is_connected = False
+
+    def lag(self) -> int:
+        """The records that this worker has yet to fold, in the partitions that it owns."""
+        return sum(max(self._log_ends.get(at, 0) - offset, 0) for (_, at), offset in self.tally.reached.copy().items())
+
+    async def run(self) -> None:
+        """Outlasts any failure of the broker. Raises `StoreError` if the log is not to be trusted."""
+        namespace = await keep_trying("connection to Kafka", partial(Namespace.open, self._settings))
+        topics, self.is_connected, watchdog = namespace.topics, True, Watchdog()
+        try:
+            with _free_folder(topics.folder / "intake") as (folder, instance):
+                intake = Intake(namespace)
+                readers = {topics.inbox: ("intake", intake.own)} | {
+                    topic: (f"source.{topic}", SourceTopic(namespace, topic, convert).own)
+                    for topic, convert in self._sources.items()
+                }
+                await until_one_ends(
+                    namespace.run(),
+                    self._follow_succession(namespace),
+                    keep_trying("clean-up of the inbox", intake.delete_passed),
+                    keep_trying("probe of the log's end", partial(self._probe, topics)),
+                    *(
+                        keep_trying(
+                            f"agent for '{topic}'",
+                            partial(
+                                consume,
+                                Member(topics.settings, f"{topics.settings.namespace}.{name}", instance, folder),
+                                topic,
+                                own,
+                            ),
+                        )
+                        for topic, (name, own) in readers.items()
+                    ),
+                )
+        finally:
+            watchdog.close()
+            namespace.control.close()
+
+    async def _follow_succession(self, namespace: Namespace) -> None:
+        """Works on the current generation, and beside it on the one that a replay is building."""
+        base = generation_of(self._spec, namespace.topics.log_id)
+
+        async def wanted() -> set[str]:
+            return (await namespace.succession(base)).generations
+
+        await run_each(wanted, lambda generation: project(self._spec, namespace, generation, self.tally))
+
+    async def _probe(self, topics: Topics) -> None:
+        async with topics.settings.broker.reader() as reader:
+            while True:
+                self._log_ends = await ends_of(reader, topics.all_of(topics.log))
+                await asyncio.sleep(1)
+
+
+async def project(spec: Spec, namespace: Namespace, generation: str, tally: Tally, *, is_standing: bool = True) -> None:
+    """Works on one generation until it is cancelled. A standing worker's partitions wait for it to restart."""
+    topics = namespace.topics
+    with _free_folder(topics.stores / generation) as (folder, instance):
+        logger.info("Working on generation %s, with rows in %s.", generation, folder)
+        member = Member(topics.settings, topics.workers(generation), instance if is_standing else None, folder)
+        projector = Projector(spec, namespace, generation, folder, tally)
+
+        async def join() -> None:
+            await open_generation(topics, generation)
+            await until_one_ends(consume(member, topics.log, projector.own), projector.watch())
+
+        await keep_trying("project agent", join)
+
+
+@contextmanager
+def _free_folder(parent: Path) -> Iterator[tuple[Path, str]]:
+    """Workers that share a data folder each hold a numbered folder in it, and get it back on a restart.
+
+    With the folder goes an id, by which the group knows a worker that comes back.
+    """
+    for number in count():
+        folder = private_folder(parent / f"worker-{number}")
+        try:
+            held = FileLock(folder / "worker.lock", mode=0o600).acquire(blocking=False)
+        except Timeout:
+            continue
+        with held:
+            # The id is a file's name, which neither a full disk nor a crash can leave half written.
+            named = min(folder.glob("*.id"), default=folder / f"{new_id()}.id")
+            named.touch(mode=0o600)
+            yield folder, named.stem
+        return

@@ -1,0 +1,83 @@
+"""Removes erased users from the local stores of every generation in a data folder, down to the bytes."""
+
+import logging
+import os
+from contextlib import closing
+from pathlib import Path
+
+import apsw
+
+from daypack.projections.events.commands import ErasedUsers, hashed_id
+from daypack.projections.storage.row_store import RowStore
+from daypack.projections.storage.sqlite import connect, delete_file, empty_write_ahead_file, is_damage, select, writing
+from daypack.projections.storage.view_store import ViewStore
+from daypack.streams.registry import Erasure, Registry
+
+logger = logging.getLogger("daypack")
+
+
+def scrub(folder: Path, registry: Registry) -> None:
+    """Takes every store under `folder`. Other processes may be using them."""
+    for path in _stores_in(folder) if registry.last_number() else ():
+        try:
+            with closing(connect(path)) as db:
+                _scrub_store(db, path, registry)
+        except apsw.CantOpenError:
+            continue  # It has just been deleted.
+        except apsw.Error as error:
+            if not is_damage(error):
+                raise
+            logger.warning("%s is damaged, so it cannot be scrubbed. Deleting it.", path)
+            delete_file(path)
+
+
+def _stores_in(folder: Path) -> list[Path]:
+    """`Path.rglob` would skip a folder that cannot be listed just now, and the erasure would pass for finished."""
+
+    def raise_unless_deleted(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):
+            raise error
+
+    found = os.walk(folder, onerror=raise_unless_deleted)
+    return sorted(Path(parent, name) for parent, _, names in found for name in names if name.endswith(".sqlite"))
+
+
+def _scrub_store(db: apsw.Connection, path: Path, registry: Registry) -> None:
+    tables = {name for (name,) in select(db, "SELECT name FROM sqlite_schema")}
+    # The number of the last erasure that the store was scrubbed of is kept in its header.
+    erasures = registry.erasures("number > ?", db.pragma("application_id"))
+    concerned = [found for found in erasures.values() if not path.stem.isdigit() or int(path.stem) == found.partition]
+    if not tables or not (erasures or ("folded" in tables and db.execute("SELECT littered FROM folded").get)):
+        return
+    with writing(db):
+        for found in concerned:
+            _forget(db, tables, found)
+        littered = "folded" in tables and db.execute("SELECT littered FROM folded").get
+        if littered:
+            db.execute("UPDATE folded SET littered = 2")
+    if concerned or littered:
+        # Moving rows between pages leaves copies behind that `secure_delete` never reaches.
+        db.execute("VACUUM")
+    empty_write_ahead_file(path)  # Before the store is marked as clean, so that an interrupted scrub is repeated.
+    with writing(db):
+        if littered:
+            db.execute("UPDATE folded SET littered = 0 WHERE littered = 2")  # Unless it was set again meanwhile.
+        if erasures:
+            db.pragma("application_id", max(erasures))
+
+
+def _forget(db: apsw.Connection, tables: set[str], erasure: Erasure) -> None:
+    """A store that has passed the erasure has carried it out itself, and may hold the user's new events."""
+    if "folded" in tables and RowStore(db).offset <= erasure.offset:
+        _forget_rows(RowStore(db), erasure.user)
+    if "views" in tables and ViewStore(db).checkpoint(erasure.partition).log_offset <= erasure.offset:
+        ViewStore(db).forget(erasure.user)
+
+
+def _forget_rows(rows: RowStore, user: bytes) -> None:
+    """Keeps what the fold will need at the order: which retries to drop, and which dead letters to tombstone."""
+    ErasedUsers(rows.db).keep_ids(user, map(hashed_id, rows.identities(user)))
+    origins = rows.dead_origins(user)
+    rows.forget(user)
+    for origin in origins:
+        rows.bury(user, origin, b"")
