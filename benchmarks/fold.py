@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import psutil
 
 from daypack.importing.importer import from_values
-from daypack.projections.ingest.validate import Gate
+from daypack.projections.ingest.validate import EventValidator
 from daypack.spec_loader import load_spec
 from daypack.streams.embedded.log import SqliteLog
 from daypack.streams.kafka.topics.names import Topics
@@ -27,7 +27,7 @@ class WorkerRun:
 def fold_embedded(deployment: Deployment, events: list[dict[str, object]]) -> float:
     """Returns the seconds until every user's views have caught up with a full log."""
     log = SqliteLog(deployment.settings["data"] / deployment.namespace / "log.sqlite")
-    log.append(Gate(load_spec(deployment.settings["spec"])).admit(from_values(events)))
+    log.append(EventValidator(load_spec(deployment.settings["spec"])).admit(from_values(events)))
     log.db.close()
     with deployment.open(wait_s=3600) as pack:
         started = time.perf_counter()

@@ -28,7 +28,7 @@ from benchmarks.workload import study_events
 from daypack.importing.importer import from_values
 from daypack.projections.backend import Appended, Snapshot
 from daypack.projections.events.envelope import user_key
-from daypack.projections.ingest.validate import Gate
+from daypack.projections.ingest.validate import EventValidator
 from tests.support.deployment import Deployment
 from tests.support.waiting import wait_until
 
@@ -90,7 +90,7 @@ class Load:
 
             def publish(event: Event) -> None:
                 """What `Daypack.publish` does, but for waiting."""
-                appending = pack.backend.append(list(Gate(pack.spec).admit(from_values([event]))))
+                appending = pack.backend.append(list(EventValidator(pack.spec).admit(from_values([event]))))
                 appending.add_done_callback(partial(read, event["subject"]))
 
             def read(user: str, appending: Future[Appended]) -> None:

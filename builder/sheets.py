@@ -31,7 +31,7 @@ from daypack.builder.packets.selection import select
 from daypack.projections.backend import ReadSheet
 from daypack.projections.errors import DaypackError
 from daypack.projections.sections.days import Days
-from daypack.projections.spec.read_context import Reading
+from daypack.projections.spec.read_context import PacketContext
 from daypack.projections.spec.spec import Spec
 from daypack.projections.user_functions.calls import place_of
 from daypack.projections.user_functions.thread_pool import SpecThreads
@@ -153,7 +153,7 @@ class Sheets:
             self._resting_until = max(self._resting_until, started - _BURST_S) + spent_s / _SHARE_OF_TIME
 
     def _made(self, views: Mapping[str, bytes], before: bytes | None, meters: list[Meter]) -> bytes | None:
-        reading = Reading(self._spec, views, {}, datetime.now(UTC))
+        reading = PacketContext(self._spec, views, {}, datetime.now(UTC))
         parts, withheld = select(reading, self._spec.packets["default"])
         if reading.clock_readers or any(isinstance(part, FailedPart) for part in parts):
             return None

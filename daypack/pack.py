@@ -30,9 +30,9 @@ from daypack.projections.backend import PART_BYTES, Backend, Erased, Operations,
 from daypack.projections.errors import FORKED, StoreError
 from daypack.projections.events.envelope import Entry
 from daypack.projections.ingest.result import Published
-from daypack.projections.ingest.validate import Gate, NumberingClock, Placed
+from daypack.projections.ingest.validate import EventValidator, NumberingClock, Placed
 from daypack.projections.spec.spec import Spec
-from daypack.projections.storage.temp_buffer import Spool
+from daypack.projections.storage.temp_buffer import TempBuffer
 from daypack.projections.user_functions.time_limits import TimedOut, TimeLimit
 from daypack.settings import GivenSettings, Settings
 from daypack.spec_loader import load_apart, load_spec
@@ -104,8 +104,8 @@ class Daypack:
 
     def _publish(self, events: Placed, progress: Progress | None = None, is_file: bool = False) -> Published:
         clock, digest = NumberingClock(), blake2b(digest_size=16)
-        gate = Gate(self.spec, clock)
-        with closing(Spool()) as checked:
+        gate = EventValidator(self.spec, clock)
+        with closing(TempBuffer()) as checked:
             try:
                 with TimeLimit():
                     checked.extend(gate.admit(_noting(events, digest.update)))

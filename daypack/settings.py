@@ -124,19 +124,19 @@ class Settings:
 
         sheets = Sheets(spec, self.tokenizers)
         if self.kafka:
-            from daypack.streams.kafka.backend import Cluster
+            from daypack.streams.kafka.backend import KafkaBackend
 
-            return Cluster(spec, self.for_kafka(), sheets, patient=patient)
-        from daypack.streams.embedded.backend import Embedded
+            return KafkaBackend(spec, self.for_kafka(), sheets, patient=patient)
+        from daypack.streams.embedded.backend import EmbeddedBackend
 
-        return Embedded(spec, self.folder, sheets)
+        return EmbeddedBackend(spec, self.folder, sheets)
 
     def operations(self, spec: "Spec", backend: Callable[[], "Backend"]) -> "Operations":
         """Embedded, they need no open back end, and opening one would count as using its generation."""
         if self.kafka:
-            from daypack.streams.kafka.operations import ClusterOperations
+            from daypack.streams.kafka.operations import KafkaOperations
 
-            return ClusterOperations(backend())  # type: ignore[arg-type]
+            return KafkaOperations(backend())  # type: ignore[arg-type]
         from daypack.streams.embedded.operations import EmbeddedOperations
 
         return EmbeddedOperations(spec, self.folder)

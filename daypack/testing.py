@@ -12,8 +12,8 @@ from daypack.builder.fitting.options import PacketOptions, checked_user, options
 from daypack.builder.fitting.packet import Packet
 from daypack.builder.packets.build import build
 from daypack.importing.importer import from_values
-from daypack.projections.fold.temporary import Scratch
-from daypack.projections.ingest.validate import Clock, Gate
+from daypack.projections.fold.temporary import TemporaryFold
+from daypack.projections.ingest.validate import Clock, EventValidator
 from daypack.projections.spec.spec import Spec
 from daypack.spec_loader import load_spec
 
@@ -37,11 +37,11 @@ def packet_from(
     """
     spec = spec if isinstance(spec, Spec) else load_spec(spec)
     checked = options_from(options | {"now": options.get("now") or datetime.now(UTC)})
-    gate = Gate(spec, Clock(lambda: checked.now or datetime.now(UTC)))
+    gate = EventValidator(spec, Clock(lambda: checked.now or datetime.now(UTC)))
     records = [(number, *entry) for number, entry in enumerate(gate.admit(from_values(events)), 1)]
     if gate.unhandled:
         raise AssertionError(f"The spec does not handle: {', '.join(gate.unhandled)}.")
-    with closing(Scratch(spec, "event")) as scratch:
+    with closing(TemporaryFold(spec, "event")) as scratch:
         scratch.fold(records)
         for _, raw in scratch.rows.dead_letters():
             letter = orjson.loads(raw)

@@ -9,19 +9,19 @@ import apsw
 
 from daypack.projections.events.commands import ErasedUsers, hashed_id
 from daypack.projections.storage.row_store import RowStore
-from daypack.projections.storage.sqlite import connect, delete_file, empty_write_ahead_file, is_damage, select, writing
+from daypack.projections.storage.sqlite import connect, delete_file, is_damage, select, truncate_wal, writing
 from daypack.projections.storage.view_store import ViewStore
 from daypack.streams.registry import Erasure, Registry
 
 logger = logging.getLogger("daypack")
 
 
-def scrub(folder: Path, registry: Registry) -> None:
+def purge_local_files(folder: Path, registry: Registry) -> None:
     """Takes every store under `folder`. Other processes may be using them."""
     for path in _stores_in(folder) if registry.last_number() else ():
         try:
             with closing(connect(path)) as db:
-                _scrub_store(db, path, registry)
+                _purge_store(db, path, registry)
         except apsw.CantOpenError:
             continue  # It has just been deleted.
         except apsw.Error as error:
@@ -42,7 +42,7 @@ def _stores_in(folder: Path) -> list[Path]:
     return sorted(Path(parent, name) for parent, _, names in found for name in names if name.endswith(".sqlite"))
 
 
-def _scrub_store(db: apsw.Connection, path: Path, registry: Registry) -> None:
+def _purge_store(db: apsw.Connection, path: Path, registry: Registry) -> None:
     tables = {name for (name,) in select(db, "SELECT name FROM sqlite_schema")}
     # The number of the last erasure that the store was scrubbed of is kept in its header.
     erasures = registry.erasures("number > ?", db.pragma("application_id"))
@@ -58,7 +58,7 @@ def _scrub_store(db: apsw.Connection, path: Path, registry: Registry) -> None:
     if concerned or littered:
         # Moving rows between pages leaves copies behind that `secure_delete` never reaches.
         db.execute("VACUUM")
-    empty_write_ahead_file(path)  # Before the store is marked as clean, so that an interrupted scrub is repeated.
+    truncate_wal(path)  # Before the store is marked as clean, so that an interrupted scrub is repeated.
     with writing(db):
         if littered:
             db.execute("UPDATE folded SET littered = 0 WHERE littered = 2")  # Unless it was set again meanwhile.
@@ -80,4 +80,4 @@ def _forget_rows(rows: RowStore, user: bytes) -> None:
     origins = rows.dead_origins(user)
     rows.forget(user)
     for origin in origins:
-        rows.bury(user, origin, b"")
+        rows.add_dead_letter(user, origin, b"")

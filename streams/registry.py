@@ -43,7 +43,7 @@ class Relayed(msgspec.Struct, tag="order"):
     order: Relayable
 
 
-class Succession(msgspec.Struct, tag="succession"):
+class GenerationState(msgspec.Struct, tag="succession"):
     """A spec's views are served from `current`, while a replay builds `next`. The first is named `base`."""
 
     base: str
@@ -55,7 +55,7 @@ class Succession(msgspec.Struct, tag="succession"):
         return {self.current, self.next or self.current}
 
 
-Notice = Erasure | Relayed | Succession | ImportBegan | ImportEnded
+Notice = Erasure | Relayed | GenerationState | ImportBegan | ImportEnded
 
 
 class Registry:
@@ -73,10 +73,10 @@ class Registry:
                     msgspec.structs.astuple(notice),
                 )
                 if is_new:  # A repeat may come after the erasure has been lifted.
-                    self.erased.obey(notice.user, Erase(notice.time_us))
+                    self.erased.apply(notice.user, Erase(notice.time_us))
             case Relayed():
-                self.erased.obey(notice.user, notice.order)
-            case Succession():
+                self.erased.apply(notice.user, notice.order)
+            case GenerationState():
                 self.db.execute("REPLACE INTO succession VALUES(?, ?, ?)", msgspec.structs.astuple(notice))
             case ImportBegan():
                 self.db.execute(_BEGIN_IMPORT, msgspec.structs.asdict(notice))
@@ -86,9 +86,9 @@ class Registry:
     def knows(self, erasure: Erasure) -> bool:
         return bool(self.erasures("user = ? AND offset = ?", erasure.user, erasure.offset))
 
-    def succession(self, base: str) -> Succession:
+    def succession(self, base: str) -> GenerationState:
         found = select(self.db, "SELECT * FROM succession WHERE base = ?", base)
-        return Succession(*found[0]) if found else Succession(base, base)
+        return GenerationState(*found[0]) if found else GenerationState(base, base)
 
     def first_run(self, notice: ImportBegan | ImportEnded) -> str:
         """Of the runs that share ids with this notice's, returns the first that was noted to do the same."""

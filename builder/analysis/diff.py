@@ -7,7 +7,7 @@ from operator import eq
 
 import msgspec
 
-from daypack.builder.analysis.margins import Margins, Tally
+from daypack.builder.analysis.margins import Margins, MarginsCollector
 from daypack.builder.analysis.survey import Outcome, Survey
 from daypack.projections.backend import Loss
 from daypack.projections.errors import SectionFailed
@@ -35,7 +35,7 @@ class Example:
 
 
 @dataclass
-class Users:
+class NamedUsers:
     count: int = 0
     first: list[str] = field(default_factory=list)
 
@@ -52,11 +52,11 @@ class Difference:
     """Their packet has other bytes, or exists under one spec only."""
     sections: dict[str, int]
     """In how many packets each section changes."""
-    newly_over: Users
+    newly_over: NamedUsers
     """They had a packet, and now their floor is over the budget."""
-    newly_failed: Users
+    newly_failed: NamedUsers
     """The function of a structural section raises under the new spec only."""
-    newly_fitting: Users
+    newly_fitting: NamedUsers
     newly_lost: list[Loss]
     """The events that are dead letters under the new spec only, by the sections that lack them."""
     regained: list[Loss]
@@ -68,8 +68,8 @@ class Difference:
 
 def difference(old: Spec, new: Spec, survey: Survey) -> Difference:
     """Each spec has its own budget, unless the options give one."""
-    was, now = Tally(old, survey.options), Tally(new, survey.options)
-    over, failed, fitting = Users(), Users(), Users()
+    was, now = MarginsCollector(old, survey.options), MarginsCollector(new, survey.options)
+    over, failed, fitting = NamedUsers(), NamedUsers(), NamedUsers()
     changed, sections, examples = 0, Counter[str](), list[Example]()
     lost, regained = LossTally(), LossTally()
     for user, (before, after), stores in survey.outcomes_and_rows([old, new]):

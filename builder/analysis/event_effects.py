@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from daypack.projections.errors import suggestion
-from daypack.projections.events.commands import order_in
+from daypack.projections.events.commands import command_in
 from daypack.projections.events.envelope import Envelope, LogRecord, envelope_in
 from daypack.projections.fold.fold import Fold
-from daypack.projections.fold.temporary import Scratch
+from daypack.projections.fold.temporary import TemporaryFold
 from daypack.projections.spec.spec import Spec
 
 
@@ -27,12 +27,12 @@ class Effect:
 
 def effects(spec: Spec, records: Iterable[LogRecord]) -> Iterator[Effect]:
     """Takes one user's records, in the log's order."""
-    with closing(Scratch(spec)) as scratch:
+    with closing(TemporaryFold(spec)) as scratch:
         fold = Fold(spec, scratch.rows, "log")
         for record in records:
             fold.counts.clear()
             outputs = list(fold.fold([record], 0))
-            if order_in(record[2]) or not (event := envelope_in(record[2])):
+            if command_in(record[2]) or not (event := envelope_in(record[2])):
                 continue
             changed = [section for output in outputs for _, section, _ in output.views]
             dead = [msgspec.json.decode(letter)["cause"] for output in outputs for _, _, letter in output.dead]

@@ -73,7 +73,7 @@ class Explanation:
         return figures | {"now": self.now.isoformat(), "packet": self.packet and self.packet.data}
 
 
-class _State(NamedTuple):
+class _LadderState(NamedTuple):
     step: int
     size: int
     sizes: list[int]
@@ -109,9 +109,9 @@ def explain(spec: Spec, stored: Mapping[str, bytes], options: Options, tokenizer
     )
 
 
-def _states(spec: Spec, drafted: Draft) -> list[_State]:
-    def state(step: int) -> _State:
-        return _State(step, drafted.size(), drafted.sizes.copy(), [part.shown for part in drafted.parts])
+def _states(spec: Spec, drafted: Draft) -> list[_LadderState]:
+    def state(step: int) -> _LadderState:
+        return _LadderState(step, drafted.size(), drafted.sizes.copy(), [part.shown for part in drafted.parts])
 
     states = [state(0)]
     for number, rung in enumerate(spec.rungs, 1):
@@ -119,7 +119,7 @@ def _states(spec: Spec, drafted: Draft) -> list[_State]:
     return states
 
 
-def _sections(drafted: Draft, full: _State, stop: _State | None, floor: _State) -> list[SectionSize]:
+def _sections(drafted: Draft, full: _LadderState, stop: _LadderState | None, floor: _LadderState) -> list[SectionSize]:
     sections = [
         SectionSize(
             part.layout.name,
@@ -131,13 +131,13 @@ def _sections(drafted: Draft, full: _State, stop: _State | None, floor: _State) 
         for at, part in enumerate(drafted.parts)
     ]
 
-    def rest(state: _State) -> int:
+    def rest(state: _LadderState) -> int:
         return state.size - sum(state.sizes)
 
     return [*sections, SectionSize("truncated", rest(full), rest(stop) if stop else None, rest(floor))]
 
 
-def _steps(spec: Spec, states: list[_State], stop: _State, *, fits: bool) -> list[StepResult]:
+def _steps(spec: Spec, states: list[_LadderState], stop: _LadderState, *, fits: bool) -> list[StepResult]:
     sizes_of = defaultdict(list)
     for state in states:
         sizes_of[state.step].append(state.size)

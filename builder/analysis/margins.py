@@ -70,7 +70,7 @@ class Margins:
     """The users with the highest floors."""
 
 
-class Tally:
+class MarginsCollector:
     """Adds up users' outcomes under one spec."""
 
     def __init__(self, spec: Spec, options: Options, caps: Mapping[str, int] | None = None) -> None:
@@ -130,7 +130,7 @@ def margins(spec: Spec, survey: Survey, caps: Mapping[str, Sequence[int]] | None
         specs = [spec, *map(spec.with_caps, trials)]
     except SpecError as error:
         raise BadRequest(f"caps: {error}") from None
-    tallies = [Tally(each, survey.options, trial) for each, trial in zip(specs, [{}, *trials], strict=True)]
+    tallies = [MarginsCollector(each, survey.options, trial) for each, trial in zip(specs, [{}, *trials], strict=True)]
     for user, outcomes in survey.outcomes(specs):
         for tally, outcome in zip(tallies, outcomes, strict=True):
             tally.add(user, outcome)

@@ -15,7 +15,7 @@ from daypack.builder.fitting.options import Options, PacketOptions, options_from
 from daypack.projections.backend import Operations, Progress
 from daypack.projections.errors import BadRequest, SectionFailed, quoted
 from daypack.projections.events.envelope import USER_KEY_BYTES, LogRecord, event_of
-from daypack.projections.fold.temporary import Scratch, batches
+from daypack.projections.fold.temporary import TemporaryFold, batches
 from daypack.projections.spec.spec import Spec
 from daypack.projections.storage.row_store import RowStore
 
@@ -57,7 +57,7 @@ class Survey:
         requests = self._requests(specs)
         with ExitStack() as stack:
             users = stack.enter_context(closing(_Users(self._sample)))
-            stores = [stack.enter_context(closing(Scratch(spec))) for spec in specs]
+            stores = [stack.enter_context(closing(TemporaryFold(spec))) for spec in specs]
             for batch in batches(self._operations.records(None, self._reading), _BATCH_BYTES):
                 chosen = users.admit(batch)
                 for store in stores:

@@ -41,25 +41,25 @@ def _time(given: Any) -> datetime:
         raise ValueError(str(error).partition(", got ")[0]) from None
 
 
-Count = Annotated[int, Field(ge=0, le=MAX_INT), BeforeValidator(_not_boolean)]
+NonNegative = Annotated[int, Field(ge=0, le=MAX_INT), BeforeValidator(_not_boolean)]
 
 
 class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
-    budget: Count | None = None
+    budget: NonNegative | None = None
     unit: Unit | None = None
     tokenizer: str | None = None
-    reserve: Count = 0
+    reserve: NonNegative = 0
     name: str = "default"
-    limit: Annotated[dict[str, Count], BeforeValidator(_limits)] = Field(default_factory=dict)
+    limit: Annotated[dict[str, NonNegative], BeforeValidator(_limits)] = Field(default_factory=dict)
     now: Annotated[datetime, BeforeValidator(_time)] | None = None
     after: str | None = None
     inputs: dict[str, Any] = Field(default_factory=dict)
 
 
 class PageRequest(Options):
-    offset: Count | None = None
+    offset: NonNegative | None = None
 
 
 Checked = TypeVar("Checked", bound=Options)

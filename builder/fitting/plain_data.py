@@ -12,7 +12,7 @@ import orjson
 from daypack.projections.errors import BadRequest, quoted
 from daypack.projections.views.layout import Layout
 from daypack.projections.views.shapes import Shape
-from daypack.projections.views.view import Level, View, levels_of
+from daypack.projections.views.view import ShapedItems, View, levels_of
 
 _PLAIN = {dict, list, str, int, float, bool, type(None)}
 
@@ -30,7 +30,7 @@ def sections_of(data: Mapping[str, Any]) -> dict[str, "PlainSection"]:
         raise BadRequest(f"data: cannot be written as JSON ({error})") from None
 
 
-class PlainSection(dict[int, Level]):
+class PlainSection(dict[int, ShapedItems]):
     """It serves as a view's levels, and renders each when the ladder reaches it."""
 
     def __init__(self, name: str, value: Any) -> None:
@@ -48,7 +48,7 @@ class PlainSection(dict[int, Level]):
             raise BadRequest(f"data: {quoted(name)} holds NaN or infinity, which JSON has no form for. Use None.")
         sizes = [0, *accumulate(map(len, texts))]
         chars = sizes if text.isascii() else [0, *accumulate(map(len, map(bytes.decode, texts)))]
-        self[0] = Level(text, sizes, chars, [0] * len(sizes))
+        self[0] = ShapedItems(text, sizes, chars, [0] * len(sizes))
         self._parsed: list[Any] | None = None
 
     def parsed(self) -> list[Any]:
@@ -61,7 +61,7 @@ class PlainSection(dict[int, Level]):
         self._layout = layout
         return View([len(self[0].sizes) - 1], self)  # type: ignore[arg-type]
 
-    def __missing__(self, level: int) -> Level:
+    def __missing__(self, level: int) -> ShapedItems:
         shape = self._layout.shapes[level]
         items = self._items if self._is_plain_to(shape) else self.parsed()
         self[level] = levels_of(map(shape.render, items), 1, False)[0]

@@ -24,7 +24,7 @@ _GPT2_SPLITTER = {"type": "Split", "pattern": {"Regex": {"pattern": _GPT2_PATTER
 _BETWEEN_ITEMS = b'},{"'
 _MAX_REMEMBERED_BYTES = 4096
 
-Count = Callable[[bytes], int]
+CountTokens = Callable[[bytes], int]
 
 loaded_meters: dict[str, Meter] = {}
 """The tokenizers that this process has counted in, by name or file."""
@@ -86,7 +86,7 @@ def _load(name: str) -> Meter:
     return Meter(identity, "tokens", count, (lambda part: count(part.text())) if adds_up else None)
 
 
-def _tiktoken(name: str) -> tuple[str, Count, bool]:
+def _tiktoken(name: str) -> tuple[str, CountTokens, bool]:
     import tiktoken
 
     with _downloads_that_time_out():
@@ -116,7 +116,7 @@ def _downloads_that_time_out() -> Iterator[None]:
             load.read_file = original
 
 
-def _hugging_face(name: str) -> tuple[str, Count, bool]:
+def _hugging_face(name: str) -> tuple[str, CountTokens, bool]:
     from tokenizers import Tokenizer
 
     file = Path(name, "tokenizer.json") if Path(name).is_dir() else Path(name)
@@ -139,7 +139,7 @@ def _hugging_face(name: str) -> tuple[str, Count, bool]:
     return sha256(source).hexdigest()[:16], count, splits_as_gpt2
 
 
-def _by_items(count: Count) -> Count:
+def _by_items(count: CountTokens) -> CountTokens:
     """These tokenizers always split between `{"` or `,"` and a letter, so counts on either side add up.
 
     An item is then tokenized once, however many states and packets it is in.

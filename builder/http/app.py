@@ -14,8 +14,8 @@ from daypack.builder.fitting.options import Options, checked_user, only, options
 from daypack.builder.fitting.packet import Packet
 from daypack.builder.http.auth import Guard, Tokens
 from daypack.builder.http.bodies import events_in, options_in
-from daypack.builder.http.context import Shared
-from daypack.builder.http.health import Team, probe_routes
+from daypack.builder.http.context import ServiceContext
+from daypack.builder.http.health import ProcessGroup, probe_routes
 from daypack.builder.http.inspector.routes import Inspector
 from daypack.builder.http.limits import (
     MAX_BODY_BYTES,
@@ -42,7 +42,7 @@ logger = logging.getLogger("daypack")
 
 class Service:
     def __init__(
-        self, shared: Shared, guard: Guard, read_source: Callable[..., Placed], team: Team | None = None
+        self, shared: ServiceContext, guard: Guard, read_source: Callable[..., Placed], team: ProcessGroup | None = None
     ) -> None:
         """`read_source` takes a file and a source's name, with the query's options as keywords."""
         spec, backend = shared.spec, shared.backend

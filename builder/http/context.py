@@ -9,7 +9,7 @@ from daypack.projections.spec.spec import Spec
 
 
 @dataclass(frozen=True)
-class Shared:
+class ServiceContext:
     spec: Spec
     backend: Backend
     operations: Operations

@@ -17,7 +17,7 @@ _OK = b'{"status":"ok"}'
 _METRICS = (b"content-type", b"text/plain; version=0.0.4; charset=utf-8")
 
 
-class Team(Protocol):
+class ProcessGroup(Protocol):
     """Processes that share a port. A probe reaches any one of them, which speaks for all."""
 
     def join(self, answer: Callable[[Any], Any]) -> None: ...
@@ -29,7 +29,7 @@ class Team(Protocol):
 class _Together(CollectorRegistry):
     """Labels each sample with its process. Gauges cannot be added up, and a sum would drop if one is silent."""
 
-    def __init__(self, team: Team) -> None:
+    def __init__(self, team: ProcessGroup) -> None:
         self._team = team
 
     def collect(self) -> Iterable[Metric]:
@@ -43,7 +43,7 @@ class _Together(CollectorRegistry):
 
 
 def probe_routes(
-    registry: CollectorRegistry, is_ready: Callable[[], bool], why_not: str, team: Team | None = None
+    registry: CollectorRegistry, is_ready: Callable[[], bool], why_not: str, team: ProcessGroup | None = None
 ) -> list[Route]:
     threads = ThreadPoolExecutor(2, "daypack-probe")
     if team:

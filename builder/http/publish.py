@@ -6,20 +6,20 @@ from concurrent.futures import Future
 from contextlib import suppress
 
 from daypack.builder.http.bodies import One
-from daypack.builder.http.context import Shared
+from daypack.builder.http.context import ServiceContext
 from daypack.builder.http.limits import SMALL_BYTES, TooSlowForTheLoop, briefly, counted
 from daypack.projections.backend import Appended
 from daypack.projections.errors import BadEvents, DaypackError
 from daypack.projections.events.envelope import Entry
 from daypack.projections.ingest.result import Published
-from daypack.projections.ingest.validate import Gate, Placed
+from daypack.projections.ingest.validate import EventValidator, Placed
 from daypack.projections.user_functions.time_limits import TimedOut
 
 
 class Publisher:
     """Requests of one event that arrive together pass the gate together, as that costs each much less."""
 
-    def __init__(self, shared: Shared) -> None:
+    def __init__(self, shared: ServiceContext) -> None:
         self._shared = shared
         self._group: list[tuple[str, bytes | BadEvents]] = []
         self._storing: asyncio.Task[list[Future[Appended]]]
@@ -36,8 +36,8 @@ class Publisher:
                 position, erased = appends[place].result()
                 return Published(1 - erased, position, {}, erased)
 
-        def admit() -> tuple[Gate, list[Entry]]:
-            gate = Gate(shared.spec)
+        def admit() -> tuple[EventValidator, list[Entry]]:
+            gate = EventValidator(shared.spec)
             return gate, list(gate.admit(counted(events_in(body))))
 
         try:
@@ -49,7 +49,7 @@ class Publisher:
     async def _store_group(self) -> list[Future[Appended]]:
         """Returns each event's finished append. If any is bad, slow or unhandled, each goes alone instead."""
         group, self._group = self._group, []
-        gate = Gate(self._shared.spec)
+        gate = EventValidator(self._shared.spec)
         try:
             entries = briefly(lambda: list(gate.admit(group)))
         except TimedOut as error:

@@ -10,7 +10,7 @@ from daypack.builder.fitting.packet import Packet
 from daypack.builder.fitting.tokens import token_meter
 from daypack.builder.packets.selection import select
 from daypack.projections.errors import BadRequest, quoted
-from daypack.projections.spec.read_context import Reading
+from daypack.projections.spec.read_context import PacketContext
 from daypack.projections.spec.spec import Spec
 
 
@@ -75,7 +75,7 @@ def draft(
     if options.inputs or options.name not in spec.packets:
         require_known("name", [options.name], spec.packets, "the spec has no packet")
         require_known("inputs", options.inputs, spec.inputs, "does not apply to")
-    reading = Reading(spec, stored, options.inputs, options.now or now or datetime.now(UTC))
+    reading = PacketContext(spec, stored, options.inputs, options.now or now or datetime.now(UTC))
     parts, withheld = select(reading, spec.packets[options.name])
     if options.limit:
         layouts = [spec.layouts[section.name] for section in spec.sections]

@@ -15,9 +15,9 @@ from daypack.builder.packets.receipts import Receipt, inputs_hash, receipt_in
 from daypack.projections.backend import Operations, Progress
 from daypack.projections.errors import BadRequest, FloorError, SectionFailed
 from daypack.projections.events.envelope import Envelope, LogRecord, envelope_in
-from daypack.projections.fold.temporary import Scratch
+from daypack.projections.fold.temporary import TemporaryFold
 from daypack.projections.ingest.validate import parse_time
-from daypack.projections.spec.read_context import Reading
+from daypack.projections.spec.read_context import PacketContext
 from daypack.projections.spec.spec import Spec
 
 
@@ -86,7 +86,7 @@ class History:
     def _with_present_privacy(self, user: bytes) -> Spec:
         if not self._spec.privacy:
             return self._spec
-        present = Reading(self._spec, self._views(user, self._operations.records(user)), {}, datetime.now(UTC))
+        present = PacketContext(self._spec, self._views(user, self._operations.records(user)), {}, datetime.now(UTC))
         mask = present.opted_out()
         return self._spec.also_withholding(mask) if mask.sections or mask.fields else self._spec
 
@@ -125,7 +125,7 @@ class History:
         return f"its request had {'other ' if given.inputs else ''}inputs, which are never stored. Give the same ones."
 
     def _views(self, user: bytes, records: Iterable[LogRecord]) -> dict[str, bytes]:
-        with closing(Scratch(self._spec)) as scratch:
+        with closing(TemporaryFold(self._spec)) as scratch:
             scratch.fold(records)
             return scratch.views(user)
 

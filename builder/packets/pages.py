@@ -20,11 +20,11 @@ from daypack.builder.packets.selection import select
 from daypack.projections.backend import Operations, Snapshot
 from daypack.projections.errors import FloorError
 from daypack.projections.events.envelope import MAX_EVENT_BYTES
-from daypack.projections.fold.temporary import Scratch
+from daypack.projections.fold.temporary import TemporaryFold
 from daypack.projections.sections.base import Stored
 from daypack.projections.sections.days import Days
 from daypack.projections.spec.ladder import Rung
-from daypack.projections.spec.read_context import Reading
+from daypack.projections.spec.read_context import PacketContext
 from daypack.projections.spec.spec import Spec
 from daypack.projections.views.layout import Layout
 
@@ -48,7 +48,7 @@ def page(
     budget, meter, now = budget_of(spec, request), meter_of(spec, request, tokenizers), request.now or datetime.now(UTC)
 
     def read(source: Spec, views: Mapping[str, bytes]) -> tuple[Part | None, list[str]]:
-        parts, withheld = select(Reading(source, views, {}, now), spec.packets[request.name], section)
+        parts, withheld = select(PacketContext(source, views, {}, now), spec.packets[request.name], section)
         named = [path for path in withheld if path.partition(".")[0] == section]
         return next((part for part in parts if part.layout.name == section), None), named
 
@@ -99,7 +99,7 @@ def _views_for(whole: Spec, section: str, snapshot: Snapshot, log: Operations, u
         each.name == section and isinstance(each, Stored) and not isinstance(each, Days) for each in whole.sections
     ):
         return snapshot.views  # It is computed at reading.
-    with closing(Scratch(_writing_only(whole, section))) as scratch:
+    with closing(TemporaryFold(_writing_only(whole, section))) as scratch:
         scratch.fold(takewhile(lambda record: record[0] < snapshot.offset, log.records(user)))
         found = scratch.views(user).get(section)  # The user may just have been erased.
     return {**snapshot.views, section: found} if found else {}

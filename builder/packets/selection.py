@@ -8,7 +8,7 @@ import orjson
 from daypack.builder.fitting.parts import FailedPart, Part
 from daypack.projections.errors import SectionFailed
 from daypack.projections.sections.base import Section
-from daypack.projections.spec.read_context import Reading
+from daypack.projections.spec.read_context import PacketContext
 from daypack.projections.spec.withholding import Mask
 from daypack.projections.views.shapes import holds_something
 
@@ -17,7 +17,7 @@ logger = logging.getLogger("daypack")
 _NOTHING = Mask()
 
 
-def select(reading: Reading, topic: Mask, paged: str | None = None) -> tuple[list[Part], list[str]]:
+def select(reading: PacketContext, topic: Mask, paged: str | None = None) -> tuple[list[Part], list[str]]:
     """Returns the parts of the packet, and the sections and fields that hold something but are withheld.
 
     A field counts if an item that is shown has it or, in the `paged` section, any row that the view keeps.
@@ -42,7 +42,7 @@ def select(reading: Reading, topic: Mask, paged: str | None = None) -> tuple[lis
     return parts, withheld
 
 
-def _part(reading: Reading, section: Section[Any], topic: Mask, *, required: bool = True) -> Part | None:
+def _part(reading: PacketContext, section: Section[Any], topic: Mask, *, required: bool = True) -> Part | None:
     layout = reading.spec.layouts[section.name]
     try:
         view = reading.view(section)

@@ -16,7 +16,7 @@ from daypack.projections.errors import DaypackError
 _ANSWER_WITHIN_S = 3.0
 
 
-class Member:
+class ChildProcess:
     """One of the processes, as it sees the others. The parent passes its questions on."""
 
     def __init__(self, asks: Connection, answers: Connection) -> None:
@@ -53,8 +53,8 @@ class Member:
             self._asks.send(DaypackError(str(error)))
 
 
-def _run(service: Callable[[Member], None], asks: Connection, answers: Connection) -> None:
-    member = Member(asks, answers)
+def _run(service: Callable[[ChildProcess], None], asks: Connection, answers: Connection) -> None:
+    member = ChildProcess(asks, answers)
     try:
         service(member)
     except DaypackError as error:
@@ -66,7 +66,7 @@ def _run(service: Callable[[Member], None], asks: Connection, answers: Connectio
 
 
 class _Child:
-    def __init__(self, service: Callable[[Member], None]) -> None:
+    def __init__(self, service: Callable[[ChildProcess], None]) -> None:
         # A forked child would hold the parent's ends of its siblings' pipes, and they would never see it die.
         context = get_context("spawn")
         (self.asks, its_asks), (self._answers, its_answers) = context.Pipe(), context.Pipe()
@@ -94,7 +94,7 @@ class _Child:
         return None
 
 
-def run_several(count: int, service: Callable[[Member], None]) -> None:
+def run_several(count: int, service: Callable[[ChildProcess], None]) -> None:
     """Runs until SIGTERM or SIGINT. If one process ends, the others are stopped, and its failure is raised."""
     children: list[_Child] = []
     failure: DaypackError | None = None

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from daypack.pack import Daypack
     from daypack.projections.spec.spec import Spec
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+CommandFunction = TypeVar("Command", bound=Callable[..., Any])
 
 
-class WithSettings(click.Command):
+class WithSettings(click.CommandFunction):
     """Its help lists the settings apart, so that its own few flags stand out."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -29,12 +29,12 @@ class WithSettings(click.Command):
                 formatter.write_dl([record for each in options if (record := each.get_help_record(ctx))])
 
 
-def setting(flag: str, *names: str, **options: Any) -> Callable[[Command], Command]:
+def setting(flag: str, *names: str, **options: Any) -> Callable[[CommandFunction], CommandFunction]:
     variable = "DAYPACK_" + flag.removeprefix("--").replace("-", "_").upper()
     return click.option(flag, *names, envvar=variable, show_envvar=True, show_default=True, **options)
 
 
-def with_settings(default_spec: str | None = None) -> Callable[[Command], Command]:
+def with_settings(default_spec: str | None = None) -> Callable[[CommandFunction], CommandFunction]:
     options = [
         setting(
             "--spec",
@@ -89,7 +89,7 @@ def with_settings(default_spec: str | None = None) -> Callable[[Command], Comman
         setting("--kafka-mechanism", default=Settings.kafka_mechanism, help="Or SCRAM-SHA-256, or PLAIN."),
     ]
 
-    def decorate(command: Command) -> Command:
+    def decorate(command: CommandFunction) -> CommandFunction:
         for option in reversed(options):
             command = option(command)
         return command

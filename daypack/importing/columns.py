@@ -15,7 +15,7 @@ from pydantic import AliasChoices, BaseModel
 from daypack.importing.dates import Dates
 from daypack.importing.decimals import Numbers
 from daypack.projections.errors import BadEvents, Problem
-from daypack.projections.storage.temp_buffer import Spool
+from daypack.projections.storage.temp_buffer import TempBuffer
 
 Records = Iterator[tuple[str, Any]]
 """Each record as JSON values, or the `BadEvents` that says why it has none, after the place where it stands."""
@@ -96,7 +96,7 @@ def respelled(records: Records, readers: Mapping[str, Dates | Numbers]) -> Recor
             failed = isinstance(record, BadEvents)
             yield where.encode(), msgspec.json.encode((record.problems, None) if failed else ([], record))
 
-    with closing(Spool()) as waiting:
+    with closing(TempBuffer()) as waiting:
         waiting.extend(seen())
         for where, encoded in waiting:
             problems, record = msgspec.json.decode(encoded, type=tuple[list[Problem], Any])

@@ -39,7 +39,7 @@ class Origin(Item):
     """Postgres's last commit and its present position. The rows of an incremental snapshot have no other."""
 
 
-class Change(Item):
+class RowChange(Item):
     op: Literal["c", "r", "u", "d"]
     before: dict[str, Any] | None = None
     after: dict[str, Any] | None = None
@@ -114,7 +114,7 @@ class Debezium(Item):
     It holds one change, or none if it is a tombstone or one of Postgres's logical messages.
     """
 
-    changes: list[Change] = Field(alias="payload")
+    changes: list[RowChange] = Field(alias="payload")
 
     @model_validator(mode="before")
     @classmethod

@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 from daypack.importing.columns import Records, columns_of, date_readers, number_readers, respelled
 from daypack.importing.csv_files import Table
 from daypack.importing.grouping import Grouping
-from daypack.importing.reimport import Days, Events, History, days_in, deletions_first, replacing
+from daypack.importing.reimport import DayRange, PlacedEvents, ReadRecords, days_in, deletions_first, replacing
 from daypack.projections.errors import BadEvents, BadRequest, Problem, problems_in, quoted
 from daypack.projections.ingest.json_stream import json_records
 from daypack.projections.ingest.unreadable import why_not_json
@@ -55,7 +55,7 @@ def from_file(
     timezone: str | None = None,
     date_order: str | None = None,
     whole_days: str | None = None,
-    history: History = lambda _: (),
+    history: ReadRecords = lambda _: (),
 ) -> Placed:
     """Raises `BadRequest` for a wrong option at once, and for a missing one at the first record that needs it."""
     if source is None:
@@ -107,7 +107,7 @@ class _Importer:
         records, models, _ = self._records(record)
         return self._written(self._events(records, models))
 
-    def file_events(self, file: IO[bytes], history: History, whole: Days | None) -> Placed:
+    def file_events(self, file: IO[bytes], history: ReadRecords, whole: DayRange | None) -> Placed:
         records, models, table = self._records(file)
         events = self._events(records, models)
         # CSV is how exports come. JSON may be a feed, with a row or two at a time.
@@ -119,7 +119,7 @@ class _Importer:
         else:
             yield from self._written(events, is_new=self.source.replaces is not None)
 
-    def _events(self, records: Records, models: Sequence[type[BaseModel]]) -> Events:
+    def _events(self, records: Records, models: Sequence[type[BaseModel]]) -> PlacedEvents:
         for where, rows in self._groups(records, models):
             events = rows if isinstance(rows, BadEvents) else self._attempt(self._events_of, rows)
             if isinstance(events, BadEvents):
@@ -127,7 +127,7 @@ class _Importer:
             else:
                 yield from ((where, event) for event in events)
 
-    def _written(self, events: Events, is_new: bool = False) -> Placed:
+    def _written(self, events: PlacedEvents, is_new: bool = False) -> Placed:
         """With `is_new`, no event is a repeat of an earlier import's, so a row can go back to what it once was."""
         revision = str(time.time_ns() // 1000)
         attributes = {"source": self.source.name, "daypackrevision": revision}

@@ -22,12 +22,12 @@ from daypack.projections.events.envelope import LogRecord, user_key
 from daypack.projections.ingest.validate import Placed
 from daypack.projections.spec.sources import Source
 from daypack.projections.storage.sqlite import select
-from daypack.projections.storage.temp_buffer import Spool
+from daypack.projections.storage.temp_buffer import TempBuffer
 
-Events = Iterator[tuple[str, dict[str, Any] | BadEvents]]
-History = Callable[[bytes], Iterable[LogRecord]]
+PlacedEvents = Iterator[tuple[str, dict[str, Any] | BadEvents]]
+ReadRecords = Callable[[bytes], Iterable[LogRecord]]
 """Reads one user's records from the log."""
-Days = tuple[str, str]
+DayRange = tuple[str, str]
 """The first and the last."""
 
 logger = logging.getLogger("daypack")
@@ -78,7 +78,7 @@ class _Imported(msgspec.Struct):
     daypackreceived: datetime | None = None
 
 
-def days_in(whole_days: str) -> Days:
+def days_in(whole_days: str) -> DayRange:
     if whole_days == "none":
         return "", ""
     try:
@@ -90,7 +90,9 @@ def days_in(whole_days: str) -> Days:
     raise BadRequest(f"whole_days: must be 'none', or such as 2026-03-01..2026-03-31, got {quoted(whole_days)}.")
 
 
-def replacing(events: Events, source: Source, history: History, table: Table, whole: Days | None) -> Events:
+def replacing(
+    events: PlacedEvents, source: Source, history: ReadRecords, table: Table, whole: DayRange | None
+) -> PlacedEvents:
     """Yields an export's events and then, unless one of its rows was bad, the deletions. It may raise `BadRequest`."""
     with closing(_Replacement(source, history, table, whole)) as replacement:
         is_good = True
@@ -106,7 +108,7 @@ def replacing(events: Events, source: Source, history: History, table: Table, wh
 
 def deletions_first(events: Placed) -> Placed:
     """If an import stopped between its rows and its deletions, the next could not tell an edit from a cut."""
-    with closing(Spool()) as rows:
+    with closing(TempBuffer()) as rows:
         for where, raw in events:
             if isinstance(raw, BadEvents) or where == _DELETION:
                 yield where, raw
@@ -118,7 +120,7 @@ def deletions_first(events: Placed) -> Placed:
 class _Replacement:
     """Holds a file's rows in memory while they are few, and then in a file that has no name."""
 
-    def __init__(self, source: Source, history: History, table: Table, whole: Days | None) -> None:
+    def __init__(self, source: Source, history: ReadRecords, table: Table, whole: DayRange | None) -> None:
         self._source, self._deletes = source.name, source.replaces or {}
         self._history, self._table, self._whole = history, table, whole
         self._db = apsw.Connection("")
@@ -137,7 +139,7 @@ class _Replacement:
                 continue
             copy = "INSERT INTO own SELECT id, local, content, number FROM file WHERE user = ? AND type = ?"
             self._db.execute(f"DELETE FROM own; {copy}", (user, event_type))
-            span: Days = self._db.execute("SELECT min(day), max(day) FROM own").get
+            span: DayRange = self._db.execute("SELECT min(day), max(day) FROM own").get
             whole = self._whole or self._whole_days(span)
             gone: Any = self._db.execute(_GONE, whole)
             for key, time in gone:
@@ -166,7 +168,7 @@ class _Replacement:
                 self._db.execute("REPLACE INTO earlier VALUES(?, ?, ?, ?, ?)", row)
         return bool(self._db.execute("SELECT 1 FROM earlier LIMIT 1").get)
 
-    def _whole_days(self, span: Days) -> Days:
+    def _whole_days(self, span: DayRange) -> DayRange:
         """A cut can reach only the outer days of a file, if that is one export in the order of its days."""
         if self._table.is_joined or self._db.execute(_DIRECTIONS).get > 1:
             return "", ""
@@ -197,7 +199,7 @@ class _Replacement:
         for table, order in (("earlier", "rowid"), ("own", "number")):
             yield [key for (key,) in select(self._db, f"SELECT id FROM {table} WHERE day = ? ORDER BY {order}", day)]
 
-    def _refuse_doubts(self, user: str, span: Days, whole: Days) -> None:
+    def _refuse_doubts(self, user: str, span: DayRange, whole: DayRange) -> None:
         def refuse(days: Iterable[Any], cause: str, otherwise: str) -> None:
             if found := sorted({day for (day,) in days}):
                 first, last = min(found[0], span[0]), max(found[-1], span[1])

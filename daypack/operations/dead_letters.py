@@ -22,7 +22,7 @@ from daypack.projections.events.envelope import (
     same_content,
 )
 from daypack.projections.fold.dead_letters import DeadLetter
-from daypack.projections.fold.temporary import Scratch
+from daypack.projections.fold.temporary import TemporaryFold
 from daypack.projections.ingest.json_stream import json_records
 from daypack.projections.ingest.result import Published
 from daypack.projections.ingest.unreadable import why_not_json
@@ -135,7 +135,7 @@ def _refusing_taken_ids(spec: Spec, operations: Operations, events: Placed) -> P
                 event, offset = decode_envelope(logged), -len(seen) - 1  # No logged event has a negative offset.
                 places[offset] = where
                 seen.append((user + identity_of(event), offset, digest_of(event)))
-    with closing(Scratch(spec)) as scratch:
+    with closing(TemporaryFold(spec)) as scratch:
         scratch.fold(_logged_under({key for key, _, _ in seen}, operations))
         taken = scratch.rows.remember(seen)
     for _, offset, digest in seen:

@@ -12,7 +12,7 @@ import msgspec
 
 from daypack.projections.backend import Operations, Progress
 from daypack.projections.errors import BadRequest
-from daypack.projections.events.commands import SCHEMA, Block, ErasedUsers, EraseIds, order_in
+from daypack.projections.events.commands import SCHEMA, Block, ErasedUsers, EraseIds, command_in
 from daypack.projections.events.envelope import USER_KEY_BYTES, LogRecord
 from daypack.projections.ingest.unreadable import why_compressed
 
@@ -36,8 +36,8 @@ def write_erasures(records: Iterable[LogRecord], file: IO[bytes]) -> int:
     count = 0
     with _nobody_erased() as erased:
         for _, user, raw in records:
-            if order := order_in(raw):
-                erased.obey(user, order)
+            if order := command_in(raw):
+                erased.apply(user, order)
         for user, order in erased.orders():
             file.write(msgspec.json.encode(_Line(user, order)) + b"\n")
             count += isinstance(order, Block)
@@ -49,7 +49,7 @@ def take_erasures(file: IO[bytes], operations: Operations, progress: Progress | 
     lines = [_line_in(raw, number) for number, raw in enumerate(file, 1) if raw.strip()]
     with _nobody_erased() as erased:
         for line in lines:
-            erased.obey(line.user, line.order)
+            erased.apply(line.user, line.order)
         if back := {user for _, user, raw in operations.records(None, progress) if erased.covers(user, raw)}:
             raise BadRequest(
                 f"Nothing was stored: this log already has erased events of {len(back):,} of these users. "

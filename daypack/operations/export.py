@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import mkstemp
 from typing import IO
 
-from daypack.projections.events.commands import Block, Erase, Lift, order_in
+from daypack.projections.events.commands import Block, Erase, Lift, command_in
 from daypack.projections.events.envelope import Envelope, LogRecord, event_of
 from daypack.projections.fold.temporary import batches
 from daypack.projections.spec.spec import Spec
@@ -31,7 +31,7 @@ def export(spec: Spec, records: Iterable[LogRecord], file: IO[bytes] | str | os.
         for batch in batches(records, _BATCH_BYTES):
             good = _good_in(spec, batch)
             opened.write(b"".join([raw.replace(b"\n", b" ") + b"\n" for raw in good]))
-            orders = [(user, order) for _, user, raw in batch if (order := order_in(raw))]
+            orders = [(user, order) for _, user, raw in batch if (order := command_in(raw))]
             exported.events += len(good)
             exported.left_out += len(batch) - len(good) - len(orders)
             for user, order in orders:

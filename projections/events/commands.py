@@ -19,10 +19,10 @@ CREATE TABLE erased(user BLOB PRIMARY KEY, time_us INTEGER) WITHOUT ROWID;
 CREATE TABLE erased_ids(user BLOB, id BLOB, PRIMARY KEY(user, id)) WITHOUT ROWID;
 """
 
-ORDER_PREFIX = b"!"
+COMMAND_PREFIX = b"!"
 """Starts each record of the log that is an order to the fold. No event starts with it."""
 
-_IDS_IN_AN_ORDER = 10_000
+_IDS_IN_A_COMMAND = 10_000
 
 
 class Erase(msgspec.Struct, tag="erase"):
@@ -55,18 +55,18 @@ class Resolve(msgspec.Struct, tag="resolve"):
 
 Relayable = Block | EraseIds | Lift
 """The orders that change only what is turned away from now on."""
-Order = Erase | Relayable | Resolve
+Command = Erase | Relayable | Resolve
 
-_decode_order = msgspec.json.Decoder(Order).decode
-
-
-def record_of(order: Order) -> bytes:
-    return ORDER_PREFIX + msgspec.json.encode(order)
+_decode_command = msgspec.json.Decoder(Command).decode
 
 
-def order_in(raw: bytes) -> Order | None:
+def record_of(order: Command) -> bytes:
+    return COMMAND_PREFIX + msgspec.json.encode(order)
+
+
+def command_in(raw: bytes) -> Command | None:
     try:
-        order: Order | None = _decode_order(raw[1:]) if raw.startswith(ORDER_PREFIX) else None
+        order: Command | None = _decode_command(raw[1:]) if raw.startswith(COMMAND_PREFIX) else None
     except ValueError:
         return None
     return order
@@ -76,9 +76,9 @@ def hashed_id(identity: bytes) -> bytes:
     return blake2b(identity, digest_size=12).digest()
 
 
-def id_orders(ids: Iterable[bytes]) -> Iterator[EraseIds]:
+def id_commands(ids: Iterable[bytes]) -> Iterator[EraseIds]:
     listed = sorted(ids)
-    return (EraseIds(listed[at : at + _IDS_IN_AN_ORDER]) for at in range(0, len(listed), _IDS_IN_AN_ORDER))
+    return (EraseIds(listed[at : at + _IDS_IN_A_COMMAND]) for at in range(0, len(listed), _IDS_IN_A_COMMAND))
 
 
 class ErasedUsers:
@@ -93,7 +93,7 @@ class ErasedUsers:
         found: int | None = self._db.execute("SELECT time_us FROM erased WHERE user = ?", (user,)).get
         return found
 
-    def obey(self, user: bytes, order: Order) -> None:
+    def apply(self, user: bytes, order: Command) -> None:
         match order:
             case Erase() | Block():
                 sql = (
@@ -112,7 +112,7 @@ class ErasedUsers:
         for user, time_us in self._db.execute("SELECT user, time_us FROM erased"):
             yield user, Block(time_us)
             ids = self._db.execute("SELECT id FROM erased_ids WHERE user = ?", (user,))
-            yield from ((user, order) for order in id_orders(id_ for (id_,) in ids))
+            yield from ((user, order) for order in id_commands(id_ for (id_,) in ids))
 
     def keep_ids(self, user: bytes, ids: Iterable[bytes]) -> None:
         """They have no effect until the user is erased."""

@@ -31,7 +31,7 @@ from daypack.projections.fingerprint.packages import installed_hash, is_platform
 from daypack.projections.fingerprint.syntax import (
     FUNCTIONS,
     Dotted,
-    Source,
+    SourceFile,
     codes_in,
     dump,
     imports_in,
@@ -41,7 +41,7 @@ from daypack.projections.fingerprint.syntax import (
     where_order_matters,
 )
 
-Namespace = dict[str, Any]
+Globals = dict[str, Any]
 """A module's variables."""
 
 _SCALARS = (type(None), type(...), bool, int, float, complex, bytes)
@@ -250,7 +250,7 @@ class _Hasher:
             )
         yield self.hash([closure, function.__defaults__, function.__kwdefaults__, vars(function)])
 
-    def _code(self, nodes: list[Any], namespace: Namespace, names: set[Dotted] | None = None) -> str:
+    def _code(self, nodes: list[Any], namespace: Globals, names: set[Dotted] | None = None) -> str:
         """Hashes syntax trees, and what the `names` in them refer to."""
         names = {name for node in nodes for name in names_in(node)} if names is None else names
         inner = [each for node in nodes for each in ast.walk(node)]
@@ -266,9 +266,7 @@ class _Hasher:
             parts.append(self._all_of(namespace))
         return _digest(parts)
 
-    def _import(
-        self, namespace: Namespace, bound: str, module: str, taken: str | None, names: set[Dotted]
-    ) -> list[str]:
+    def _import(self, namespace: Globals, bound: str, module: str, taken: str | None, names: set[Dotted]) -> list[str]:
         """Hashes what an import inside a function gives it. Libraries stay unloaded."""
         with suppress(ImportError):
             module = resolve_name(module, namespace.get("__package__"))
@@ -281,7 +279,7 @@ class _Hasher:
             return [self._reference(vars(loaded), path) if path else self._module(loaded) for path in paths]
         return []
 
-    def _reference(self, namespace: Namespace, dotted: Dotted) -> str:
+    def _reference(self, namespace: Globals, dotted: Dotted) -> str:
         name, rest = dotted[0], dotted[1:]
         if name not in namespace or re.fullmatch("__.*__", name):
             return ""
@@ -295,7 +293,7 @@ class _Hasher:
         is_plain = type(setting) in (bool, int, float) or (type(setting) is str and not os.path.isabs(setting))
         return _digest([self._module(value), setting if is_plain else None, self._setup(namespace, value)])
 
-    def _variable(self, namespace: Namespace, name: str) -> Iterator[object]:
+    def _variable(self, namespace: Globals, name: str) -> Iterator[object]:
         value, unreadable = namespace[name], len(self.unreadable)
         self._where = f"'{name}'"
         if not isinstance(value, type | FunctionType | set | frozenset) and not hasattr(type(value), "declaration"):
@@ -311,7 +309,7 @@ class _Hasher:
             if name in _source(namespace).statements:
                 del self.unreadable[unreadable:]
 
-    def _setup(self, namespace: Namespace, used: Any) -> list[str]:
+    def _setup(self, namespace: Globals, used: Any) -> list[str]:
         """Hashes the top-level statements that may configure the library that `used` is from."""
         names = [
             name for name in sorted(_source(namespace).statements) if _package(namespace.get(name)) == _package(used)
@@ -322,7 +320,7 @@ class _Hasher:
             if any(not any(imports_in(statement)) for statement in _source(namespace).statements[name])
         ]
 
-    def _statements(self, namespace: Namespace, name: str, imports: bool = True) -> str:
+    def _statements(self, namespace: Globals, name: str, imports: bool = True) -> str:
         """Hashes the statements that made a variable, here and in the module that it was imported from."""
 
         def parts() -> Iterator[str]:
@@ -333,7 +331,7 @@ class _Hasher:
 
         return self._once((id(namespace), name, "statements"), namespace, parts)
 
-    def _makers(self, namespace: Namespace, name: str, depth: int = 0) -> Iterator[tuple[Namespace, ast.stmt]]:
+    def _makers(self, namespace: Globals, name: str, depth: int = 0) -> Iterator[tuple[Globals, ast.stmt]]:
         statements = _source(namespace).statements
         for statement in [*statements.get(name, ()), *statements.get("*", ())]:
             if not isinstance(statement, ast.Import | ast.ImportFrom):
@@ -344,13 +342,13 @@ class _Hasher:
                     if taken and bound in (name, "*") and self._is_users(module) and depth < 20:
                         yield from self._makers(vars(sys.modules[module]), name if bound == "*" else taken, depth + 1)
 
-    def _allow_for(self, nodes: list[Any], namespace: Namespace) -> None:
+    def _allow_for(self, nodes: list[Any], namespace: Globals) -> None:
         """Looks through all the code that made a value for what would make it differ between processes."""
         self._any_order = bool(_SETS.intersection(self._words_behind(nodes, namespace, where_order_matters)))
         self._any_location = bool(_LOCATIONS.intersection(self._words_behind(nodes, namespace, ast.walk)))
 
     def _words_behind(
-        self, nodes: list[Any], namespace: Namespace, walk: Callable[[ast.AST], Iterable[ast.AST]]
+        self, nodes: list[Any], namespace: Globals, walk: Callable[[ast.AST], Iterable[ast.AST]]
     ) -> Iterator[str]:
         pending, seen = [(namespace, node) for node in nodes], set(nodes)
         for home, node in pending:
@@ -371,7 +369,7 @@ class _Hasher:
             return self._all_of(vars(module))
         return _digest([module.__name__, self._installed(module.__name__)])
 
-    def _all_of(self, namespace: Namespace) -> str:
+    def _all_of(self, namespace: Globals) -> str:
         """Hashes a whole module, for code that may pick any name in it."""
         names = sorted(_source(namespace).statements or namespace)
         return self._once(id(namespace), namespace, lambda: [(n, self._reference(namespace, (n,))) for n in names])
@@ -400,7 +398,7 @@ def _packages_in(declarations: Any) -> Iterator[str]:
         yield package_of(getattr(declarations, "__module__", None))
 
 
-def _namespace(definition: Any) -> Namespace:
+def _namespace(definition: Any) -> Globals:
     if isinstance(definition, FunctionType):
         return definition.__globals__
     return getattr(sys.modules.get(definition.__module__), "__dict__", {})
@@ -413,11 +411,11 @@ def _package(value: object) -> str | None:
     return package_of(value.__module__) if isinstance(value, type | FunctionType) else None
 
 
-def _source(namespace: Namespace) -> Source:
+def _source(namespace: Globals) -> SourceFile:
     return source_of(namespace.get("__file__"), namespace)
 
 
-def _resolved(namespace: Namespace, dotted: Dotted) -> Any:
+def _resolved(namespace: Globals, dotted: Dotted) -> Any:
     """Looks a dotted name up in modules and classes, without running any of their code."""
     value = namespace.get(dotted[0])
     for name in dotted[1:]:

@@ -21,7 +21,7 @@ _EMPTY = re.compile(
 )
 
 
-class Source:
+class SourceFile:
     """The syntax tree of one file."""
 
     def __init__(self, text: str) -> None:
@@ -93,12 +93,12 @@ class Source:
         return dict(found)
 
 
-def source_of(file: str | None, namespace: dict[str, Any]) -> Source:
+def source_of(file: str | None, namespace: dict[str, Any]) -> SourceFile:
     linecache.checkcache(file or "")  # The file may have been edited and loaded again.
     return _parsed("".join(linecache.getlines(file or "", namespace)))
 
 
-_parsed = lru_cache(64)(Source)
+_parsed = lru_cache(64)(SourceFile)
 
 
 def dump(node: Any) -> str:

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from daypack.projections.events.commands import (
-    ORDER_PREFIX,
+    COMMAND_PREFIX,
     Erase,
     ErasedUsers,
     EraseIds,
     Resolve,
+    command_in,
     hashed_id,
-    order_in,
 )
 from daypack.projections.events.envelope import LogRecord, envelope_in, identity_of
 from daypack.projections.fold.losses import LOSSES_VIEW
@@ -19,18 +19,20 @@ from daypack.projections.spec.spec import Spec
 from daypack.projections.storage.row_store import RowStore
 
 
-class Orders:
+class CommandRunner:
     def __init__(self, spec: Spec, store: RowStore) -> None:
         self._sections = [section.name for section in spec.stored if section.has_view]
         self._store = store
         self._erased = ErasedUsers(store.db)
 
-    def sift(self, records: Sequence[LogRecord], before: Output, after: list[tuple[bytes, str]]) -> Sequence[LogRecord]:
+    def apply_and_filter(
+        self, records: Sequence[LogRecord], before: Output, after: list[tuple[bytes, str]]
+    ) -> Sequence[LogRecord]:
         """Carries out erasures, and returns the events that are left to fold, each user's in the log's order.
 
         The dead letters to resolve go into `after`, since they may be in this very batch.
         """
-        concerned = {user for _, user, raw in records if raw.startswith(ORDER_PREFIX)}
+        concerned = {user for _, user, raw in records if raw.startswith(COMMAND_PREFIX)}
         if not self._erased.is_empty():
             concerned |= {user for user in {record[1] for record in records} if self._erased.time_us(user) is not None}
         if not concerned:
@@ -38,11 +40,11 @@ class Orders:
         left = defaultdict[bytes, list[LogRecord]](list)
         for record in (record for record in records if record[1] in concerned):
             offset, user, raw = record
-            order = order_in(raw)
+            order = command_in(raw)
             if isinstance(order, Resolve):
                 after.append((user, order.origin))
             elif order is not None:
-                self._erased.obey(user, order)
+                self._erased.apply(user, order)
                 if isinstance(order, Erase):
                     before.erased.append((user, offset, order.time_us))
                     self._erase(user, left.pop(user, []), before)
@@ -57,7 +59,7 @@ class Orders:
     def _erase(self, user: bytes, unfolded: list[LogRecord], output: Output) -> None:
         events = filter(None, (envelope_in(raw) for _, _, raw in unfolded))
         identities = [*self._store.identities(user), *map(identity_of, events)]
-        self._erased.obey(user, EraseIds(list(map(hashed_id, identities))))
+        self._erased.apply(user, EraseIds(list(map(hashed_id, identities))))
         output.views += [(user, section, b"") for section in self._sections]
         if origins := self._store.dead_origins(user):
             output.views.append((user, LOSSES_VIEW, b""))

@@ -17,7 +17,7 @@ from daypack.projections.events.envelope import (
     same_content,
     user_key,
 )
-from daypack.projections.fold.apply_commands import Orders
+from daypack.projections.fold.apply_commands import CommandRunner
 from daypack.projections.fold.dead_letters import REUSED_ID, DeadLetter, dead_letter
 from daypack.projections.fold.losses import LOSSES_VIEW, encode_losses, lost_type
 from daypack.projections.fold.output import Output
@@ -56,7 +56,7 @@ class Fold:
             for event_type, handlers in spec.handlers.items()
         }
         self.counts = Counter[str]() if counts is None else counts
-        self._orders = Orders(spec, store)
+        self._orders = CommandRunner(spec, store)
 
     def fold(self, records: Sequence[LogRecord], end_offset: int, *, views: bool = True) -> Iterator[Output]:
         """Folds the log's next `records`, all those before `end_offset`, inside the caller's transaction.
@@ -65,7 +65,7 @@ class Fold:
         user's views are built once. The batch is complete only when the last output has been taken.
         """
         first, last = Output(), Output()
-        by_user = sorted(self._orders.sift(records, first, last.resolved), key=itemgetter(1))
+        by_user = sorted(self._orders.apply_and_filter(records, first, last.resolved), key=itemgetter(1))
         self.counts.update(late_events=len(first.late))
         yield first
         touched: Touched = defaultdict(set)
@@ -125,7 +125,7 @@ class Fold:
 
     def _bury(self, user: bytes, letter: DeadLetter, output: Output) -> None:
         encoded = msgspec.json.encode(letter)
-        self._store.bury(user, letter.origin, encoded, lost_type(self._spec, user, letter))
+        self._store.add_dead_letter(user, letter.origin, encoded, lost_type(self._spec, user, letter))
         output.dead.append((user, letter.origin, encoded))
         self.counts["dead_letters"] += 1
 

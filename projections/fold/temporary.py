@@ -15,10 +15,10 @@ from daypack.projections.storage.view_store import ViewStore
 
 BATCH_BYTES = 16 << 20
 
-Record = TypeVar("Record", Entry, LogRecord)
+Batched = TypeVar("Record", Entry, LogRecord)
 
 
-class Scratch:
+class TemporaryFold:
     """It is held in memory while it is small, and then in a file that has no name."""
 
     def __init__(self, spec: Spec, origin: str = "log") -> None:
@@ -42,7 +42,7 @@ class Scratch:
         self._db.close()
 
 
-def batches(records: Iterable[Record], max_bytes: int = BATCH_BYTES) -> Iterator[list[Record]]:
+def batches(records: Iterable[Batched], max_bytes: int = BATCH_BYTES) -> Iterator[list[Batched]]:
     batch, size = [], 0
     for record in records:
         batch.append(record)

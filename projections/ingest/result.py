@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from daypack.projections.backend import Appended
-from daypack.projections.ingest.validate import Gate
+from daypack.projections.ingest.validate import EventValidator
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Published:
     """The number of events that were turned away, because they belong to a history that has been erased."""
 
     @classmethod
-    def of(cls, gate: Gate, appended: Appended) -> "Published":
+    def of(cls, gate: EventValidator, appended: Appended) -> "Published":
         return cls(gate.accepted - appended.erased, appended.position, dict(gate.unhandled), appended.erased)
 
     def plus(self, later: "Published") -> "Published":

@@ -102,7 +102,7 @@ class Arrival:
             self.time = self.clock.receive()
 
 
-class Gate:
+class EventValidator:
     """Lets one request's events through, and counts them."""
 
     def __init__(self, spec: Spec, clock: Clock = _clock) -> None:

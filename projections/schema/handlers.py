@@ -15,14 +15,14 @@ Types = str | Iterable[str]
 """One event type, or several."""
 
 
-Convert = Callable[[list[Any], Sequence[Envelope], Iterable[bytes]], Iterable[Sequence[Write]]]
+ToWrites = Callable[[list[Any], Sequence[Envelope], Iterable[bytes]], Iterable[Sequence[Write]]]
 """Takes the checked data of some events, the events, and their stamps. Gives each event's writes."""
 
 _opaque_data = attrgetter("data_base64")
 
 
 class Handler:
-    def __init__(self, reader: Reader, convert: Convert) -> None:
+    def __init__(self, reader: Reader, convert: ToWrites) -> None:
         self.reader = reader
         self.model = reader.model
         self._convert = convert

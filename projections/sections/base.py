@@ -23,7 +23,7 @@ from daypack.projections.views.view import FAILED_VIEW, View, decode_view
 
 if TYPE_CHECKING:
     from daypack.projections.fold.user_rows import UserRows
-    from daypack.projections.spec.read_context import Reading
+    from daypack.projections.spec.read_context import PacketContext
 
 T = TypeVar("T", bound=Item)
 
@@ -74,10 +74,10 @@ class Section(ABC, Generic[T]):
         """Returns a fresh layout, for one spec to adapt to its ladder."""
 
     @abstractmethod
-    def read(self, reading: "Reading", layout: Layout) -> View | None:
+    def read(self, reading: "PacketContext", layout: Layout) -> View | None:
         """Returns the view for one request, or None if the section is absent from the packet."""
 
-    def finish(self, reading: "Reading", view: View) -> View:
+    def finish(self, reading: "PacketContext", view: View) -> View:
         """Returns the view as the packet shows it."""
         return view
 
@@ -197,7 +197,7 @@ class Stored(Section[T]):
         piece = layout.render(fields)
         return _encode_piece((*piece, key, orjson.dumps(fields)) if layout.shares_rows else piece)
 
-    def read(self, reading: "Reading", layout: Layout) -> View:
+    def read(self, reading: "PacketContext", layout: Layout) -> View:
         if stored := reading.stored.get(self.name):
             if stored.startswith(FAILED_VIEW):
                 raise SectionFailed(stored[1:].decode())

@@ -18,7 +18,7 @@ from daypack.projections.schema.reader import time_fields_of
 from daypack.projections.sections.base import Rows, T, decode_piece, first_rows, joined
 from daypack.projections.sections.changes import MAX_LAYER
 from daypack.projections.sections.keyed import Keyed
-from daypack.projections.sections.sort_by import Order
+from daypack.projections.sections.sort_by import SortBy
 from daypack.projections.views.layout import Layout
 from daypack.projections.views.view import View
 
@@ -93,7 +93,7 @@ class Collection(Keyed[T]):
         self.keep = self.cap.max_items if keep is None else keep
         if keep is not None and (self.cap.max_items is None or keep < self.cap.max_items):
             raise self.mistake(f"keep={keep} is less than it shows. Raise keep, or remove it.")
-        self.order = str(order) if order in ("newest", "oldest") else Order(self, order)
+        self.order = str(order) if order in ("newest", "oldest") else SortBy(self, order)
         self.pins = tuple(pins)
         self.user_layer = user_layer
         if not 0 <= user_layer <= MAX_LAYER + 1:
@@ -134,7 +134,7 @@ class Collection(Keyed[T]):
     def declaration(self) -> dict[str, Any]:
         return super().declaration() | {
             "kind": "collection",
-            "order": self.order.written if isinstance(self.order, Order) else self.order,
+            "order": self.order.written if isinstance(self.order, SortBy) else self.order,
             "keep": self.keep,
             "pins": [[pin.name, pin.values] for pin in self.pins],
         }
@@ -156,7 +156,7 @@ class Collection(Keyed[T]):
             if (encode(fields[field]) if field in fields else ABSENT) in values:
                 tier = at
                 break
-        if isinstance(self.order, Order):
+        if isinstance(self.order, SortBy):
             sort = self.order.sort(fields)
         else:
             sort = ordering.descending(stamp) if self.order == "newest" else stamp

@@ -27,7 +27,7 @@ from daypack.projections.views.view import View
 
 if TYPE_CHECKING:
     from daypack.projections.fold.user_rows import UserRows
-    from daypack.projections.spec.read_context import Reading
+    from daypack.projections.spec.read_context import PacketContext
 
 SPARE_DAYS = 3
 """Kept beyond the window: events may be dated a day ahead, and zones are up to 26 hours apart."""
@@ -123,7 +123,7 @@ class Days(Rollup[T]):
         figures, total = first_rows(rows, b"", self.last + SPARE_DAYS)
         return View([total], []).share(figures)
 
-    def kept(self, reading: "Reading", layout: Layout) -> View:
+    def kept(self, reading: "PacketContext", layout: Layout) -> View:
         return super().read(reading, layout)
 
     def window(self, kept: View, today: date, last: int) -> tuple[list[tuple[date, bytes]], bool]:
@@ -142,7 +142,7 @@ class Days(Rollup[T]):
         shown = [(day, figure) for day, shortfall, figure in inside if shortfall != _TOO_LARGE]
         return shown, any(shortfall for _, shortfall, _ in inside)
 
-    def read(self, reading: "Reading", layout: Layout) -> View:
+    def read(self, reading: "PacketContext", layout: Layout) -> View:
         kept = reading.kept_days(self)
 
         def render() -> View:

@@ -18,7 +18,7 @@ from daypack.projections.views.layout import Layout
 from daypack.projections.views.view import View
 
 if TYPE_CHECKING:
-    from daypack.projections.spec.read_context import Reading
+    from daypack.projections.spec.read_context import PacketContext
 
 S = TypeVar("S", bound=Item)
 
@@ -32,7 +32,7 @@ class Views:
     A section keeps only its first items. If the function needed others too, its result is reported as partial.
     """
 
-    def __init__(self, reading: "Reading", owner: Section[Any]) -> None:
+    def __init__(self, reading: "PacketContext", owner: Section[Any]) -> None:
         self._reading = reading
         self._owner = owner
         self._by_key: dict[str, dict[bytes, bytes]] = {}
@@ -157,7 +157,7 @@ class Derived(Section[T]):
     def layout(self) -> Layout:
         return Layout(self.name, self.fields, is_list=self.is_list, cap=self.cap, structural=self.structural)
 
-    def read(self, reading: "Reading", layout: Layout) -> View | None:
+    def read(self, reading: "PacketContext", layout: Layout) -> View | None:
         views = Views(reading, self)
         key = (self, reading.today, *map(reading.version, self.needs))
         return reading.remembered(

@@ -13,7 +13,7 @@ from daypack.projections.schema.defaults import using_clock
 from daypack.projections.schema.items import Fields, First, Last, require_count
 from daypack.projections.schema.reader import Reader
 from daypack.projections.sections.base import Section, T
-from daypack.projections.sections.sort_by import Order
+from daypack.projections.sections.sort_by import SortBy
 from daypack.projections.user_functions.calls import place_of
 from daypack.projections.user_functions.time_limits import SpecCode, TimeLimit
 from daypack.projections.views.clipping import clip
@@ -21,7 +21,7 @@ from daypack.projections.views.layout import Layout
 from daypack.projections.views.view import View
 
 if TYPE_CHECKING:
-    from daypack.projections.spec.read_context import Reading
+    from daypack.projections.spec.read_context import PacketContext
 
 MAX_INPUT_ITEMS = 10_000
 
@@ -44,7 +44,7 @@ class Input(Section[T]):
     ) -> None:
         super().__init__(name, item)
         self.cap = self.cap_from(show)
-        self.order = None if order is None else Order(self, order)
+        self.order = None if order is None else SortBy(self, order)
         self.total_chars = total_chars
         self._reader = Reader(name, item)
         if total_chars:
@@ -58,7 +58,7 @@ class Input(Section[T]):
     def layout(self) -> Layout:
         return Layout(self.name, self.fields, is_list=True, cap=self.cap)
 
-    def read(self, reading: "Reading", layout: Layout) -> View:
+    def read(self, reading: "PacketContext", layout: Layout) -> View:
         if self.name not in reading.inputs:
             layout.empty = layout.empty or layout.view_of([])
             return layout.empty

@@ -11,10 +11,10 @@ from daypack.projections.schema.items import Fields
 from daypack.projections.sections.base import Rows, Section, T, decode_piece, joined
 from daypack.projections.sections.keyed import Keyed
 from daypack.projections.views.layout import Layout
-from daypack.projections.views.view import Level, View
+from daypack.projections.views.view import ShapedItems, View
 
 if TYPE_CHECKING:
-    from daypack.projections.spec.read_context import Reading
+    from daypack.projections.spec.read_context import PacketContext
 
 _MISSING = b"missing"
 """Stands in the place of a row's key, in the view of a user who has no record."""
@@ -71,7 +71,7 @@ class Record(Keyed[T]):
         [(key, row)] = view.rows()
         return (self.defaults, False) if key == _MISSING else (orjson.loads(row), True)
 
-    def finish(self, reading: "Reading", view: View) -> View:
+    def finish(self, reading: "PacketContext", view: View) -> View:
         members, is_partial = b"", False
         for field, section in self.counts.items():
             if not reading.masks(section):
@@ -83,7 +83,7 @@ class Record(Keyed[T]):
         return View(view.totals, levels, lengths=view.lengths, is_partial=is_partial)
 
 
-def _with_members(level: Level, members: bytes) -> Level:
+def _with_members(level: ShapedItems, members: bytes) -> ShapedItems:
     added = members[1:] if level.text == b"{}" else members
     text = level.text[:-1] + added + b"}"
-    return Level(text, [0, len(text)], [0, level.chars[1] + len(added)], level.lost)
+    return ShapedItems(text, [0, len(text)], [0, level.chars[1] + len(added)], level.lost)

@@ -10,7 +10,7 @@ from daypack.projections.schema.items import Fields
 from daypack.projections.sections.base import Section
 
 
-class Order:
+class SortBy:
     def __init__(self, section: Section[Any], order: str | Iterable[str]) -> None:
         self.written = as_tuple(order)
         self.fields = [name.removeprefix("-") for name in self.written]

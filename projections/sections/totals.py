@@ -21,7 +21,7 @@ from daypack.projections.schema.merge import Row, Write
 from daypack.projections.schema.reader import Reader
 from daypack.projections.schema.stored_form import stored_form
 from daypack.projections.sections.base import Folded, T
-from daypack.projections.sections.sort_by import Order
+from daypack.projections.sections.sort_by import SortBy
 from daypack.projections.views.layout import Layout
 
 MAX_AMOUNT = 10**12
@@ -31,7 +31,7 @@ _add_exactly = Context(prec=400).add
 """It has enough digits for the sum of the largest amounts and the smallest float."""
 
 
-class _State(msgspec.Struct, array_like=True, gc=False):
+class _Sums(msgspec.Struct, array_like=True, gc=False):
     count: int
     amounts: list[tuple[int, Decimal]]
     """For each field that is summed: how often it was given, and its sum."""
@@ -40,7 +40,7 @@ class _State(msgspec.Struct, array_like=True, gc=False):
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(_State).decode
+_decode = msgspec.msgpack.Decoder(_Sums).decode
 
 
 @with_checked_arguments
@@ -100,7 +100,7 @@ class Totals(Folded[T]):
         self.require_naming(key, of)
         self.use_key(key)
         self.cap = self.cap_from(show)
-        self.order = Order(self, order)
+        self.order = SortBy(self, order)
         marks = {field: self._mark_of(field) for field in item.model_fields if field not in key}
         self._amounts = tuple(dict.fromkeys(mark.of for mark in marks.values() if not isinstance(mark, Count)))
         self.require_fields("a Sum or Mean", self._amounts, of)
@@ -151,7 +151,7 @@ class Totals(Folded[T]):
     def merge(self, key: bytes, state: bytes | None, writes: Sequence[Write]) -> Row:
         rows, names = [write.fields for write in writes], self.key or ()
         spelling = min([orjson.dumps([row[name] for name in names]) for row in rows])
-        new = _decode(state) if state else _State(0, [(0, Decimal())] * len(self._amounts), spelling)
+        new = _decode(state) if state else _Sums(0, [(0, Decimal())] * len(self._amounts), spelling)
         new.count, new.key = new.count + len(rows), min(new.key, spelling)
         for at, name in enumerate(self._amounts):
             amounts = [Decimal(repr(+row[name])) for row in rows if name in row]  # The plus makes a bool a number.

@@ -29,7 +29,7 @@ def _slot(spec: "Spec", key: Hashable) -> list[Any]:
     return []
 
 
-class Reading:
+class PacketContext:
     mask = _NO_MASK
 
     def __init__(self, spec: "Spec", stored: Mapping[str, bytes], inputs: Mapping[str, Any], now: datetime) -> None:
@@ -50,12 +50,12 @@ class Reading:
                 mask |= rule
         return mask
 
-    def private(self) -> "Reading":
+    def private(self) -> "PacketContext":
         """Returns a reading in which what privacy withholds is empty, for all that is computed from it too."""
         mask = self.opted_out()
         if mask is _NO_MASK:
             return self
-        private = Reading(self.spec, {}, self.inputs, self.now)
+        private = PacketContext(self.spec, {}, self.inputs, self.now)
         private.mask, private.zone, private.clock_readers = mask, self.zone, self.clock_readers
         masked = {section.name for section in self.spec.stored if private.masks(section)}
         private.stored = {name: view for name, view in self.stored.items() if name not in masked}

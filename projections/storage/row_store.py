@@ -145,7 +145,7 @@ class RowStore:
     def clear_failure(self, prefix: bytes) -> None:
         self.db.execute("DELETE FROM failed WHERE prefix = ?", (prefix,))
 
-    def bury(self, user: bytes, origin: str, letter: bytes, event_type: str | None = None) -> None:
+    def add_dead_letter(self, user: bytes, origin: str, letter: bytes, event_type: str | None = None) -> None:
         """Stores a dead letter, in place of any with the same origin."""
         self.resolve([(user, origin)])
         self.db.execute("INSERT INTO dead VALUES(?, ?, ?, ?)", (user, origin, letter, event_type))

@@ -140,7 +140,7 @@ def select(db: apsw.Connection, sql: str, *bindings: Any) -> list[Any]:
     return db.execute(sql, bindings).fetchall()
 
 
-def empty_write_ahead_file(path: Path, *, is_log: bool = False) -> None:
+def truncate_wal(path: Path, *, is_log: bool = False) -> None:
     """Waits for readers, so that no old version of a page is left beside the file."""
     with closing(connect(path, is_log=is_log)) as db:
         db.set_busy_timeout(_TURN_MS)  # SQLite keeps writers out while it waits, so they take turns.

@@ -16,7 +16,7 @@ Pair = tuple[bytes, bytes]
 _decode = msgspec.msgpack.Decoder(list[Pair]).decode
 
 
-class Spool:
+class TempBuffer:
     def __init__(self, folder: Path | None = None) -> None:
         self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(folder) if folder else None)  # noqa: SIM115
 

@@ -13,7 +13,7 @@ MAX_PAGES = 8000
 """The file starts over only if it is wholly copied between two commits, so at this size a commit does wait."""
 
 
-class Copier:
+class WalCheckpointer:
     def __init__(self, db: apsw.Connection, *, is_log: bool = False) -> None:
         """Takes over from SQLite's own copying for the commits of `db`. Close it after the last of them."""
         self._own = connect(Path(db.filename), is_log=is_log)

@@ -18,7 +18,7 @@ from daypack.projections.backend import Appended, ImportBegan, ImportEnded, Read
 from daypack.projections.errors import StoreError, Unavailable
 from daypack.projections.events.envelope import Entry
 from daypack.projections.events.positions import offsets_in, position
-from daypack.projections.fold.temporary import Scratch
+from daypack.projections.fold.temporary import TemporaryFold
 from daypack.projections.spec.spec import Spec
 from daypack.projections.storage.sqlite import delete_file, is_damage, writing
 from daypack.projections.user_functions.thread_pool import SpecThreads
@@ -28,7 +28,7 @@ from daypack.streams.embedded.log import SqliteLog
 from daypack.streams.embedded.waits import Waits
 from daypack.streams.embedded.writer import EmbeddedWriter
 from daypack.streams.generations import generation_of, successor_of
-from daypack.streams.registry import Succession
+from daypack.streams.registry import GenerationState
 
 _SHORT_BACKLOG = 5000
 """A read waits for this many events. Behind more, its user's own events are folded apart, for it alone."""
@@ -39,7 +39,7 @@ _MAX_REST_S = 0.5
 logger = logging.getLogger("daypack")
 
 
-class Embedded:
+class EmbeddedBackend:
     """Appends on one thread and folds on another, so a long fold never delays an acknowledgement."""
 
     def __init__(self, spec: Spec, folder: Path, sheets: SheetMaker | None = None) -> None:
@@ -77,7 +77,7 @@ class Embedded:
             logger.warning("The views of %s are damaged, or ahead of the log. Rebuilding them.", abandon)
             with writing(registry.db):
                 if registry.succession(self.base).current == abandon:
-                    registry.note(Succession(self.base, successor_of(self.base)))
+                    registry.note(GenerationState(self.base, successor_of(self.base)))
             delete_file(path_of(self.folder, abandon))
         current = registry.succession(self.base).current
         try:
@@ -167,7 +167,7 @@ class Embedded:
             records, reached = self._log.read(0, last + 1, _SHORT_HISTORY_BYTES, user)
         if reached <= last:
             return None
-        with closing(Scratch(self.spec)) as scratch:
+        with closing(TemporaryFold(self.spec)) as scratch:
             scratch.fold(records)
             return Snapshot(scratch.views(user), reached)
 

@@ -12,7 +12,7 @@ from daypack.projections.storage import row_store, view_store
 from daypack.projections.storage.row_store import RowStore
 from daypack.projections.storage.sqlite import connect, writing
 from daypack.projections.storage.view_store import Checkpoint, ViewStore
-from daypack.projections.storage.wal_checkpointer import Copier
+from daypack.projections.storage.wal_checkpointer import WalCheckpointer
 from daypack.streams.embedded.log import SqliteLog
 
 logger = logging.getLogger("daypack")
@@ -28,7 +28,7 @@ class EmbeddedViews:
     def __init__(self, spec: Spec, folder: Path, generation: str, counts: Counter[str] | None = None) -> None:
         self.generation = generation
         self.rows = RowStore(connect(path_of(folder, generation), row_store.SCHEMA + view_store.SCHEMA))
-        self._copier = Copier(self.rows.db)
+        self._copier = WalCheckpointer(self.rows.db)
         self.store = ViewStore(connect(path_of(folder, generation)))
         self._fold = Fold(spec, self.rows, "log/0", counts)
         self.offset = max(self.rows.offset, 1)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from daypack.projections.backend import Erased, Generation, Loss, Progress, Status
 from daypack.projections.errors import Unavailable
-from daypack.projections.events.commands import Erase, Relayable, hashed_id, id_orders, record_of
+from daypack.projections.events.commands import Erase, Relayable, hashed_id, id_commands, record_of
 from daypack.projections.events.envelope import LogRecord, envelope_in, identity_of
 from daypack.projections.events.sort_keys import microseconds
 from daypack.projections.fold.losses import total_losses
@@ -19,16 +19,16 @@ from daypack.projections.storage.row_store import RowStore
 from daypack.projections.storage.sqlite import (
     connect,
     delete_file,
-    empty_write_ahead_file,
     is_open_elsewhere,
+    truncate_wal,
     writing,
 )
 from daypack.projections.user_functions.watchdog import Watchdog
 from daypack.streams.embedded.generation import EmbeddedViews, path_of
 from daypack.streams.embedded.log import SqliteLog
 from daypack.streams.generations import base_of, generation_of, successor_of
-from daypack.streams.purge_local import scrub
-from daypack.streams.registry import Erasure, Relayed, Succession
+from daypack.streams.purge_local import purge_local_files
+from daypack.streams.registry import Erasure, GenerationState, Relayed
 
 _PROGRESS_EVERY = 5000
 
@@ -50,7 +50,7 @@ class EmbeddedOperations:
         finally:
             log.db.close()
 
-    def _succession(self, log: SqliteLog) -> Succession:
+    def _succession(self, log: SqliteLog) -> GenerationState:
         return log.registry.succession(generation_of(self._spec, log.id))
 
     def records(self, user: bytes | None = None, progress: Progress | None = None) -> Iterator[LogRecord]:
@@ -76,10 +76,10 @@ class EmbeddedOperations:
                 log.db.execute("UPDATE log SET event = NULL WHERE user = ? AND substr(event, 1, 1) != x'21'", (user,))
                 erasure = Erasure(user, 0, log.insert([(user, record_of(Erase(time_us)))]) - 1, time_us)
                 log.registry.note(erasure)
-                _relay(log, ((user, order) for order in id_orders(ids)))
+                _relay(log, ((user, order) for order in id_commands(ids)))
                 unfinished = log.registry.erasures("NOT done")  # This finishes any that were interrupted, too.
-            empty_write_ahead_file(Path(log.db.filename), is_log=True)
-            scrub(self._folder / "generations", log.registry)
+            truncate_wal(Path(log.db.filename), is_log=True)
+            purge_local_files(self._folder / "generations", log.registry)
             for finished in unfinished.values():
                 log.registry.note(replace(finished, done=True))
         return Erased(count, datetime.now(UTC))
@@ -121,7 +121,7 @@ class EmbeddedOperations:
                     log.registry.note(succession)
             with closing(Watchdog()), closing(EmbeddedViews(self._spec, self._folder, succession.next)) as views:
                 self._fill(views, log, progress)
-            log.registry.note(Succession(succession.base, succession.next))
+            log.registry.note(GenerationState(succession.base, succession.next))
             return succession.next
 
     def _fill(self, views: EmbeddedViews, log: SqliteLog, progress: Progress | None) -> None:
@@ -138,7 +138,7 @@ class EmbeddedOperations:
         with self._log() as log, writing(log.db):
             succession = log.registry.succession(base_of(generation))
             if succession.next == generation:
-                log.registry.note(Succession(succession.base, succession.current))
+                log.registry.note(GenerationState(succession.base, succession.current))
         delete_file(path_of(self._folder, generation))
 
 

@@ -15,7 +15,7 @@ from daypack.projections.events.envelope import Entry
 from daypack.projections.events.positions import position
 from daypack.projections.fold.temporary import batches
 from daypack.projections.storage.sqlite import writing
-from daypack.projections.storage.wal_checkpointer import Copier
+from daypack.projections.storage.wal_checkpointer import WalCheckpointer
 from daypack.streams.embedded.log import RETRY_S, SqliteLog
 
 
@@ -23,7 +23,7 @@ class EmbeddedWriter:
     def __init__(self, log: SqliteLog, before: Callable[[], None], after: Callable[[], None]) -> None:
         """`before` runs once the entries are on disk, and may still refuse them. `after` runs last."""
         self._log = log
-        self._copier = Copier(log.db, is_log=True)
+        self._copier = WalCheckpointer(log.db, is_log=True)
         self._before = before
         self._after = after
         self._waiting: deque[tuple[Iterable[Entry], Future[Appended]]] = deque()

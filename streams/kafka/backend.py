@@ -21,8 +21,8 @@ from daypack.streams.kafka.client.broker import FAILURES
 from daypack.streams.kafka.client.diagnosis import unavailable
 from daypack.streams.kafka.client.settings import KafkaSettings
 from daypack.streams.kafka.client.tasks import cancel, keep_trying, until_one_ends
-from daypack.streams.kafka.replica.freshness import Serving
-from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.replica.freshness import Freshness
+from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.log_writer import KafkaLog
 from daypack.streams.kafka.topics.scan import log_ends_of
 
@@ -31,7 +31,7 @@ R = TypeVar("R")
 _PATIENT_START_S = 5.0
 
 
-class Cluster:
+class KafkaBackend:
     def __init__(
         self, spec: Spec, settings: KafkaSettings, sheets: SheetMaker | None = None, *, patient: bool = False
     ) -> None:
@@ -74,14 +74,14 @@ class Cluster:
         return asyncio.run_coroutine_threadsafe(guarded(), self._loop)
 
     async def _run(self, patient: bool) -> None:
-        def connect() -> Coroutine[Any, Any, Namespace]:
-            return Namespace.open(self.settings)
+        def connect() -> Coroutine[Any, Any, Connection]:
+            return Connection.open(self.settings)
 
         self._namespace = namespace = await (keep_trying("connection to Kafka", connect) if patient else connect())
         try:
             self.base = generation_of(self.spec, namespace.topics.log_id)
             self._log = KafkaLog(namespace)
-            self._serving = Serving(namespace, await namespace.succession(self.base), self._sheets)
+            self._serving = Freshness(namespace, await namespace.succession(self.base), self._sheets)
             self._connected.set_result(None)
             await until_one_ends(namespace.run(), self._log.run(), self._serve_when_wanted())
         finally:
@@ -98,11 +98,11 @@ class Cluster:
             raise Unavailable(f"Kafka at {self.settings.broker.servers} has not answered yet.")
 
     @property
-    def namespace(self) -> Namespace:
+    def namespace(self) -> Connection:
         self._check()
         return self._namespace
 
-    def _served(self) -> Serving:
+    def _served(self) -> Freshness:
         if not self._is_wanted:
             self._is_wanted = True
             self._loop.call_soon_threadsafe(self._wanted.set)

@@ -12,12 +12,12 @@ import msgspec
 from aiokafka import TopicPartition
 
 from daypack.projections.backend import Erased, Generation, Loss, Progress, Status
-from daypack.projections.events.commands import ORDER_PREFIX, Relayable
+from daypack.projections.events.commands import COMMAND_PREFIX, Relayable
 from daypack.projections.events.envelope import USER_KEY_BYTES, LogRecord
 from daypack.projections.fold.dead_letters import DeadLetter
 from daypack.projections.fold.losses import lost_type, total_losses
 from daypack.streams.generations import base_of, successor_of
-from daypack.streams.kafka.backend import Cluster
+from daypack.streams.kafka.backend import KafkaBackend
 from daypack.streams.kafka.client.broker import DEADLINE_S, FAILURES
 from daypack.streams.kafka.client.diagnosis import first_contact, unavailable
 from daypack.streams.kafka.client.settings import KafkaSettings
@@ -27,7 +27,7 @@ from daypack.streams.kafka.topics.log_index import user_records
 from daypack.streams.kafka.topics.names import HOUSEKEEPING_KEY, Topics
 from daypack.streams.kafka.topics.scan import ends_of, lag_of, log_ends_of, scan
 from daypack.streams.kafka.topics.views_format import last_marks
-from daypack.streams.registry import Succession
+from daypack.streams.registry import GenerationState
 
 R = TypeVar("R")
 
@@ -48,8 +48,8 @@ def namespaces_at(settings: KafkaSettings) -> list[str]:
         raise unavailable(settings.broker, error) from error
 
 
-class ClusterOperations:
-    def __init__(self, cluster: Cluster) -> None:
+class KafkaOperations:
+    def __init__(self, cluster: KafkaBackend) -> None:
         self._cluster = cluster
 
     def _wait(self, work: Awaitable[R]) -> R:
@@ -94,7 +94,7 @@ class ClusterOperations:
 
         def counts(offset: int, owner: bytes, raw: bytes) -> bool:
             """Until the broker compacts the log, erased records are still in it."""
-            if owner not in erased_at or raw.startswith(ORDER_PREFIX):
+            if owner not in erased_at or raw.startswith(COMMAND_PREFIX):
                 return True
             return offset > erased_at[owner] and not registry.erased.covers(owner, raw)
 
@@ -201,7 +201,7 @@ class ClusterOperations:
         if generation in (succession.current, succession.next):
             current = successor_of(generation) if generation == succession.current else succession.current
             upcoming = None if succession.next in (generation, succession.current) else succession.next
-            await namespace.control.announce([Succession(succession.base, current, upcoming)])
+            await namespace.control.announce([GenerationState(succession.base, current, upcoming)])
         async with namespace.broker.admin() as admin, asyncio.timeout(DEADLINE_S):
             await admin.delete_topics([topics.views(generation), topics.dead(generation)])
             while generation in await generations_in(admin, topics):

@@ -28,8 +28,8 @@ from daypack.builder.fitting.tokens import loaded_meters, token_meter
 from daypack.builder.packets.build import build
 from daypack.importing.importer import from_values
 from daypack.projections.events.envelope import user_key
-from daypack.projections.fold.temporary import Scratch
-from daypack.projections.ingest.validate import Clock, Gate
+from daypack.projections.fold.temporary import TemporaryFold
+from daypack.projections.ingest.validate import Clock, EventValidator
 from daypack.testing import event
 
 NOW = datetime(2026, 3, 10, 12, tzinfo=UTC)
@@ -81,8 +81,8 @@ def set_clock(monkeypatch, time):
 def views_of(texts, zone=None):
     events = [event("saved", id=str(number), text=text) for number, text in enumerate(texts)]
     events.append(event("moved", timezone=zone))
-    admitted = Gate(SPEC, Clock(lambda: NOW)).admit(from_values(events))
-    with closing(Scratch(SPEC)) as scratch:
+    admitted = EventValidator(SPEC, Clock(lambda: NOW)).admit(from_values(events))
+    with closing(TemporaryFold(SPEC)) as scratch:
         scratch.fold((0, *entry) for entry in admitted)
         return scratch.views(user_key("user"))
 

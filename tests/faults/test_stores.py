@@ -9,9 +9,9 @@ import apsw
 import msgspec
 
 from daypack.projections.storage import view_store
-from daypack.projections.storage.temp_buffer import Spool
+from daypack.projections.storage.temp_buffer import TempBuffer
 from daypack.streams import registry
-from daypack.streams.kafka.replica.partition import Lane
+from daypack.streams.kafka.replica.partition import PartitionState
 from daypack.streams.kafka.topics.views_format import CHECKPOINT_KEY, Mark, records_of
 from tests.faults import disks
 
@@ -49,7 +49,7 @@ def test_an_old_checkpoint_that_compaction_may_have_torn_is_applied_only_with_th
     topics = SimpleNamespace(settings=SimpleNamespace(erase_within_s=86_400))
     namespace = SimpleNamespace(topics=topics, control=SimpleNamespace(registry=registry.Registry(db)))
     store = view_store.ViewStore(db)
-    lane = Lane(store, namespace, 0, Spool())
+    lane = PartitionState(store, namespace, 0, TempBuffer())
 
     def commit(number, sections, age_s):
         mark = Mark(number, series="one")

@@ -11,7 +11,7 @@ import orjson
 from daypack.builder.fitting.options import Options
 from daypack.builder.packets.build import build
 from daypack.projections.events.envelope import user_key
-from daypack.projections.fold.temporary import Scratch
+from daypack.projections.fold.temporary import TemporaryFold
 from tests.faults.traffic import Violation, balance_in
 from tests.support.inbox import Inbox
 from tests.support.waiting import wait_until
@@ -46,7 +46,7 @@ def judge(fleet, traffic):
 
 def compare(fleet, traffic):
     """Checks every packet against the tally and a clean fold of the log, and returns the log."""
-    with fleet.open() as pack, closing(Scratch(pack.spec)) as scratch:
+    with fleet.open() as pack, closing(TemporaryFold(pack.spec)) as scratch:
         end, records = pack.backend.end(), list(pack.operations.records())
         for _, own in groupby(sorted(records, key=itemgetter(1)), itemgetter(1)):
             scratch.fold(own)

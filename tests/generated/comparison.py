@@ -12,8 +12,8 @@ from daypack import BadEvents, FloorError, SpecError
 from daypack.builder.fitting.options import checked_user, options_from
 from daypack.builder.packets.build import build
 from daypack.importing.importer import from_values
-from daypack.projections.fold.temporary import Scratch
-from daypack.projections.ingest.validate import Clock, Gate
+from daypack.projections.fold.temporary import TemporaryFold
+from daypack.projections.ingest.validate import Clock, EventValidator
 from tests.generated.cases import NOW, case
 from tests.reference import packer
 from tests.reference.language.refusals import reasons_to_refuse
@@ -90,11 +90,11 @@ def _fold(spec, events, batch_size):
     entries, refused = [], {}
     for event in events:
         try:
-            entries += list(Gate(spec, Clock(lambda: NOW)).admit(from_values([event])))
+            entries += list(EventValidator(spec, Clock(lambda: NOW)).admit(from_values([event])))
         except BadEvents as error:
             refused[event["id"]] = str(error)
     records = [(number, *entry) for number, entry in enumerate(entries, 1)]
-    with closing(Scratch(spec)) as scratch:
+    with closing(TemporaryFold(spec)) as scratch:
         for start in range(0, len(records), batch_size):
             scratch.fold(records[start : start + batch_size])
         for letter in (json.loads(raw) for _, raw in scratch.rows.dead_letters()):

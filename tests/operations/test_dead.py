@@ -12,7 +12,7 @@ from tests.support.events import answer, json_lines
 from tests.support.inbox import Inbox
 
 
-def bury(pack, user, *records):
+def add_dead_letter(pack, user, *records):
     pack.backend.append([(user_key(user), raw) for raw in records]).result()
 
 
@@ -27,14 +27,14 @@ def test_corrected_letters_count_once_and_leave_the_list(deployment, tmp_path):
     nameless = {"type": "answer.recorded", "data": answer("ada")["data"]}
     deployment.with_workers()
     with deployment.open() as pack:
-        bury(pack, "ada", failing("ada"))
+        add_dead_letter(pack, "ada", failing("ada"))
         if deployment.kafka:
             inbox = Inbox(deployment)
             inbox.position_after(inbox.send([nameless, b"\x1b[2J[red]"]))
         else:
             refused = [Refused("inbox/0/0", "subject: is required", json.dumps(nameless))]
             refused += [Refused("inbox/0/1", "not valid", "\x1b[2J[red]")]
-            bury(pack, "", *map(msgspec.json.encode, refused))
+            add_dead_letter(pack, "", *map(msgspec.json.encode, refused))
     shown = deployment.run("dead").stdout.decode()
     assert "data.score" in shown and "\\u001b[2J[red]" in shown and "3 dead letters" in shown
     score, junk, subject = sorted(listed(), key=lambda letter: letter["cause"])
@@ -55,7 +55,7 @@ def test_corrected_letters_count_once_and_leave_the_list(deployment, tmp_path):
 
 
 def test_a_resend_that_stopped_before_resolving_is_safe_to_run_again(pack, monkeypatch):
-    bury(pack, "", msgspec.json.encode(Refused("inbox/0/0", "not valid", "{")))
+    add_dead_letter(pack, "", msgspec.json.encode(Refused("inbox/0/0", "not valid", "{")))
     (letter,) = pack.dead()
     fixed = json_lines([vars(letter) | {"event": answer("ada") | {"id": None, "time": None}}])
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
@@ -68,7 +68,7 @@ def test_a_resend_that_stopped_before_resolving_is_safe_to_run_again(pack, monke
 
 
 def test_one_bad_correction_stops_them_all(pack):
-    bury(pack, "ada", failing("ada"), failing("ada"))
+    add_dead_letter(pack, "ada", failing("ada"), failing("ada"))
     first, second = map(vars, pack.dead())
     fixed = first | {"event": answer("ada")}
     for bad, cause in (
@@ -83,7 +83,7 @@ def test_one_bad_correction_stops_them_all(pack):
 
 
 def test_an_old_file_does_not_bring_back_an_erased_user(pack):
-    bury(pack, "ada", failing("ada"))
+    add_dead_letter(pack, "ada", failing("ada"))
     (letter,) = pack.dead()
     pack.operations.erase(user_key("ada"))
     resent = pack.resend(io.BytesIO(json_lines([vars(letter) | {"event": answer("ada") | {"id": None, "time": None}}])))
@@ -93,7 +93,7 @@ def test_an_old_file_does_not_bring_back_an_erased_user(pack):
 @pytest.mark.parametrize("users_read_apart", [0, 50])
 def test_a_correction_whose_id_was_taken_meanwhile_is_refused_until_it_has_another(pack, monkeypatch, users_read_apart):
     monkeypatch.setattr("daypack.operations.dead_letters._MAX_USERS_READ_APART", users_read_apart)
-    bury(pack, "ada", failing("ada"))
+    add_dead_letter(pack, "ada", failing("ada"))
     pack.publish(answer("ada", score=1) | {"source": "app"})
     (letter,) = map(vars, pack.dead())
     corrected = answer("ada", score=0) | {"source": "app"}

@@ -10,7 +10,7 @@ import pytest
 from daypack import Collection, Id, Item, Put, Spec
 from daypack.projections.events.envelope import user_key
 from daypack.projections.fold import fold
-from daypack.projections.fold.temporary import Scratch
+from daypack.projections.fold.temporary import TemporaryFold
 from daypack.specs import study
 
 
@@ -46,7 +46,7 @@ def records(random):
 
 
 def folded(batches):
-    with closing(Scratch(SPEC)) as scratch:
+    with closing(TemporaryFold(SPEC)) as scratch:
         for batch in batches:
             scratch.fold(batch)
         return [scratch.views(user_key(user)) for user in "abc"], sorted(scratch.rows.dead_letters())
@@ -77,7 +77,7 @@ def test_a_large_batch_gives_each_view_once_and_a_bounded_part_of_them_at_a_time
     monkeypatch.setattr(fold, "_CHUNK_EVENTS", 20)
     monkeypatch.setattr(fold, "_CHUNK_VIEW_BYTES", 200)
     log = [logged(offset, f"user-{offset % 15}") for offset in range(45)]
-    with closing(Scratch(SPEC)) as scratch:
+    with closing(TemporaryFold(SPEC)) as scratch:
         outputs = list(fold.Fold(SPEC, scratch.rows, "log").fold(log, 45))
         assert scratch.rows.offset == 45
     assert sorted(user for output in outputs for user, _, _ in output.views) == sorted({user for _, user, _ in log})
@@ -86,7 +86,7 @@ def test_a_large_batch_gives_each_view_once_and_a_bounded_part_of_them_at_a_time
 
 def test_catching_up_to_a_checkpoint_gives_no_views_and_counts_what_it_folded():
     counts = Counter()
-    with closing(Scratch(SPEC)) as scratch:
+    with closing(TemporaryFold(SPEC)) as scratch:
         folding = fold.Fold(SPEC, scratch.rows, "log", counts)
         log = [logged(0, "a"), (1, *logged(0, "a")[1:]), logged(2, "a", key="b")]
         assert [output.views for output in folding.fold(log, 3, views=False) if output.views] == []

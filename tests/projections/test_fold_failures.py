@@ -16,7 +16,7 @@ from daypack.builder.packets.build import build
 from daypack.projections.events.envelope import user_key
 from daypack.projections.fold.dead_letters import REUSED_ID
 from daypack.projections.fold.fold import Fold
-from daypack.projections.fold.temporary import Scratch
+from daypack.projections.fold.temporary import TemporaryFold
 from tests.support.events import gaps, json_lines
 
 NOW = Options(now=datetime(2026, 1, 3, tzinfo=UTC))
@@ -63,7 +63,7 @@ def saved(user, event_id, row, size=1, day=1):
 
 def folded(spec, log, batch_size):
     """Returns the packets of ada and bob, and the dead letters' causes by origin."""
-    with closing(Scratch(spec)) as scratch:
+    with closing(TemporaryFold(spec)) as scratch:
         for start in range(0, len(log), batch_size):
             scratch.fold(log[start : start + batch_size])
         letters = [orjson.loads(raw) for _, raw in scratch.rows.dead_letters()]
@@ -90,7 +90,7 @@ def test_an_event_that_cannot_be_merged_or_rendered_changes_nothing_and_takes_no
 
 def test_a_failure_of_the_store_or_ctrl_c_makes_no_dead_letter():
     spec, second, _ = fragile()
-    with closing(Scratch(spec)) as scratch:
+    with closing(TemporaryFold(spec)) as scratch:
         scratch.rows.db.execute("DROP TABLE rows")
         with pytest.raises(apsw.SQLError):
             scratch.fold([saved("ada", "1", "a")])
@@ -125,7 +125,7 @@ def test_each_record_is_counted_once_although_a_bad_one_has_its_batch_tried_agai
     (spec, second, _), counts = fragile(), Counter()
     breaking(second, "merge", lambda arguments, _: "'size': 13" in repr(arguments))
     log = [saved("ada", "1", "a"), saved("ada", "1", "a"), saved("ada", "1", "b"), saved("ada", "2", "c", 13)]
-    with closing(Scratch(spec)) as scratch:
+    with closing(TemporaryFold(spec)) as scratch:
         list(Fold(spec, scratch.rows, "log", counts).fold([(at, *entry[1:]) for at, entry in enumerate(log)], 4))
     assert +counts == {"events": 1, "repeats": 1, "differing_repeats": 1, "dead_letters": 2}
 

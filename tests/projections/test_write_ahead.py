@@ -5,7 +5,7 @@ import pytest
 
 from daypack.projections.storage import wal_checkpointer as write_ahead
 from daypack.projections.storage.sqlite import connect
-from daypack.projections.storage.wal_checkpointer import Copier
+from daypack.projections.storage.wal_checkpointer import WalCheckpointer
 from tests.support.waiting import wait_until
 
 PAGE_BYTES = 8192
@@ -23,13 +23,13 @@ def write(db, pages):
 
 
 def test_a_commit_is_copied_into_the_file_without_another_one(path):
-    with closing(connect(path, "CREATE TABLE blobs(value)")) as db, closing(Copier(db)):
+    with closing(connect(path, "CREATE TABLE blobs(value)")) as db, closing(WalCheckpointer(db)):
         write(db, 30)
         wait_until(lambda: path.stat().st_size > 30 * PAGE_BYTES, "the pages to be copied")
 
 
 def test_commits_that_never_pause_keep_the_write_ahead_file_bounded(path):
-    with closing(connect(path, "CREATE TABLE blobs(value)")) as db, closing(Copier(db)):
+    with closing(connect(path, "CREATE TABLE blobs(value)")) as db, closing(WalCheckpointer(db)):
         for _ in range(300):
             write(db, 5)
         assert path.with_name("store.sqlite-wal").stat().st_size < 120 * PAGE_BYTES
@@ -55,7 +55,7 @@ def test_a_commit_that_comes_during_a_copy_is_copied_too(path, monkeypatch):
 
     monkeypatch.setattr(write_ahead, "connect", Paused)
     with closing(connect(path, "CREATE TABLE blobs(value)")) as db:
-        with closing(Copier(db)):  # Closing waits for every copy that was asked for.
+        with closing(WalCheckpointer(db)):  # Closing waits for every copy that was asked for.
             write(db, 30)
             assert has_copied.wait(60)
             write(db, 30)

@@ -13,7 +13,7 @@ from daypack.specs import study
 from daypack.streams import registry
 from daypack.streams.embedded import operations as embedded_operations
 from daypack.streams.kafka.topics import log_writer as kafka_log
-from daypack.streams.purge_local import scrub
+from daypack.streams.purge_local import purge_local_files
 from tests.support.broker import Broker
 from tests.support.deployment import Deployment
 from tests.support.events import event
@@ -186,7 +186,7 @@ def test_rows_that_are_scrubbed_ahead_of_their_worker_still_clear_dead_letters_a
         fold = Fold(study.spec, row_store.RowStore(rows), "log/0")
         list(fold.fold([(1, key, old), (2, key, MARK.encode())], 3))
         registry.Registry(notices).note(registry.Erasure(key, 0, 3, 1))
-        scrub(tmp_path / "stores", registry.Registry(notices))
+        purge_local_files(tmp_path / "stores", registry.Registry(notices))
         assert not files_with_mark(tmp_path)
         outputs = list(fold.fold([(3, key, record_of(Erase(1))), (4, key, old)], 5))
     assert [letter for output in outputs for letter in output.resolved] == [(key, "log/0/2")]

@@ -14,8 +14,8 @@ from daypack.builder.analysis.margins import Margins, margins
 from daypack.builder.analysis.survey import Survey, SurveyOptions
 from daypack.builder.fitting.options import Options, checked_user, only, options_from
 from daypack.builder.http.bodies import options_in
-from daypack.builder.http.context import Shared
-from daypack.builder.http.inspector.schemas import DeadLetters, Lag, Outline, Users
+from daypack.builder.http.context import ServiceContext
+from daypack.builder.http.inspector.schemas import DeadLetters, Lag, Outline, UserList
 from daypack.builder.http.inspector.static_files import STATIC_ROUTES
 from daypack.builder.http.limits import MAX_OPTIONS_BYTES, OPTIONS_WEIGHT
 from daypack.builder.http.problems import JSON, NO_STORE, Response
@@ -41,7 +41,7 @@ T = TypeVar("T")
 
 
 class Inspector:
-    def __init__(self, shared: Shared) -> None:
+    def __init__(self, shared: ServiceContext) -> None:
         self._shared = shared
         # Reading the log can take long, so it never takes a thread that a packet needs.
         self._readers = SpecThreads(4, "daypack-inspect")
@@ -85,7 +85,7 @@ class Inspector:
 
     async def get_users(self, request: Request) -> Response:
         only(query_values(request.query))
-        return _reply(Users(await self._read(request, self._some_users)))
+        return _reply(UserList(await self._read(request, self._some_users)))
 
     def _some_users(self, progress: Progress) -> list[str]:
         users: dict[bytes, str] = {}

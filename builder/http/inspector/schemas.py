@@ -25,7 +25,7 @@ class Outline:
 
 
 @dataclass(frozen=True)
-class Users:
+class UserList:
     """Some users, from the start of the log."""
 
     users: list[str]
@@ -52,7 +52,7 @@ def inspector_schemas() -> dict[str, Schema]:
     members = {field.name: field.type for field in fields(Explanation)} | {"name": str, "packet": str | None}
     explained = make_dataclass("Explanation", members.items())
     explained.__doc__ = "`packet` is the exact text. Where no packet fits it is null, and `error` says why."
-    replies = [explained, Outline, Users, Margins, Lag, DeadLetters]
+    replies = [explained, Outline, UserList, Margins, Lag, DeadLetters]
     return msgspec.json.schema_components(replies, ref_template=ref("{name}")["$ref"])[1]
 
 

@@ -10,7 +10,7 @@ import click
 from daypack.cli.existing_log import opened_to_read
 from daypack.cli.output.progress import catch_up, stages
 from daypack.cli.output.reports import echo_json, json_flag
-from daypack.cli.settings import Command, WithSettings, with_settings
+from daypack.cli.settings import CommandFunction, WithSettings, with_settings
 
 if TYPE_CHECKING:
     from daypack.pack import Daypack
@@ -32,8 +32,8 @@ _ONE_REQUEST: dict[str, dict[str, Any]] = _SHAPING | {
 }
 
 
-def with_flags(flags: dict[str, dict[str, Any]] = _SHAPING) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
+def with_flags(flags: dict[str, dict[str, Any]] = _SHAPING) -> Callable[[CommandFunction], CommandFunction]:
+    def decorate(command: CommandFunction) -> CommandFunction:
         for name in reversed(flags):
             command = click.option(f"--{name}", **flags[name])(command)
         return command

@@ -10,16 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from daypack.cli.settings import Command, WithSettings, prepare, setting, with_settings
+from daypack.cli.settings import CommandFunction, WithSettings, prepare, setting, with_settings
 from daypack.settings import Settings
 
 if TYPE_CHECKING:
     from daypack.builder.http.auth import Guard
-    from daypack.builder.http.health import Team
     from daypack.streams.kafka.worker.worker import Worker
 
 
-def _token(scope: str, allows: str) -> Callable[[Command], Command]:
+def _token(scope: str, allows: str) -> Callable[[CommandFunction], CommandFunction]:
     advice = "Repeatable. Prefer the variable, with several between spaces: other users can see flags."
     return setting(f"--{scope}-token", multiple=True, metavar="TOKEN", help=f"Allows {allows}. {advice}")
 
@@ -60,7 +59,7 @@ def _serve(spec: str, settings: Settings, guard: "Guard", address: str, port: in
     from daypack.builder.fitting.options import Options
     from daypack.builder.http import server
     from daypack.builder.http.app import Service
-    from daypack.builder.http.context import Shared
+    from daypack.builder.http.context import ServiceContext
     from daypack.builder.packets.build import meter_of
     from daypack.importing.importer import from_file
     from daypack.projections.user_functions.watchdog import Watchdog
@@ -72,7 +71,7 @@ def _serve(spec: str, settings: Settings, guard: "Guard", address: str, port: in
     with closing(Watchdog(for_a_loop=True)), closing(settings.open(loaded, patient=True)) as backend:
         backend.ready()  # Starts catching up.
         operations = settings.operations(loaded, lambda: backend)
-        shared = Shared(loaded, backend, operations, settings.wait_s, settings.tokenizers)
+        shared = ServiceContext(loaded, backend, operations, settings.wait_s, settings.tokenizers)
         service = Service(shared, guard, partial(from_file, loaded, history=operations.records), team)
         serving = server.serve(service.router, address, port, shared.waiting.close)
         run_service(serving, backend.failure())

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 
-class Record(Protocol):
+class KafkaRecord(Protocol):
     offset: int
     key: bytes | None
     value: bytes | None

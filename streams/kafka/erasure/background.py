@@ -7,17 +7,17 @@ from daypack.projections.events.sort_keys import EPOCH, microseconds
 from daypack.streams.kafka.client.broker import DEADLINE_S, Sender
 from daypack.streams.kafka.erasure.tombstones import compaction_lag, sweep
 from daypack.streams.kafka.topics.admin import generations_in, partitions_of
-from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.names import TICK_KEY
 
 _ROUND_S = 1.0
 _ERASER_GOES_FIRST = timedelta(seconds=30)
 
 
-class Janitor:
+class BackgroundErasure:
     """One worker of the namespace runs it: the one that owns the inbox's first partition."""
 
-    def __init__(self, namespace: Namespace) -> None:
+    def __init__(self, namespace: Connection) -> None:
         self._namespace = namespace
         self._ticked = self._swept = EPOCH
 

@@ -14,20 +14,20 @@ from aiokafka import TopicPartition
 
 from daypack.projections.backend import Erased
 from daypack.projections.events.commands import (
-    ORDER_PREFIX,
+    COMMAND_PREFIX,
     Erase,
     Lift,
     Relayable,
+    command_in,
     hashed_id,
-    id_orders,
-    order_in,
+    id_commands,
     record_of,
 )
 from daypack.projections.events.envelope import envelope_in, identity_of
 from daypack.projections.events.sort_keys import microseconds
 from daypack.streams.kafka.client.broker import DEADLINE_S, Sender
 from daypack.streams.kafka.topics.admin import generations_in, members_of, settings_of
-from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.log_index import user_records
 from daypack.streams.kafka.topics.log_writer import append
 from daypack.streams.kafka.topics.scan import ends_of, scan
@@ -40,7 +40,7 @@ _BROKER_DELAYS = timedelta(minutes=10)
 """By default a broker looks for segments to delete every five minutes, and deletes their files a minute later."""
 
 
-async def erase(namespace: Namespace, user: bytes) -> Erased:
+async def erase(namespace: Connection, user: bytes) -> Erased:
     topics, now = namespace.topics, datetime.now(UTC)
     time_us, partition = microseconds(now), topics.partition_of(user)
     async with namespace.broker.producer() as producer:
@@ -52,20 +52,20 @@ async def erase(namespace: Namespace, user: bytes) -> Erased:
     return Erased(count, datetime.now(UTC) + 2 * await compaction_lag(namespace) + _BROKER_DELAYS)
 
 
-async def relay(namespace: Namespace, orders: Sequence[tuple[bytes, Relayable]]) -> None:
+async def relay(namespace: Connection, orders: Sequence[tuple[bytes, Relayable]]) -> None:
     async with namespace.broker.producer() as producer:
         await append(producer, namespace.topics, ((user, record_of(it)) for user, it in orders), namespace.log_ends)
     await namespace.control.announce(Relayed(user, order) for user, order in orders)
 
 
-async def compaction_lag(namespace: Namespace) -> timedelta:
+async def compaction_lag(namespace: Connection) -> timedelta:
     """The log's own setting counts, since operators may change it."""
     async with namespace.broker.admin() as admin, asyncio.timeout(DEADLINE_S):
         settings = await settings_of(admin, namespace.topics.log) or {}
     return timedelta(milliseconds=min(int(settings.get("max.compaction.lag.ms", 0)), 10**13))
 
 
-async def sweep(namespace: Namespace, erasure: Erasure) -> int:
+async def sweep(namespace: Connection, erasure: Erasure) -> int:
     """Returns how many of the user's records it tombstoned in the log."""
     async with namespace.broker.reader() as reader, namespace.broker.admin() as admin:
         count = await _sweep_log(namespace, reader, erasure)
@@ -79,7 +79,7 @@ async def sweep(namespace: Namespace, erasure: Erasure) -> int:
     return count
 
 
-async def _sweep_log(namespace: Namespace, reader: Any, erasure: Erasure) -> int:
+async def _sweep_log(namespace: Connection, reader: Any, erasure: Erasure) -> int:
     user, topics = erasure.user, namespace.topics
     ids: set[bytes] = set()
     keys: dict[bytes, None] = {}
@@ -89,8 +89,8 @@ async def _sweep_log(namespace: Namespace, reader: Any, erasure: Erasure) -> int
         for record in records:
             if record.value is None:
                 keys.pop(record.key, None)
-            elif record.value.startswith(ORDER_PREFIX):
-                lifted |= record.offset > erasure.offset and isinstance(order_in(record.value), Lift)
+            elif record.value.startswith(COMMAND_PREFIX):
+                lifted |= record.offset > erasure.offset and isinstance(command_in(record.value), Lift)
             else:
                 event = envelope_in(record.value)
                 hashed = hashed_id(identity_of(event)) if event else b""
@@ -99,7 +99,7 @@ async def _sweep_log(namespace: Namespace, reader: Any, erasure: Erasure) -> int
                     keys[record.key] = None
                 elif hashed and hashed in ids and not lifted:  # A retry that slipped in before its id was known.
                     keys[record.key] = None
-    if keys and not lifted and (orders := [(user, order) for order in id_orders(ids - {b""})]):
+    if keys and not lifted and (orders := [(user, order) for order in id_commands(ids - {b""})]):
         await relay(namespace, orders)
     async with namespace.broker.producer() as producer:
         sender = Sender(producer, topics.log)
@@ -108,7 +108,7 @@ async def _sweep_log(namespace: Namespace, reader: Any, erasure: Erasure) -> int
     return len(keys)
 
 
-async def _sweep_generation(namespace: Namespace, reader: Any, admin: Any, generation: str, erasure: Erasure) -> bool:
+async def _sweep_generation(namespace: Connection, reader: Any, admin: Any, generation: str, erasure: Erasure) -> bool:
     """Returns False if the generation's workers have yet to reach the order."""
     topics, partition = namespace.topics, erasure.partition
     views = TopicPartition(topics.views(generation), partition)
@@ -123,7 +123,7 @@ async def _sweep_generation(namespace: Namespace, reader: Any, admin: Any, gener
     return True
 
 
-async def _clear(namespace: Namespace, reader: Any, generation: str, erasure: Erasure) -> None:
+async def _clear(namespace: Connection, reader: Any, generation: str, erasure: Erasure) -> None:
     """Clears a generation that has no workers, under its partition's own transactional id, in case one starts."""
     topics, partition = namespace.topics, erasure.partition
     views, dead = (TopicPartition(name(generation), partition) for name in (topics.views, topics.dead))

@@ -14,12 +14,12 @@ from daypack.projections.user_functions.time_limits import waiting_for
 from daypack.streams.generations import base_of
 from daypack.streams.kafka.client.broker import FAILURES
 from daypack.streams.kafka.client.tasks import keep_trying, run_each, until_one_ends
-from daypack.streams.kafka.replica.replica import Tail
+from daypack.streams.kafka.replica.replica import Replica
 from daypack.streams.kafka.topics.admin import generations_in, members_of
-from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.scan import lag_of, log_ends_of
 from daypack.streams.kafka.topics.stuck_functions import stuck_in
-from daypack.streams.registry import Succession
+from daypack.streams.registry import GenerationState
 
 _PROBE_EVERY_S = 0.5
 _SAY_AFTER_S = 2.0
@@ -30,17 +30,17 @@ R = TypeVar("R")
 logger = logging.getLogger("daypack")
 
 
-class Serving:
+class Freshness:
     """Tails the current generation, and any that a replay is building. `tail` changes in one step."""
 
-    def __init__(self, namespace: Namespace, succession: Succession, sheets: SheetMaker | None) -> None:
+    def __init__(self, namespace: Connection, succession: GenerationState, sheets: SheetMaker | None) -> None:
         self._sheets = sheets
         self._namespace = namespace
         self._topics = namespace.topics
         self._log_ends = namespace.log_ends
         self._moved = asyncio.Event()
         self._succession = succession
-        self.tail = Tail(namespace, self._succession.current, self._on_move, sheets)
+        self.tail = Replica(namespace, self._succession.current, self._on_move, sheets)
         self._tails = {self.tail.generation: self.tail}
         self._probes: deque[tuple[float, dict[int, int]]] = deque(maxlen=1000)
         """When the log was seen to have these ends, for as long as the views have not reached them."""
@@ -62,7 +62,7 @@ class Serving:
         tail = self.tail
         return tail.ready and not self._with_events(tail.blank if self.stale_s() > _SAY_AFTER_S else tail.unbuilt)
 
-    def may_serve(self, tail: Tail, user: bytes, asked_at: float) -> bool:
+    def may_serve(self, tail: Replica, user: bytes, asked_at: float) -> bool:
         """Views that nobody has built are empty, which is true only while the log is empty too.
 
         So a read of them needs a probe of the log's end that was sent after `asked_at`, on the monotonic clock.
@@ -94,7 +94,7 @@ class Serving:
         return {self.tail.generation, *self._succession.generations}
 
     async def _follow(self, generation: str) -> None:
-        tail = self._tails.setdefault(generation, Tail(self._namespace, generation, self._on_move, self._sheets))
+        tail = self._tails.setdefault(generation, Replica(self._namespace, generation, self._on_move, self._sheets))
         try:
             await keep_trying("tail of the views", tail.run)
         finally:

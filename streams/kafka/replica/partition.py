@@ -9,15 +9,15 @@ import msgspec
 
 from daypack.projections.backend import SheetMaker
 from daypack.projections.storage.sqlite import writing
-from daypack.projections.storage.temp_buffer import Pair, Spool
+from daypack.projections.storage.temp_buffer import Pair, TempBuffer
 from daypack.projections.storage.view_store import ChangedView, Checkpoint, ViewStore
 from daypack.streams.kafka.topics.admin import least_lag_ms
-from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.views_format import CHECKPOINT_KEY, Mark, views_in
 
 
-class Lane:
-    def __init__(self, store: ViewStore, namespace: Namespace, partition: int, pending: Spool) -> None:
+class PartitionState:
+    def __init__(self, store: ViewStore, namespace: Connection, partition: int, pending: TempBuffer) -> None:
         self._store = store
         self._namespace = namespace
         self.partition = partition

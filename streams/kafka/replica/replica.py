@@ -13,13 +13,13 @@ import apsw
 from daypack.projections.backend import ReadSheet, SheetMaker, Snapshot
 from daypack.projections.storage import view_store
 from daypack.projections.storage.sqlite import connect, delete_file, is_damage
-from daypack.projections.storage.temp_buffer import Spool
+from daypack.projections.storage.temp_buffer import TempBuffer
 from daypack.projections.storage.view_store import ViewStore
-from daypack.projections.storage.wal_checkpointer import Copier
+from daypack.projections.storage.wal_checkpointer import WalCheckpointer
 from daypack.streams.kafka.client.tasks import until_one_ends
-from daypack.streams.kafka.replica.partition import Lane
+from daypack.streams.kafka.replica.partition import PartitionState
 from daypack.streams.kafka.topics.admin import VERIFY_EVERY_S, open_generation, verify_generation
-from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.scan import ends_of, lag_of, log_ends_of
 
 _FETCH_BYTES = 4 << 20
@@ -27,11 +27,11 @@ _FETCH_BYTES = 4 << 20
 logger = logging.getLogger("daypack")
 
 
-class Tail:
+class Replica:
     """Applies each checkpoint's records at once. Several processes may tail into one store."""
 
     def __init__(
-        self, namespace: Namespace, generation: str, moved: Callable[[], None], sheets: SheetMaker | None
+        self, namespace: Connection, generation: str, moved: Callable[[], None], sheets: SheetMaker | None
     ) -> None:
         self.generation = generation
         self._namespace = namespace
@@ -101,13 +101,15 @@ class Tail:
 
     async def _follow(self) -> None:
         topics, views = self._topics, self._topics.all_of(self._topics.views(self.generation))
-        with closing(connect(self._path, view_store.SCHEMA)) as db, closing(Copier(db)):
+        with closing(connect(self._path, view_store.SCHEMA)) as db, closing(WalCheckpointer(db)):
             store, folder = ViewStore(db), self._path.parent
             with self._reading:
                 if self._store:
                     self._store.db.close()
                 self._store = ViewStore(connect(self._path))
-            lanes = {found: Lane(store, self._namespace, found.partition, Spool(folder)) for found in views}
+            lanes = {
+                found: PartitionState(store, self._namespace, found.partition, TempBuffer(folder)) for found in views
+            }
             if any(lane.checkpoint.log_offset < self.offsets.get(lane.partition, 0) for lane in lanes.values()):
                 self.ready = False  # The file has been deleted, or set back.
             try:
@@ -117,7 +119,7 @@ class Tail:
                 for lane in lanes.values():
                     lane.pending.close()
 
-    async def _tail(self, reader: Any, lanes: dict[Any, Lane]) -> None:
+    async def _tail(self, reader: Any, lanes: dict[Any, PartitionState]) -> None:
         started_s = time.time()
         log_ends, ends = await log_ends_of(reader, self._topics), await ends_of(reader, list(lanes))
         reader.assign(list(lanes))

@@ -13,14 +13,14 @@ from daypack.streams.kafka.topics.admin import VERIFY_EVERY_S, open_topics, veri
 from daypack.streams.kafka.topics.control import Control
 from daypack.streams.kafka.topics.names import Topics
 from daypack.streams.kafka.topics.scan import log_ends_of
-from daypack.streams.purge_local import scrub
-from daypack.streams.registry import Registry, Succession
+from daypack.streams.purge_local import purge_local_files
+from daypack.streams.registry import GenerationState, Registry
 
 _CHORE_SHARE = 0.05
 """Scrubbing and checking go through whole files, so each gets at most this share of the time."""
 
 
-class Namespace:
+class Connection:
     def __init__(
         self, topics: Topics, control: Control, registry_file: os.stat_result, log_ends: dict[int, int]
     ) -> None:
@@ -33,16 +33,16 @@ class Namespace:
         """The furthest that the log has been seen to reach."""
 
     @classmethod
-    async def open(cls, settings: KafkaSettings) -> "Namespace":
+    async def open(cls, settings: KafkaSettings) -> "Connection":
         topics = await open_topics(settings)
         async with settings.broker.reader() as reader:
             log_ends = await log_ends_of(reader, topics)
         return cls(topics, *await _caught_up(topics), log_ends)
 
-    async def succession(self, base: str) -> Succession:
+    async def succession(self, base: str) -> GenerationState:
         """Waits while the registry is being rebuilt."""
 
-        async def read() -> Succession:
+        async def read() -> GenerationState:
             return self.control.registry.succession(base)
 
         return await keep_trying("reading of the registry", read)
@@ -52,7 +52,7 @@ class Namespace:
         await until_one_ends(
             keep_trying("tail of the control topic", self._follow_control),
             keep_trying("check of the topics", self._watch),
-            keep_trying("scrubbing of local stores", lambda: self._repeat(self.scrub)),
+            keep_trying("scrubbing of local stores", lambda: self._repeat(self.purge_local_files)),
         )
 
     async def _follow_control(self) -> None:
@@ -91,10 +91,10 @@ class Namespace:
             await chore()
             pause_s = min(max((time.monotonic() - started) / _CHORE_SHARE, 1), self.topics.settings.erase_within_s / 4)
 
-    async def scrub(self) -> None:
+    async def purge_local_files(self) -> None:
         def in_thread() -> None:
             with closing(connect(self.control.path)) as db:
-                scrub(self.topics.stores, Registry(db))
+                purge_local_files(self.topics.stores, Registry(db))
 
         if self.control.registry.last_number():
             await asyncio.to_thread(in_thread)

@@ -13,7 +13,7 @@ from daypack.streams.generations import new_id
 from daypack.streams.kafka.client.broker import Sender
 from daypack.streams.kafka.topics.names import Topics
 from daypack.streams.kafka.topics.scan import scan
-from daypack.streams.registry import Notice, Registry, Succession
+from daypack.streams.registry import GenerationState, Notice, Registry
 
 _SCHEMA = registry.SCHEMA + "CREATE TABLE followed(offset INTEGER); INSERT INTO followed VALUES(0);"
 
@@ -78,4 +78,4 @@ class Control:
 
 def _key_of(notice: Notice) -> bytes:
     """Compaction keeps only the last notice of each spec's succession, and every other notice."""
-    return (notice.base if isinstance(notice, Succession) else new_id() + new_id()).encode()
+    return (notice.base if isinstance(notice, GenerationState) else new_id() + new_id()).encode()

@@ -14,7 +14,7 @@ import apsw
 from aiokafka import TopicPartition
 
 from daypack.projections.storage.sqlite import connect, delete_file, is_damage, select
-from daypack.streams.kafka.client.plain_records import Record
+from daypack.streams.kafka.client.plain_records import KafkaRecord
 from daypack.streams.kafka.topics.names import Topics
 from daypack.streams.kafka.topics.scan import scan
 
@@ -79,7 +79,7 @@ class _Index:
                  ORDER BY last"""
         return [_Span(*row) for row in self._run(sql, user[_TAG], end)]
 
-    def add(self, start: int, last: Record, tags: set[bytes]) -> None:
+    def add(self, start: int, last: KafkaRecord, tags: set[bytes]) -> None:
         """Does nothing unless the span joins on to the last one, as another reading may have come first."""
         sql = """INSERT INTO spans SELECT ?1, ?2, ?3, ?4, ?5
                  WHERE ?2 = (SELECT coalesce(max(last) + 1, 0) FROM spans WHERE partition = ?1)"""

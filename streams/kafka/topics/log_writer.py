@@ -17,7 +17,7 @@ from daypack.projections.events.commands import LateFilter
 from daypack.projections.events.envelope import Entry
 from daypack.projections.events.positions import position
 from daypack.streams.kafka.client.broker import FAILURES, Sender, describe
-from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.names import Topics
 
 _UNIQUE_BYTES = 12
@@ -46,7 +46,7 @@ class _Request:
 class KafkaLog:
     """Sends the requests that are waiting together. After any failure it takes a new producer."""
 
-    def __init__(self, namespace: Namespace) -> None:
+    def __init__(self, namespace: Connection) -> None:
         self._namespace = namespace
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[_Request] = deque()

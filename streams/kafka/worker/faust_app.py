@@ -18,21 +18,21 @@ from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssigno
 from faust.transport.drivers import aiokafka as driver
 
 from daypack.projections.storage.sqlite import private_folder
-from daypack.streams.kafka.client.plain_records import Record, use_plain_records
+from daypack.streams.kafka.client.plain_records import KafkaRecord, use_plain_records
 from daypack.streams.kafka.client.security import KafkaSecurity
 from daypack.streams.kafka.client.settings import KafkaSettings
 from daypack.streams.kafka.client.tasks import cancel
-from daypack.streams.kafka.worker.fetch_buffer import Feed, Fetch
+from daypack.streams.kafka.worker.fetch_buffer import Fetch, FetchBuffer
 
 _FETCH_BYTES = 2 << 20
 _STOP_S = 3.0
 
-Owner = Callable[[int, Feed], Coroutine[Any, Any, None]]
+Owner = Callable[[int, FetchBuffer], Coroutine[Any, Any, None]]
 """Works on one partition until it is cancelled."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Member:
+class GroupMember:
     settings: KafkaSettings
     group: str
     instance: str | None
@@ -66,7 +66,7 @@ class _FeedingThread(driver.AIOKafkaConsumerThread):
         return consumer
 
     async def _fetch_records(self, consumer: Any, active_partitions: Any, *_: Any, **options: Any) -> Any:
-        feed: Feed = self.app.feed  # type: ignore[attr-defined]
+        feed: FetchBuffer = self.app.feed  # type: ignore[attr-defined]
         self.app.silent_s = 0  # type: ignore[attr-defined]
         wanted = feed.wanted()
         partitions = {found for found in consumer.assignment() if found.partition in wanted} & set(active_partitions)
@@ -86,7 +86,7 @@ class _FeedingThread(driver.AIOKafkaConsumerThread):
         carrier = next(iter(fetched))
         return {carrier: [ConsumerRecord(*carrier, next(self._numbers), 0, 0, None, fetches, None, 0, 0, ())]}
 
-    def _fetch_of(self, found: TopicPartition, records: list[Record], end: int | None) -> Fetch:
+    def _fetch_of(self, found: TopicPartition, records: list[KafkaRecord], end: int | None) -> Fetch:
         # No offset is ever committed, so the only jumps that the feed did not ask for go to the topic's start.
         start = min(self._starts.get(found.partition, 0), records[0].offset)
         self._starts[found.partition] = records[-1].offset + 1
@@ -109,7 +109,7 @@ class _Transport(driver.Transport):
 
 
 class _App(faust.App):
-    feed: Feed
+    feed: FetchBuffer
     kafka_consumer: Any = None
     silent_s = 0
     """How long it is since the last fetch."""
@@ -139,13 +139,13 @@ class _Raw(faust.Schema[Any, Any]):
         return message.value
 
 
-async def consume(member: Member, topic: str, owner: Owner) -> None:
+async def consume(member: GroupMember, topic: str, owner: Owner) -> None:
     """Stays in the group until it is cancelled, or raises when the app or one of the owners fails.
 
     After a failure the group must be joined afresh, or a former owner could fence the rightful one.
     """
     app = _new_app(member)
-    app.feed = feed = Feed()
+    app.feed = feed = FetchBuffer()
     owners: dict[int, asyncio.Task[None]] = {}
     failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -210,7 +210,7 @@ def _credentials(security: KafkaSecurity) -> Any:
     )
 
 
-def _new_app(member: Member) -> _App:
+def _new_app(member: GroupMember) -> _App:
     broker, session_timeout_s = member.settings.broker, member.settings.session_timeout_s
     return _App(
         member.group,

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from daypack.streams.kafka.client.plain_records import Record
+from daypack.streams.kafka.client.plain_records import KafkaRecord
 
 MAX_WAITING_BYTES = 32 << 20
 """For all of a worker's partitions of one topic together, beside the one that is being filled."""
@@ -22,7 +22,7 @@ class Fetch(NamedTuple):
     partition: int
     start: int
     """The partition has no committed record from here to the first of `records`."""
-    records: list[Record]
+    records: list[KafkaRecord]
     end: int
     """Where the partition ended when it was fetched."""
 
@@ -30,14 +30,14 @@ class Fetch(NamedTuple):
 @dataclass
 class _Backlog:
     next_offset: int
-    records: list[Record] = field(default_factory=list)
+    records: list[KafkaRecord] = field(default_factory=list)
     size: int = 0
     room: int = 0
     end: int = 0
     filled: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class Feed:
+class FetchBuffer:
     """The consumer's thread calls `wanted` and empties `seeks`. All else runs on the main loop."""
 
     def __init__(self) -> None:
@@ -88,7 +88,7 @@ class Feed:
     def waiting(self, partition: int) -> int:
         return len(self._backlogs[partition].records)
 
-    def take(self, partition: int) -> list[Record]:
+    def take(self, partition: int) -> list[KafkaRecord]:
         """Returns all that is waiting."""
         backlog = self._backlogs[partition]
         records, backlog.records, backlog.size, backlog.room = backlog.records, [], 0, 0

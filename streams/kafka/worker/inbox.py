@@ -21,13 +21,13 @@ from daypack.projections.events.sort_keys import EPOCH, MICROSECOND
 from daypack.projections.ingest.cloudevents import structured
 from daypack.projections.ingest.validate import Arrival, complete
 from daypack.streams.kafka.client.broker import DEADLINE_S
-from daypack.streams.kafka.client.plain_records import Record
+from daypack.streams.kafka.client.plain_records import KafkaRecord
 from daypack.streams.kafka.client.tasks import keep_trying, until_one_ends
-from daypack.streams.kafka.erasure.background import Janitor
-from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.erasure.background import BackgroundErasure
+from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.log_writer import append
 from daypack.streams.kafka.topics.names import TICK_KEY
-from daypack.streams.kafka.worker.fetch_buffer import Feed
+from daypack.streams.kafka.worker.fetch_buffer import FetchBuffer
 
 _DELETE_EVERY_S = 1.0
 _MAX_REFUSED_BYTES = 450_000
@@ -36,16 +36,16 @@ _SUBJECT = re.compile(rb'"subject"\s*:\s*(?:"(?:[^"\\]|\\.){1,3072}"|\d+)')
 
 
 class Intake:
-    def __init__(self, namespace: Namespace) -> None:
+    def __init__(self, namespace: Connection) -> None:
         self._namespace = namespace
-        self._janitor = Janitor(namespace)
+        self._janitor = BackgroundErasure(namespace)
         self._passed: dict[TopicPartition, RecordsToDelete] = {}
 
-    async def own(self, partition: int, feed: Feed) -> None:
+    async def own(self, partition: int, feed: FetchBuffer) -> None:
         chores = [keep_trying("janitor", self._janitor.run)] if partition == 0 else []
         await until_one_ends(self._move(TopicPartition(self._namespace.topics.inbox, partition), feed), *chores)
 
-    async def _move(self, inbox: TopicPartition, feed: Feed) -> None:
+    async def _move(self, inbox: TopicPartition, feed: FetchBuffer) -> None:
         feed.open(inbox.partition, 0)
         await feed.wait(inbox.partition)
         async with self._namespace.broker.producer() as producer:
@@ -69,7 +69,7 @@ class Intake:
                     }
 
 
-async def forward(producer: Any, namespace: Namespace, entries: Iterable[tuple[int, Entry]]) -> None:
+async def forward(producer: Any, namespace: Connection, entries: Iterable[tuple[int, Entry]]) -> None:
     """Appends entries, each given after the millisecond at which it was sent, unless an erasure covers it."""
     erased = namespace.control.registry.erased
 
@@ -82,7 +82,7 @@ async def forward(producer: Any, namespace: Namespace, entries: Iterable[tuple[i
     await append(producer, namespace.topics, LateFilter(erased).admitted(sent_since_any_erasure()), namespace.log_ends)
 
 
-def _entry_in(inbox: TopicPartition, record: Record) -> Entry:
+def _entry_in(inbox: TopicPartition, record: KafkaRecord) -> Entry:
     offset, value = record.offset, record.value or b""
     named = {name.lower(): text for name, text in record.headers if text is not None}
     try:

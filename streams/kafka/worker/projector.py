@@ -21,19 +21,19 @@ from daypack.projections.spec.spec import Spec
 from daypack.projections.storage import row_store
 from daypack.projections.storage.row_store import RowStore
 from daypack.projections.storage.sqlite import connect, delete_file, is_damage
-from daypack.projections.storage.wal_checkpointer import Copier
+from daypack.projections.storage.wal_checkpointer import WalCheckpointer
 from daypack.streams.kafka.client.broker import Sender
-from daypack.streams.kafka.client.plain_records import Record
+from daypack.streams.kafka.client.plain_records import KafkaRecord
 from daypack.streams.kafka.client.tasks import keep_trying
 from daypack.streams.kafka.topics.admin import VERIFY_EVERY_S, confirm_log, verify_generation
-from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.names import HOUSEKEEPING_KEY
 from daypack.streams.kafka.topics.scan import ends_of
 from daypack.streams.kafka.topics.stuck_functions import PartitionThread, say_stuck
 from daypack.streams.kafka.topics.transaction import Transactions
 from daypack.streams.kafka.topics.views_format import Mark, last_mark
-from daypack.streams.kafka.worker.fetch_buffer import Feed
-from daypack.streams.kafka.worker.scheduler import Turns
+from daypack.streams.kafka.worker.fetch_buffer import FetchBuffer
+from daypack.streams.kafka.worker.scheduler import Scheduler
 from daypack.streams.registry import Erasure
 
 logger = logging.getLogger("daypack")
@@ -43,7 +43,7 @@ sender.BACKOFF_OVERRIDE = 0.002
 
 
 @dataclass
-class Tally:
+class WorkerStats:
     """What a worker has done, for its metrics."""
 
     counts: Counter[str] = field(default_factory=Counter)
@@ -54,14 +54,14 @@ class Tally:
 
 
 class Projector:
-    def __init__(self, spec: Spec, namespace: Namespace, generation: str, folder: Path, tally: Tally) -> None:
+    def __init__(self, spec: Spec, namespace: Connection, generation: str, folder: Path, tally: WorkerStats) -> None:
         self._spec = spec
         self._namespace = namespace
         self._topics = namespace.topics
         self._generation = generation
         self._folder = folder
         self._tally = tally
-        self._turns = Turns()
+        self._turns = Scheduler()
         self._owned: dict[int, Transactions] = {}
 
     async def watch(self) -> None:
@@ -82,7 +82,7 @@ class Projector:
                 if any(ends[partition] < end for partition, end in written.items()):
                     return
 
-    async def own(self, partition: int, feed: Feed) -> None:
+    async def own(self, partition: int, feed: FetchBuffer) -> None:
         """Safe to cancel or kill at any point: the checkpoint in Kafka says what has counted."""
         path = self._folder / f"{partition}.sqlite"
         try:
@@ -96,7 +96,7 @@ class Projector:
             self._owned.pop(partition, None)
             self._tally.reached.pop((self._generation, partition), None)
 
-    async def _own(self, partition: int, feed: Feed, path: Path) -> None:
+    async def _own(self, partition: int, feed: FetchBuffer, path: Path) -> None:
         topics, generation = self._topics, self._generation
         broker = topics.settings.broker
         async with (
@@ -109,7 +109,7 @@ class Projector:
             )
             rows, confirm = self._open_rows(path, mark.log_offset), partial(confirm_log, reader, topics)
             thread = PartitionThread(partial(say_stuck, topics, generation, partition))
-            with closing(rows.db), closing(Copier(rows.db)), closing(thread):
+            with closing(rows.db), closing(WalCheckpointer(rows.db)), closing(thread):
                 logger.info(
                     "Took over partition %d at offset %d, with rows up to %d.", partition, mark.log_offset, rows.offset
                 )
@@ -146,7 +146,7 @@ class Projector:
     async def _batch(
         self,
         partition: int,
-        feed: Feed,
+        feed: FetchBuffer,
         fold: Fold,
         thread: PartitionThread,
         transactions: Transactions,
@@ -206,7 +206,7 @@ async def _aside(db: apsw.Connection, sql: str) -> None:
         raise
 
 
-def _log_records(records: list[Record]) -> list[LogRecord]:
+def _log_records(records: list[KafkaRecord]) -> list[LogRecord]:
     return [
         (record.offset, user, record.value)
         for record in records

@@ -8,15 +8,15 @@ from daypack.streams.generations import generation_of, successor_of
 from daypack.streams.kafka.client.broker import DEADLINE_S
 from daypack.streams.kafka.client.tasks import until_one_ends
 from daypack.streams.kafka.topics.admin import generations_in, members_of, open_generation
-from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.scan import lag_of, log_ends_of
 from daypack.streams.kafka.topics.views_format import last_marks
-from daypack.streams.kafka.worker.projector import Tally
+from daypack.streams.kafka.worker.projector import WorkerStats
 from daypack.streams.kafka.worker.worker import project
-from daypack.streams.registry import Succession
+from daypack.streams.registry import GenerationState
 
 
-async def replay(spec: Spec, namespace: Namespace, progress: Progress | None) -> str:
+async def replay(spec: Spec, namespace: Connection, progress: Progress | None) -> str:
     """The spec's running workers do the work, so that they have the rows when they move over.
 
     While it has none, this process works as one.
@@ -35,17 +35,17 @@ async def replay(spec: Spec, namespace: Namespace, progress: Progress | None) ->
     )
     if (now := await namespace.succession(succession.base)).next != succession.next:
         return await replay(spec, namespace, progress) if now.next else now.current
-    await namespace.control.announce([Succession(succession.base, succession.next)])
+    await namespace.control.announce([GenerationState(succession.base, succession.next)])
     return succession.next
 
 
-async def _overtaken(namespace: Namespace, succession: Succession) -> None:
+async def _overtaken(namespace: Connection, succession: GenerationState) -> None:
     """Of two replays that start at once, the workers follow the one that was announced last."""
     while (await namespace.succession(succession.base)).next == succession.next:
         await asyncio.sleep(0.2)
 
 
-async def _is_built(namespace: Namespace, generation: str) -> bool:
+async def _is_built(namespace: Connection, generation: str) -> bool:
     topics = namespace.topics
     async with namespace.broker.admin() as admin, asyncio.timeout(DEADLINE_S):
         if generation not in await generations_in(admin, topics):
@@ -54,7 +54,7 @@ async def _is_built(namespace: Namespace, generation: str) -> bool:
         return all(mark.built for mark in (await last_marks(reader, topics.all_of(topics.views(generation)))).values())
 
 
-async def _caught_up(namespace: Namespace, generation: str, progress: Progress | None) -> None:
+async def _caught_up(namespace: Connection, generation: str, progress: Progress | None) -> None:
     """Returns once the log's end has been reached twice, so that little is left of what came meanwhile."""
     topics = namespace.topics
     async with namespace.broker.reader() as reader:
@@ -70,9 +70,9 @@ async def _caught_up(namespace: Namespace, generation: str, progress: Progress |
                 await asyncio.sleep(0.2)
 
 
-async def _stand_in(spec: Spec, namespace: Namespace, succession: Succession) -> None:
+async def _stand_in(spec: Spec, namespace: Connection, succession: GenerationState) -> None:
     assert succession.next
     async with namespace.broker.admin() as admin:
         while await members_of(admin, namespace.topics.workers(succession.current)):
             await asyncio.sleep(1)
-    await project(spec, namespace, succession.next, Tally(), is_standing=False)
+    await project(spec, namespace, succession.next, WorkerStats(), is_standing=False)

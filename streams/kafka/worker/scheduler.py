@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 
-from daypack.streams.kafka.worker.fetch_buffer import Feed
+from daypack.streams.kafka.worker.fetch_buffer import FetchBuffer
 
 _MAX_BATCH_BYTES = 192 << 20
 """In memory. The more events of a user that one batch holds, the less each of them costs."""
@@ -15,7 +15,7 @@ _LOOP_TURNS = 20
 """A fetch takes many turns of the loop to reach its partition, and must not wait for a chunk at each."""
 
 
-class Turns:
+class Scheduler:
     def __init__(self) -> None:
         self._large = asyncio.Lock()
         self._small: set[int] = set()
@@ -33,7 +33,7 @@ class Turns:
             self._small.discard(partition)
 
     @asynccontextmanager
-    async def folding(self, partition: int, feed: Feed) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+    async def folding(self, partition: int, feed: FetchBuffer) -> AsyncIterator[Callable[[], Awaitable[None]]]:
         """Gives what to await between chunks. Partitions that are behind take turns at one large batch."""
         if feed.waiting(partition) <= _SMALL_BATCH_RECORDS:
             yield partial(asyncio.sleep, 0)

@@ -10,10 +10,10 @@ from aiokafka import TopicPartition
 from daypack.projections.errors import BadEvents
 from daypack.projections.events.envelope import Entry
 from daypack.streams.kafka.client.broker import DEADLINE_S
-from daypack.streams.kafka.client.plain_records import Record
-from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.client.plain_records import KafkaRecord
+from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.stuck_functions import PartitionThread
-from daypack.streams.kafka.worker.fetch_buffer import Feed
+from daypack.streams.kafka.worker.fetch_buffer import FetchBuffer
 from daypack.streams.kafka.worker.inbox import entry_of, forward, refused
 
 Convert = Callable[[bytes], Iterable[bytes]]
@@ -25,12 +25,12 @@ _ENTRIES_AT_ONCE = 5000
 class SourceTopic:
     """The topic is not Daypack's to delete from, so progress is kept as the offsets of a group."""
 
-    def __init__(self, namespace: Namespace, topic: str, convert: Convert) -> None:
+    def __init__(self, namespace: Connection, topic: str, convert: Convert) -> None:
         self._namespace = namespace
         self._topic = topic
         self._convert = convert
 
-    async def own(self, partition: int, feed: Feed) -> None:
+    async def own(self, partition: int, feed: FetchBuffer) -> None:
         topics, broker = self._namespace.topics, self._namespace.broker
         source = TopicPartition(self._topic, partition)
         # Not the agent's group, whose offsets must stay unset. A new log reads the topic from its start.
@@ -50,7 +50,7 @@ class SourceTopic:
                     async with asyncio.timeout(DEADLINE_S):
                         await keeper.commit({source: records[-1].offset + 1})
 
-    def _entries(self, source: TopicPartition, record: Record) -> Iterator[Entry]:
+    def _entries(self, source: TopicPartition, record: KafkaRecord) -> Iterator[Entry]:
         offset, value = record.offset, record.value
         try:
             events = [] if value is None else list(self._convert(value))  # A tombstone says nothing new.

@@ -17,12 +17,12 @@ from daypack.streams.generations import generation_of, new_id
 from daypack.streams.kafka.client.settings import KafkaSettings
 from daypack.streams.kafka.client.tasks import keep_trying, run_each, until_one_ends
 from daypack.streams.kafka.topics.admin import open_generation
-from daypack.streams.kafka.topics.connection import Namespace
+from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.names import Topics
 from daypack.streams.kafka.topics.scan import ends_of
-from daypack.streams.kafka.worker.faust_app import Member, consume
+from daypack.streams.kafka.worker.faust_app import GroupMember, consume
 from daypack.streams.kafka.worker.inbox import Intake
-from daypack.streams.kafka.worker.projector import Projector, Tally
+from daypack.streams.kafka.worker.projector import Projector, WorkerStats
 from daypack.streams.kafka.worker.source_topics import Convert, SourceTopic
 
 logger = logging.getLogger("daypack")
@@ -35,7 +35,7 @@ class Worker:
         self._settings = settings
         self._sources = sources
         self._log_ends: dict[int, int] = {}
-        self.tally = Tally()
+        self.tally = WorkerStats()
         self.is_connected = False
 
     def lag(self) -> int:
@@ -44,7 +44,7 @@ class Worker:
 
     async def run(self) -> None:
         """Outlasts any failure of the broker. Raises `StoreError` if the log is not to be trusted."""
-        namespace = await keep_trying("connection to Kafka", partial(Namespace.open, self._settings))
+        namespace = await keep_trying("connection to Kafka", partial(Connection.open, self._settings))
         topics, self.is_connected, watchdog = namespace.topics, True, Watchdog()
         try:
             with _free_folder(topics.folder / "intake") as (folder, instance):
@@ -63,7 +63,7 @@ class Worker:
                             f"agent for '{topic}'",
                             partial(
                                 consume,
-                                Member(topics.settings, f"{topics.settings.namespace}.{name}", instance, folder),
+                                GroupMember(topics.settings, f"{topics.settings.namespace}.{name}", instance, folder),
                                 topic,
                                 own,
                             ),
@@ -75,7 +75,7 @@ class Worker:
             watchdog.close()
             namespace.control.close()
 
-    async def _follow_succession(self, namespace: Namespace) -> None:
+    async def _follow_succession(self, namespace: Connection) -> None:
         """Works on the current generation, and beside it on the one that a replay is building."""
         base = generation_of(self._spec, namespace.topics.log_id)
 
@@ -91,12 +91,14 @@ class Worker:
                 await asyncio.sleep(1)
 
 
-async def project(spec: Spec, namespace: Namespace, generation: str, tally: Tally, *, is_standing: bool = True) -> None:
+async def project(
+    spec: Spec, namespace: Connection, generation: str, tally: WorkerStats, *, is_standing: bool = True
+) -> None:
     """Works on one generation until it is cancelled. A standing worker's partitions wait for it to restart."""
     topics = namespace.topics
     with _free_folder(topics.stores / generation) as (folder, instance):
         logger.info("Working on generation %s, with rows in %s.", generation, folder)
-        member = Member(topics.settings, topics.workers(generation), instance if is_standing else None, folder)
+        member = GroupMember(topics.settings, topics.workers(generation), instance if is_standing else None, folder)
         projector = Projector(spec, namespace, generation, folder, tally)
 
         async def join() -> None:

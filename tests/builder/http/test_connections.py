@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from daypack.builder.http.bodies import One
-from daypack.builder.http.context import Shared
+from daypack.builder.http.context import ServiceContext
 from daypack.builder.http.publish import Publisher
 from daypack.projections.events.envelope import user_key
 from tests.support.events import answer, event
@@ -126,7 +126,7 @@ async def test_a_request_that_is_given_up_does_not_take_its_group_with_it(deploy
         return asyncio.create_task(publisher.publish(goal(user, "kept"), lambda body: One([("line 1", body)]), False))
 
     with deployment.open() as pack:
-        publisher = Publisher(Shared(pack.spec, pack.backend, pack.operations, 60, ()))
+        publisher = Publisher(ServiceContext(pack.spec, pack.backend, pack.operations, 60, ()))
         given_up, other = publish("ada"), publish("bob")
         for _ in range(turns):
             await asyncio.sleep(0)

@@ -10,7 +10,7 @@ from playwright.sync_api import Locator, expect, sync_playwright
 
 from daypack.demos import coach, study
 from tests.conftest import unavailable
-from tests.operations.test_dead import bury
+from tests.operations.test_dead import add_dead_letter
 from tests.support.deployment import Deployment
 from tests.support.events import answer, event, gaps
 
@@ -42,7 +42,7 @@ def learners(browser, tmp_path_factory):
     with Deployment(tmp_path_factory.mktemp("learners")) as deployment:
         with deployment.open() as pack:
             pack.publish([*study.events(NOW), event(MARKUP, "state.updated", goal=MARKUP * 20), *gaps("..", 1)])
-            bury(pack, MARKUP, json.dumps(answer(MARKUP, score=MARKUP) | {"source": "app"}).encode())
+            add_dead_letter(pack, MARKUP, json.dumps(answer(MARKUP, score=MARKUP) | {"source": "app"}).encode())
         yield deployment.serve()
 
 

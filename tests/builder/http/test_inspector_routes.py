@@ -10,7 +10,7 @@ import pytest
 from daypack.builder.http.inspector.routes import MAX_LETTER_CHARS, MAX_LETTERS, MAX_USERS
 from daypack.builder.http.inspector.static_files import files
 from tests.builder.http.test_http import problem
-from tests.operations.test_dead import bury
+from tests.operations.test_dead import add_dead_letter
 from tests.support.events import answer, event, gaps
 from tests.support.waiting import wait_until
 
@@ -95,7 +95,7 @@ def test_a_wrong_question_is_refused_with_its_cause(running_embedded, path, body
 def test_users_and_dead_letters_are_bounded_and_leave_out_the_erased(embedded, pack):
     pack.publish([answer(f"user-{number:02}") for number in range(MAX_USERS + 5)])
     bad = [answer("user-00", n, score=7) | {"source": "app", "note": "x" * 5000} for n in range(1, MAX_LETTERS + 2)]
-    bury(pack, "user-00", *(json.dumps(each).encode() for each in bad))
+    add_dead_letter(pack, "user-00", *(json.dumps(each).encode() for each in bad))
     api = embedded.serve()
     assert api.http.get("/v1/users").json()["users"] == [f"user-{number:02}" for number in range(MAX_USERS)]
     dead = described(api, api.http.get("/v1/dead-letters"), "DeadLetters")

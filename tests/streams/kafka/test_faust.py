@@ -10,7 +10,7 @@ from daypack.streams.kafka.client.broker import Broker
 from daypack.streams.kafka.client.security import KafkaSecurity
 from daypack.streams.kafka.client.settings import KafkaSettings
 from daypack.streams.kafka.client.tasks import cancel
-from daypack.streams.kafka.worker.faust_app import Member, consume
+from daypack.streams.kafka.worker.faust_app import GroupMember, consume
 from tests.support.waiting import free_port
 
 
@@ -28,7 +28,7 @@ async def group(cluster):
         async def own(partition, _):
             owners[partition] = number
 
-        member = Member(settings, name, f"member-{number}", cluster.folder / str(number))
+        member = GroupMember(settings, name, f"member-{number}", cluster.folder / str(number))
         members.append(asyncio.create_task(consume(member, name, own)))
         async with asyncio.timeout(40):
             while len(set(owners.values())) < len(members):

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from daypack.streams.kafka.worker.fetch_buffer import MAX_WAITING_BYTES, Feed, Fetch
+from daypack.streams.kafka.worker.fetch_buffer import MAX_WAITING_BYTES, Fetch, FetchBuffer
 
 
 def fetch(start, *offsets, value=b"event", end=0):
@@ -19,7 +19,7 @@ def taken(feed):
 
 @pytest.fixture
 def feed():
-    made = Feed()
+    made = FetchBuffer()
     made.open(0, 10)
     assert made.seeks.pop(0) == 10
     return made

@@ -12,7 +12,7 @@ from confluent_kafka.admin import NewPartitions, NewTopic
 
 from daypack import StoreError
 from daypack.importing.importer import from_values
-from daypack.projections.ingest.validate import Gate
+from daypack.projections.ingest.validate import EventValidator
 from daypack.streams.kafka.topics import log_writer as kafka_log
 from tests.support.deployment import ENVIRONMENT
 from tests.support.events import answer, event, gaps
@@ -128,7 +128,7 @@ def test_a_log_whose_partitions_were_added_to_is_refused(cluster):
 def test_a_lone_publisher_never_waits_for_others(cluster, monkeypatch):
     monkeypatch.setattr(kafka_log, "_GATHER_STEP_S", 3600)
     with cluster.open() as pack:
-        entries = list(Gate(pack.spec).admit(from_values(gaps("ada", 50))))
+        entries = list(EventValidator(pack.spec).admit(from_values(gaps("ada", 50))))
         positions = {pack.backend.append([entry]).result(60).position for entry in entries}
     assert len(positions) == 50
 
@@ -167,7 +167,7 @@ def test_a_steady_stream_of_publishes_shares_its_sends(cluster, monkeypatch):
     monkeypatch.setattr(kafka_log, "_GATHER_STEP_S", 2)
     monkeypatch.setattr(kafka_log, "append", counting)
     with cluster.open() as pack:
-        first, second, *rest = Gate(pack.spec).admit(from_values(gaps("ada", 10)))
+        first, second, *rest = EventValidator(pack.spec).admit(from_values(gaps("ada", 10)))
         alone = pack.backend.append([first])
         assert sending.wait(60)
         waiting = [pack.backend.append([second])]
