@@ -7,7 +7,8 @@ from pathlib import Path
 
 import apsw
 
-from daypack.projections.events.commands import ErasedUsers, hashed_id
+from daypack.projections.events.commands import hashed_id
+from daypack.projections.storage.erased_users import ErasedUsers
 from daypack.projections.storage.row_store import RowStore
 from daypack.projections.storage.sqlite import connect, delete_file, is_damage, select, truncate_wal, writing
 from daypack.projections.storage.view_store import ViewStore

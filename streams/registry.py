@@ -7,11 +7,12 @@ import apsw
 import msgspec
 
 from daypack.projections.backend import ImportBegan, ImportEnded
-from daypack.projections.events import commands as erasure
-from daypack.projections.events.commands import Erase, ErasedUsers, Relayable
+from daypack.projections.events.commands import Erase, Relayable
+from daypack.projections.storage import erased_users
+from daypack.projections.storage.erased_users import ErasedUsers
 from daypack.projections.storage.sqlite import select
 
-SCHEMA = f"""{erasure.SCHEMA}
+SCHEMA = f"""{erased_users.SCHEMA}
 CREATE TABLE erasures(number INTEGER PRIMARY KEY, user BLOB, partition, offset, time_us, done, UNIQUE(user, offset));
 CREATE TABLE succession(base TEXT PRIMARY KEY, current TEXT, next TEXT);
 """

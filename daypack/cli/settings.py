@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from daypack.pack import Daypack
     from daypack.projections.spec.spec import Spec
 
-CommandFunction = TypeVar("Command", bound=Callable[..., Any])
+CommandFunction = TypeVar("CommandFunction", bound=Callable[..., Any])
 
 
-class WithSettings(click.CommandFunction):
+class WithSettings(click.Command):
     """Its help lists the settings apart, so that its own few flags stand out."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

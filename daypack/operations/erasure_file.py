@@ -12,9 +12,10 @@ import msgspec
 
 from daypack.projections.backend import Operations, Progress
 from daypack.projections.errors import BadRequest
-from daypack.projections.events.commands import SCHEMA, Block, ErasedUsers, EraseIds, command_in
+from daypack.projections.events.commands import Block, EraseIds, command_in
 from daypack.projections.events.envelope import USER_KEY_BYTES, LogRecord
 from daypack.projections.ingest.unreadable import why_compressed
+from daypack.projections.storage.erased_users import SCHEMA, ErasedUsers
 
 _YEAR_9000_US = 221_845_392_000_000_000
 

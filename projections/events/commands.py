@@ -1,23 +1,12 @@
-"""Who has been erased, and so which later events must be dropped.
+"""Commands: records of the log that tell the fold to do something, such as to erase a user.
 
-The log holds four kinds of record about erasure, none with anything but hashes and a time. The fold
-keeps their effect beside its rows, and publishers keep a copy to turn late retries away at the door.
+None holds anything but hashes, a time or a dead letter's place.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 
-import apsw
 import msgspec
-
-from daypack.projections.events.envelope import Entry, envelope_in, identity_of
-from daypack.projections.events.sort_keys import EPOCH, MICROSECOND
-
-SCHEMA = """
-CREATE TABLE erased(user BLOB PRIMARY KEY, time_us INTEGER) WITHOUT ROWID;
-CREATE TABLE erased_ids(user BLOB, id BLOB, PRIMARY KEY(user, id)) WITHOUT ROWID;
-"""
 
 COMMAND_PREFIX = b"!"
 """Starts each record of the log that is an order to the fold. No event starts with it."""
@@ -79,70 +68,3 @@ def hashed_id(identity: bytes) -> bytes:
 def id_commands(ids: Iterable[bytes]) -> Iterator[EraseIds]:
     listed = sorted(ids)
     return (EraseIds(listed[at : at + _IDS_IN_A_COMMAND]) for at in range(0, len(listed), _IDS_IN_A_COMMAND))
-
-
-class ErasedUsers:
-    def __init__(self, db: apsw.Connection) -> None:
-        self._db = db
-
-    def is_empty(self) -> bool:
-        return self._db.execute("SELECT 1 FROM erased LIMIT 1").get is None
-
-    def time_us(self, user: bytes) -> int | None:
-        """Returns when the user was erased, if they were and it has not been lifted."""
-        found: int | None = self._db.execute("SELECT time_us FROM erased WHERE user = ?", (user,)).get
-        return found
-
-    def apply(self, user: bytes, order: Command) -> None:
-        match order:
-            case Erase() | Block():
-                sql = (
-                    "INSERT INTO erased VALUES(?, ?) ON CONFLICT DO UPDATE SET time_us = max(time_us, excluded.time_us)"
-                )
-                self._db.execute(sql, (user, order.time_us))
-            case EraseIds() if self.time_us(user) is not None:
-                self.keep_ids(user, order.ids)
-            case Lift():
-                self._db.execute(
-                    "DELETE FROM erased WHERE user = ?; DELETE FROM erased_ids WHERE user = ?", (user, user)
-                )
-
-    def orders(self) -> Iterator[tuple[bytes, Block | EraseIds]]:
-        """Yields the orders that would bring another log to the same state."""
-        for user, time_us in self._db.execute("SELECT user, time_us FROM erased"):
-            yield user, Block(time_us)
-            ids = self._db.execute("SELECT id FROM erased_ids WHERE user = ?", (user,))
-            yield from ((user, order) for order in id_commands(id_ for (id_,) in ids))
-
-    def keep_ids(self, user: bytes, ids: Iterable[bytes]) -> None:
-        """They have no effect until the user is erased."""
-        self._db.executemany("INSERT OR IGNORE INTO erased_ids VALUES(?, ?)", [(user, id_) for id_ in ids])
-
-    def covers(self, user: bytes, raw: bytes) -> bool:
-        """Whether this is an event from before its user's erasure: dated before it, or with an erased id."""
-        time_us = self.time_us(user)
-        if time_us is None or (event := envelope_in(raw)) is None:
-            return False
-        sql = "SELECT 1 FROM erased_ids WHERE user = ? AND id = ?"
-        return event.time < EPOCH + time_us * MICROSECOND or bool(
-            self._db.execute(sql, (user, hashed_id(identity_of(event)))).get
-        )
-
-
-class LateFilter:
-    """Keeps the entries that an erasure covers out of one write to the log, and counts them for each request."""
-
-    def __init__(self, erased: ErasedUsers) -> None:
-        self._erased = erased
-        self._anyone = not erased.is_empty()
-        self.dropped: defaultdict[int, int] = defaultdict(int)
-
-    def admitted(self, entries: Iterable[Entry], request: int = 0) -> Iterable[Entry]:
-        return self._sifted(entries, request) if self._anyone else entries
-
-    def _sifted(self, entries: Iterable[Entry], request: int) -> Iterator[Entry]:
-        for entry in entries:
-            if self._erased.covers(*entry):
-                self.dropped[request] += 1
-            else:
-                yield entry

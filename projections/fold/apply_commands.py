@@ -3,19 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from daypack.projections.events.commands import (
-    COMMAND_PREFIX,
-    Erase,
-    ErasedUsers,
-    EraseIds,
-    Resolve,
-    command_in,
-    hashed_id,
-)
+from daypack.projections.events.commands import COMMAND_PREFIX, Erase, EraseIds, Resolve, command_in, hashed_id
 from daypack.projections.events.envelope import LogRecord, envelope_in, identity_of
 from daypack.projections.fold.losses import LOSSES_VIEW
 from daypack.projections.fold.output import Output
 from daypack.projections.spec.spec import Spec
+from daypack.projections.storage.erased_users import ErasedUsers
 from daypack.projections.storage.row_store import RowStore
 
 

@@ -19,6 +19,7 @@ from daypack.projections.events.envelope import (
 )
 from daypack.projections.fold.apply_commands import CommandRunner
 from daypack.projections.fold.dead_letters import REUSED_ID, DeadLetter, dead_letter
+from daypack.projections.fold.failures import stops_the_fold
 from daypack.projections.fold.losses import LOSSES_VIEW, encode_losses, lost_type
 from daypack.projections.fold.output import Output
 from daypack.projections.fold.row_writer import RowWriter, add_touched
@@ -28,7 +29,7 @@ from daypack.projections.sections.base import Stored
 from daypack.projections.spec.spec import Spec
 from daypack.projections.storage.row_store import RowStore, SectionRows, Seen
 from daypack.projections.storage.view_store import ChangedView
-from daypack.projections.user_functions.calls import place_of, stops_the_fold
+from daypack.projections.user_functions.calls import place_of
 from daypack.projections.views.layout import Layout
 from daypack.projections.views.view import FAILED_VIEW, encode_view
 

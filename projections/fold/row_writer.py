@@ -7,12 +7,13 @@ import msgspec
 import orjson
 
 from daypack.projections.events.envelope import USER_KEY_BYTES
+from daypack.projections.fold.failures import stops_the_fold
 from daypack.projections.fold.user_rows import Touched, UserRows
 from daypack.projections.schema.merge import Row, Write
 from daypack.projections.sections.base import Rollup
 from daypack.projections.spec.spec import Spec
 from daypack.projections.storage.row_store import Changes, RowStore
-from daypack.projections.user_functions.calls import place_of, stops_the_fold
+from daypack.projections.user_functions.calls import place_of
 
 _PREFIX_BYTES = USER_KEY_BYTES + 1
 _NO_ROW = (b"", None, b"", b"", b"")

@@ -15,7 +15,7 @@ from daypack.projections.storage.view_store import ViewStore
 
 BATCH_BYTES = 16 << 20
 
-Batched = TypeVar("Record", Entry, LogRecord)
+Batched = TypeVar("Batched", Entry, LogRecord)
 
 
 class TemporaryFold:

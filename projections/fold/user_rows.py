@@ -3,24 +3,22 @@
 from collections import defaultdict
 from collections.abc import Set
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import orjson
 
 from daypack.projections.sections.base import Section, decode_piece
+from daypack.projections.spec.spec import Spec
 from daypack.projections.storage.row_store import RowStore, SectionRows
 from daypack.projections.views.layout import Layout
-
-if TYPE_CHECKING:
-    from daypack.projections.spec.spec import Spec
 
 Touched = defaultdict[bytes, set[bytes]]
 """For each user and section that changed: the moments, or else the tiers, that rows entered or left."""
 
 
 class UserRows:
-    def __init__(self, spec: "Spec", store: RowStore, user: bytes, touched: Touched) -> None:
+    def __init__(self, spec: Spec, store: RowStore, user: bytes, touched: Touched) -> None:
         self._spec = spec
         self._store = store
         self._user = user

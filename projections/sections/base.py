@@ -2,9 +2,11 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from datetime import date, datetime
+from typing import Any, Generic, Protocol, TypeVar
+from zoneinfo import ZoneInfo
 
 import msgspec
 import orjson
@@ -21,11 +23,8 @@ from daypack.projections.schema.stored_form import stored_form
 from daypack.projections.views.layout import Layout
 from daypack.projections.views.view import FAILED_VIEW, View, decode_view
 
-if TYPE_CHECKING:
-    from daypack.projections.fold.user_rows import UserRows
-    from daypack.projections.spec.read_context import PacketContext
-
 T = TypeVar("T", bound=Item)
+R = TypeVar("R")
 
 RESERVED_NAMES = ("truncated", "withheld", "page")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
@@ -74,10 +73,10 @@ class Section(ABC, Generic[T]):
         """Returns a fresh layout, for one spec to adapt to its ladder."""
 
     @abstractmethod
-    def read(self, reading: "PacketContext", layout: Layout) -> View | None:
+    def read(self, reading: "ReadContext", layout: Layout) -> View | None:
         """Returns the view for one request, or None if the section is absent from the packet."""
 
-    def finish(self, reading: "PacketContext", view: View) -> View:
+    def finish(self, reading: "ReadContext", view: View) -> View:
         """Returns the view as the packet shows it."""
         return view
 
@@ -182,6 +181,45 @@ class Rows(Protocol):
     def count(self, tier: bytes) -> int: ...
 
 
+class TimedRows(Rows, Protocol):
+    def keys(self) -> list[bytes]: ...
+
+    def timeline(self, start: bytes = ..., end: bytes = ...) -> Iterator[tuple[bytes, bytes]]: ...
+
+
+class ReadContext(Protocol):
+    """What a section can ask of the request that it is read for. `spec/read_context.py` describes each member."""
+
+    stored: Mapping[str, bytes]
+    inputs: Mapping[str, Any]
+    now: datetime
+    clock_readers: set[str]
+
+    @property
+    def today(self) -> date: ...
+    @property
+    def zone(self) -> ZoneInfo: ...
+    def view(self, section: Section[Any]) -> View | None: ...
+    def kept_days(self, days: Any) -> View: ...
+    def total(self, section: Section[Any]) -> int: ...
+    def is_partial(self, section: Section[Any]) -> bool: ...
+    def masks(self, section: Section[Any]) -> bool: ...
+    def version(self, section: Section[Any]) -> Hashable: ...
+    def remembered(self, key: Hashable, compute: Callable[[], R], keep: Callable[[], bool] = ...) -> R: ...
+
+
+class RollupContext(Protocol):
+    """What a rollup can ask of one user during the fold. `fold/user_rows.py` describes each member."""
+
+    @property
+    def zone(self) -> ZoneInfo: ...
+    @property
+    def zone_is_new(self) -> bool: ...
+    def layout(self, section: Section[Any]) -> Layout: ...
+    def rows(self, section: Section[Any]) -> TimedRows: ...
+    def touched(self, section: Section[Any]) -> Set[bytes]: ...
+
+
 class Stored(Section[T]):
     """A section that has rows on the worker's disk, and a bounded view of them."""
 
@@ -197,7 +235,7 @@ class Stored(Section[T]):
         piece = layout.render(fields)
         return _encode_piece((*piece, key, orjson.dumps(fields)) if layout.shares_rows else piece)
 
-    def read(self, reading: "PacketContext", layout: Layout) -> View:
+    def read(self, reading: "ReadContext", layout: Layout) -> View:
         if stored := reading.stored.get(self.name):
             if stored.startswith(FAILED_VIEW):
                 raise SectionFailed(stored[1:].decode())
@@ -242,7 +280,7 @@ class Rollup(Stored[T]):
     """A stored section whose rows are recomputed from the rows of the sections that it needs."""
 
     @abstractmethod
-    def roll_up(self, user: "UserRows") -> dict[bytes, Row]:
+    def roll_up(self, user: "RollupContext") -> dict[bytes, Row]:
         """Returns, by key, the rows that one user's changed rows bear on. It never raises."""
 
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -17,17 +17,22 @@ from daypack.projections.schema.bounds import Limit
 from daypack.projections.schema.defaults import using_clock
 from daypack.projections.schema.items import Fields, Item
 from daypack.projections.schema.merge import Row
-from daypack.projections.sections.base import Rollup, Rows, Section, T, first_rows
+from daypack.projections.sections.base import (
+    ReadContext,
+    Rollup,
+    RollupContext,
+    Rows,
+    Section,
+    T,
+    TimedRows,
+    first_rows,
+)
 from daypack.projections.sections.collection import Collection
-from daypack.projections.storage.row_store import SectionRows
-from daypack.projections.user_functions.calls import place_of, plain_result
+from daypack.projections.sections.results import plain_result
+from daypack.projections.user_functions.calls import place_of
 from daypack.projections.user_functions.time_limits import SpecCode
 from daypack.projections.views.layout import Layout
 from daypack.projections.views.view import View
-
-if TYPE_CHECKING:
-    from daypack.projections.fold.user_rows import UserRows
-    from daypack.projections.spec.read_context import PacketContext
 
 SPARE_DAYS = 3
 """Kept beyond the window: events may be dated a day ahead, and zones are up to 26 hours apart."""
@@ -82,7 +87,7 @@ class Days(Rollup[T]):
     def layout(self) -> Layout:
         return Layout(self.name, self.fields, is_list=True, cap=Limit(max_items=self.last))
 
-    def roll_up(self, user: "UserRows") -> dict[bytes, Row]:
+    def roll_up(self, user: RollupContext) -> dict[bytes, Row]:
         days = {
             _day_of(source, moment, user.zone)
             for source in self._sources
@@ -93,7 +98,7 @@ class Days(Rollup[T]):
         emptied = {key: Row(b"") for key in user.rows(self).keys()} if user.zone_is_new else {}  # noqa: SIM118
         return emptied | {_key_of(day): Row(b"", self._figure(user, day)) for day in days}
 
-    def _figure(self, user: "UserRows", day: date) -> tuple[bytes, Fields] | None:
+    def _figure(self, user: RollupContext, day: date) -> tuple[bytes, Fields] | None:
         """Returns how the figure falls short, if it does, and its fields."""
         found = {source: _rows_on(day, source, user.rows(source), user.zone) for source in self._sources}
         if not any(rows for rows, _ in found.values()):
@@ -123,7 +128,7 @@ class Days(Rollup[T]):
         figures, total = first_rows(rows, b"", self.last + SPARE_DAYS)
         return View([total], []).share(figures)
 
-    def kept(self, reading: "PacketContext", layout: Layout) -> View:
+    def kept(self, reading: ReadContext, layout: Layout) -> View:
         return super().read(reading, layout)
 
     def window(self, kept: View, today: date, last: int) -> tuple[list[tuple[date, bytes]], bool]:
@@ -142,7 +147,7 @@ class Days(Rollup[T]):
         shown = [(day, figure) for day, shortfall, figure in inside if shortfall != _TOO_LARGE]
         return shown, any(shortfall for _, shortfall, _ in inside)
 
-    def read(self, reading: "PacketContext", layout: Layout) -> View:
+    def read(self, reading: ReadContext, layout: Layout) -> View:
         kept = reading.kept_days(self)
 
         def render() -> View:
@@ -167,7 +172,7 @@ def _day_of(source: Collection[Any], moment: bytes, zone: ZoneInfo) -> date:
     return (ordering.EPOCH + max(number, _EARLIEST) * ordering.MICROSECOND).astimezone(zone).date()
 
 
-def _rows_on(day: date, source: Collection[Any], rows: SectionRows, zone: ZoneInfo) -> tuple[list[bytes], bool]:
+def _rows_on(day: date, source: Collection[Any], rows: TimedRows, zone: ZoneInfo) -> tuple[list[bytes], bool]:
     """Returns the JSON of the day's rows within the limits, oldest first, and whether those are all."""
     if source.date_field:
         start, end = ordering.integer(day.toordinal()), ordering.integer(day.toordinal() + 1)

@@ -2,23 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, timedelta
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from daypack.projections.errors import DaypackError, SectionFailed, SpecError
 from daypack.projections.schema.arguments import checked
 from daypack.projections.schema.bounds import Limit
 from daypack.projections.schema.defaults import using_clock
 from daypack.projections.schema.items import First, Item, Last, require_count
-from daypack.projections.sections.base import Section, T, needs_in
+from daypack.projections.sections.base import ReadContext, Section, T, needs_in
 from daypack.projections.sections.days import Bucket, Days
 from daypack.projections.sections.record import Record
-from daypack.projections.user_functions.calls import place_of, plain_result, returned_item
+from daypack.projections.sections.results import plain_result, returned_item
+from daypack.projections.user_functions.calls import place_of
 from daypack.projections.user_functions.time_limits import SpecCode, TimeLimit
 from daypack.projections.views.layout import Layout
 from daypack.projections.views.view import View
-
-if TYPE_CHECKING:
-    from daypack.projections.spec.read_context import PacketContext
 
 S = TypeVar("S", bound=Item)
 
@@ -32,7 +30,7 @@ class Views:
     A section keeps only its first items. If the function needed others too, its result is reported as partial.
     """
 
-    def __init__(self, reading: "PacketContext", owner: Section[Any]) -> None:
+    def __init__(self, reading: ReadContext, owner: Section[Any]) -> None:
         self._reading = reading
         self._owner = owner
         self._by_key: dict[str, dict[bytes, bytes]] = {}
@@ -157,7 +155,7 @@ class Derived(Section[T]):
     def layout(self) -> Layout:
         return Layout(self.name, self.fields, is_list=self.is_list, cap=self.cap, structural=self.structural)
 
-    def read(self, reading: "PacketContext", layout: Layout) -> View | None:
+    def read(self, reading: ReadContext, layout: Layout) -> View | None:
         views = Views(reading, self)
         key = (self, reading.today, *map(reading.version, self.needs))
         return reading.remembered(

@@ -1,7 +1,7 @@
 """A list of groups, each with a cap of its own on its entries, such as conversations and their turns."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import msgspec
 import orjson
@@ -16,13 +16,10 @@ from daypack.projections.schema.items import Fields, First, Item, Last
 from daypack.projections.schema.merge import Row
 from daypack.projections.schema.partial_items import KeyReader
 from daypack.projections.schema.reader import Reader, keys_of
-from daypack.projections.sections.base import Rollup, T, first_rows
+from daypack.projections.sections.base import Rollup, RollupContext, T, first_rows
 from daypack.projections.sections.keyed import Keyed
 from daypack.projections.views.layout import Layout
 from daypack.projections.views.shapes import LENGTH_MARK
-
-if TYPE_CHECKING:
-    from daypack.projections.fold.user_rows import UserRows
 
 
 class Groups(Rollup[T]):
@@ -73,10 +70,10 @@ class Groups(Rollup[T]):
         fields = orjson.loads(row)
         return self.listed not in fields or len(fields[self.listed]) == fields[LENGTH_MARK + self.listed]
 
-    def roll_up(self, user: "UserRows") -> dict[bytes, Row]:
+    def roll_up(self, user: RollupContext) -> dict[bytes, Row]:
         return {group: self._group(user, group) for group in user.touched(self._entries)}
 
-    def _group(self, user: "UserRows", group: bytes) -> Row:
+    def _group(self, user: RollupContext, group: bytes) -> Row:
         cap = user.layout(self).fields[self.listed,].limit.max_items or 0
         found, total = first_rows(user.rows(self._entries), group, cap)
         if not found:

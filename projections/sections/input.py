@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import to_json
@@ -12,16 +12,13 @@ from daypack.projections.schema.arguments import checked
 from daypack.projections.schema.defaults import using_clock
 from daypack.projections.schema.items import Fields, First, Last, require_count
 from daypack.projections.schema.reader import Reader
-from daypack.projections.sections.base import Section, T
+from daypack.projections.sections.base import ReadContext, Section, T
 from daypack.projections.sections.sort_by import SortBy
 from daypack.projections.user_functions.calls import place_of
 from daypack.projections.user_functions.time_limits import SpecCode, TimeLimit
 from daypack.projections.views.clipping import clip
 from daypack.projections.views.layout import Layout
 from daypack.projections.views.view import View
-
-if TYPE_CHECKING:
-    from daypack.projections.spec.read_context import PacketContext
 
 MAX_INPUT_ITEMS = 10_000
 
@@ -58,7 +55,7 @@ class Input(Section[T]):
     def layout(self) -> Layout:
         return Layout(self.name, self.fields, is_list=True, cap=self.cap)
 
-    def read(self, reading: "PacketContext", layout: Layout) -> View:
+    def read(self, reading: ReadContext, layout: Layout) -> View:
         if self.name not in reading.inputs:
             layout.empty = layout.empty or layout.view_of([])
             return layout.empty

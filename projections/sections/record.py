@@ -1,20 +1,17 @@
 """One object for each user, such as a profile."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import orjson
 
 from daypack.projections.schema.arguments import checked
 from daypack.projections.schema.handlers import Types
 from daypack.projections.schema.items import Fields
-from daypack.projections.sections.base import Rows, Section, T, decode_piece, joined
+from daypack.projections.sections.base import ReadContext, Rows, Section, T, decode_piece, joined
 from daypack.projections.sections.keyed import Keyed
 from daypack.projections.views.layout import Layout
 from daypack.projections.views.view import ShapedItems, View
-
-if TYPE_CHECKING:
-    from daypack.projections.spec.read_context import PacketContext
 
 _MISSING = b"missing"
 """Stands in the place of a row's key, in the view of a user who has no record."""
@@ -71,7 +68,7 @@ class Record(Keyed[T]):
         [(key, row)] = view.rows()
         return (self.defaults, False) if key == _MISSING else (orjson.loads(row), True)
 
-    def finish(self, reading: "PacketContext", view: View) -> View:
+    def finish(self, reading: ReadContext, view: View) -> View:
         members, is_partial = b"", False
         for field, section in self.counts.items():
             if not reading.masks(section):

@@ -12,11 +12,11 @@ from typing import Any
 
 import apsw
 
-from daypack.projections.events import commands as erasure
 from daypack.projections.events.envelope import USER_KEY_BYTES
+from daypack.projections.storage import erased_users
 from daypack.projections.storage.sqlite import select
 
-SCHEMA = f"""{erasure.SCHEMA}
+SCHEMA = f"""{erased_users.SCHEMA}
 -- Every row that was ever written, deleted ones too, and where it is in `live` and `timeline`.
 CREATE TABLE rows(key BLOB PRIMARY KEY, state BLOB, tier BLOB, place BLOB, moment BLOB) WITHOUT ROWID;
 -- The rendered rows, by tier and then in sort order.

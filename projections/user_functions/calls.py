@@ -1,53 +1,15 @@
-"""Calling a spec's own functions: what they say that they return, and what happens if they raise."""
+"""Says where in a spec an error was raised, and tells the spec's errors from interrupts."""
 
 import signal
 import threading
 import traceback
-from collections.abc import Callable
 from functools import lru_cache
-from inspect import signature
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
 
-import apsw
 import pydantic
-
-from daypack.projections.errors import SpecError
-from daypack.projections.schema.items import Fields, Item
-from daypack.projections.schema.stored_form import stored_form
-from daypack.projections.storage import row_store
 
 _STANDARD_LIBRARY = Path(traceback.__file__).parent
 _NOT_THE_SPEC = Path(__file__).parents[1], Path(pydantic.__file__).parent
-
-
-def returned_item(section: str, function: Callable[..., Any]) -> tuple[Any, bool]:
-    """Returns the item class that a function returns, and whether it returns a list of them."""
-    try:
-        signature(function).bind(None)
-    except TypeError:
-        raise SpecError(f"Section '{section}': its function must take one parameter: Views, or a Bucket.") from None
-    returned = get_type_hints(function).get("return")
-    [choice, *others] = [kind for kind in _choices_in(returned) if kind is not NoneType] or [None]
-    is_list = get_origin(choice) is list
-    [item, *more] = [kind for kind in _choices_in(get_args(choice)[0]) if kind is not NoneType] if is_list else [choice]
-    if isinstance(item, type) and issubclass(item, Item) and not others and not more:
-        return item, is_list
-    raise SpecError(
-        f"Section '{section}': its function must say which Item it returns. Add -> Thing, or -> list[Thing]."
-    )
-
-
-def _choices_in(annotation: Any) -> tuple[Any, ...]:
-    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
-
-
-def plain_result(result: object, item: type[Item]) -> Fields:
-    """A subclass could hold fields that the section has no bounds for."""
-    if type(result) is not item:
-        raise TypeError(f"expected a {item.__name__}")
-    return stored_form(item).dump([result])[0]
 
 
 class Interrupt(BaseException):
@@ -65,12 +27,6 @@ def is_interrupt(error: BaseException) -> bool:
     handlers = (getattr(handler, "func", handler) for handler in map(signal.getsignal, signal.valid_signals()))
     codes = [getattr(handler, "__code__", None) for handler in handlers]
     return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
-
-
-def stops_the_fold(error: BaseException) -> bool:
-    """Whether it is an interrupt or a failure of Daypack's own storage. No event and no user is to blame for those."""
-    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__))
-    return is_interrupt(error) or (isinstance(error, apsw.Error) and row_store.__name__ in modules)
 
 
 def place_of(error: BaseException) -> str:

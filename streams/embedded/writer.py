@@ -10,10 +10,10 @@ import apsw
 
 from daypack.projections.backend import PART_BYTES, Appended, ImportBegan, ImportEnded
 from daypack.projections.errors import Unacknowledged, Unavailable
-from daypack.projections.events.commands import LateFilter
 from daypack.projections.events.envelope import Entry
 from daypack.projections.events.positions import position
 from daypack.projections.fold.temporary import batches
+from daypack.projections.storage.erased_users import LateFilter
 from daypack.projections.storage.sqlite import writing
 from daypack.projections.storage.wal_checkpointer import WalCheckpointer
 from daypack.streams.embedded.log import RETRY_S, SqliteLog

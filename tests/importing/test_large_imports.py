@@ -139,8 +139,8 @@ def fail():
 KILLED_AT_THE_COMMIT = """
 import os
 from daypack.cli import main
-from daypack.streams.embedded.backend import Embedded
-Embedded._check_log_file = lambda _: os._exit(9)
+from daypack.streams.embedded.backend import EmbeddedBackend
+EmbeddedBackend._check_log_file = lambda _: os._exit(9)
 main()
 """
 

@@ -15,6 +15,7 @@ from daypack.settings import Settings
 
 if TYPE_CHECKING:
     from daypack.builder.http.auth import Guard
+    from daypack.builder.http.health import ProcessGroup
     from daypack.streams.kafka.worker.worker import Worker
 
 
@@ -52,7 +53,7 @@ def serve(spec: str, host: str, port: int, processes: int, **given: Any) -> None
             run_several(processes, service)
 
 
-def _serve(spec: str, settings: Settings, guard: "Guard", address: str, port: int, team: "Team | None") -> None:
+def _serve(spec: str, settings: Settings, guard: "Guard", address: str, port: int, team: "ProcessGroup | None") -> None:
     from contextlib import closing
     from functools import partial
 

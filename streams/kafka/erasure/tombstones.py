@@ -48,7 +48,7 @@ async def erase(namespace: Connection, user: bytes) -> Erased:
     erasure = Erasure(user, partition, ends[partition] - 1, time_us)
     await namespace.control.announce([erasure])
     count = await sweep(namespace, erasure)
-    await namespace.scrub()
+    await namespace.purge_local_files()
     return Erased(count, datetime.now(UTC) + 2 * await compaction_lag(namespace) + _BROKER_DELAYS)
 
 

@@ -13,9 +13,9 @@ import apsw
 
 from daypack.projections.backend import Appended
 from daypack.projections.errors import Unacknowledged
-from daypack.projections.events.commands import LateFilter
 from daypack.projections.events.envelope import Entry
 from daypack.projections.events.positions import position
+from daypack.projections.storage.erased_users import LateFilter
 from daypack.streams.kafka.client.broker import FAILURES, Sender, describe
 from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.names import Topics

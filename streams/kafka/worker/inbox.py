@@ -15,11 +15,11 @@ from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
 from daypack.projections.errors import BadEvents, Problem
-from daypack.projections.events.commands import LateFilter
 from daypack.projections.events.envelope import Entry, Refused, user_key
 from daypack.projections.events.sort_keys import EPOCH, MICROSECOND
 from daypack.projections.ingest.cloudevents import structured
 from daypack.projections.ingest.validate import Arrival, complete
+from daypack.projections.storage.erased_users import LateFilter
 from daypack.streams.kafka.client.broker import DEADLINE_S
 from daypack.streams.kafka.client.plain_records import KafkaRecord
 from daypack.streams.kafka.client.tasks import keep_trying, until_one_ends
