@@ -11,8 +11,8 @@ from daypack.projections.ingest.validate import EventValidator
 from daypack.spec_loader import load_spec
 from daypack.streams.embedded.log import SqliteLog
 from daypack.streams.kafka.topics.names import Topics
-from daypack.streams.kafka.topics.scan import ends_of
-from daypack.streams.kafka.topics.views_format import last_mark
+from daypack.streams.kafka.topics.scan import fetch_ends
+from daypack.streams.kafka.topics.views_format import fetch_checkpoint
 from tests.support.deployment import Deployment, Process
 
 POLL_S = 0.05
@@ -62,9 +62,9 @@ async def _watch(worker: Process, topics: Topics, generation: str, events: int) 
             peak = max(peak, process.memory_info().rss)
             reader.assign(views)
             reader.pause(*views)
-            ends, now = await ends_of(reader, views), time.perf_counter()
+            ends, now = await fetch_ends(reader, views), time.perf_counter()
             for partition in views:
                 if ends[partition.partition] > seen[partition]:
-                    mark, seen[partition] = await last_mark(reader, partition)
+                    mark, seen[partition] = await fetch_checkpoint(reader, partition)
                     folded[partition] = mark.log_offset
     return WorkerRun(now - started, peak / 1e6)

@@ -24,7 +24,7 @@ from daypack.streams.kafka.client.tasks import cancel, keep_trying, until_one_en
 from daypack.streams.kafka.replica.freshness import Freshness
 from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.log_writer import KafkaLog
-from daypack.streams.kafka.topics.scan import log_ends_of
+from daypack.streams.kafka.topics.scan import fetch_log_ends
 
 R = TypeVar("R")
 
@@ -81,7 +81,7 @@ class KafkaBackend:
         try:
             self.base = generation_of(self.spec, namespace.topics.log_id)
             self._log = KafkaLog(namespace)
-            self._serving = Freshness(namespace, await namespace.succession(self.base), self._sheets)
+            self._serving = Freshness(namespace, await namespace.read_generation_state(self.base), self._sheets)
             self._connected.set_result(None)
             await until_one_ends(namespace.run(), self._log.run(), self._serve_when_wanted())
         finally:
@@ -116,7 +116,7 @@ class KafkaBackend:
     @property
     def generation(self) -> str:
         self._check()
-        return self._serving.tail.generation
+        return self._serving.replica.generation
 
     def append(self, entries: Iterable[Entry]) -> Future[Appended]:
         self._check()
@@ -149,9 +149,11 @@ class KafkaBackend:
         serving, wanted, asked_at = self._served(), self._offsets(after), time.monotonic()
 
         def snapshot() -> Snapshot | None:
-            stale_s, tail = serving.stale_s(), serving.tail
+            stale_s, replica = serving.stale_s(), serving.replica
             found = (
-                tail.read(user, read_sheet) if tail.has(wanted) and serving.may_serve(tail, user, asked_at) else None
+                replica.read(user, read_sheet)
+                if replica.has(wanted) and serving.may_serve(replica, user, asked_at)
+                else None
             )
             return Snapshot(found.views, found.offset, stale_s, found.from_sheet) if found else None
 
@@ -159,16 +161,16 @@ class KafkaBackend:
 
     def visible(self, after: str | None, timeout_s: float) -> Future[Any] | None:
         serving, wanted = self._served(), self._offsets(after)
-        if serving.tail.has(wanted):
+        if serving.replica.has(wanted):
             return None
-        return self.submit(serving.wait_for(lambda: serving.tail.has(wanted), timeout_s))
+        return self.submit(serving.wait_for(lambda: serving.replica.has(wanted), timeout_s))
 
     def end(self) -> str:
         namespace = self.namespace
 
         async def ask() -> str:
             async with namespace.broker.reader() as reader:
-                return position(namespace.topics.log_id, await log_ends_of(reader, namespace.topics))
+                return position(namespace.topics.log_id, await fetch_log_ends(reader, namespace.topics))
 
         return self.submit(ask()).result()
 
@@ -179,7 +181,7 @@ class KafkaBackend:
 
     def uncopied(self) -> int:
         with suppress(DaypackError):
-            return self._served().tail.uncopied
+            return self._served().replica.uncopied
         return 0
 
     def stale_s(self) -> float:

@@ -22,11 +22,11 @@ from daypack.streams.kafka.client.broker import DEADLINE_S, FAILURES
 from daypack.streams.kafka.client.diagnosis import first_contact, unavailable
 from daypack.streams.kafka.client.settings import KafkaSettings
 from daypack.streams.kafka.erasure import tombstones as sweeping
-from daypack.streams.kafka.topics.admin import generations_in, members_of, open_generation, settings_of
-from daypack.streams.kafka.topics.log_index import user_records
+from daypack.streams.kafka.topics.admin import fetch_generations, fetch_member_count, fetch_settings, open_generation
+from daypack.streams.kafka.topics.log_index import scan_user
 from daypack.streams.kafka.topics.names import HOUSEKEEPING_KEY, Topics
-from daypack.streams.kafka.topics.scan import ends_of, lag_of, log_ends_of, scan
-from daypack.streams.kafka.topics.views_format import last_marks
+from daypack.streams.kafka.topics.scan import fetch_ends, fetch_log_ends, lag_of, scan
+from daypack.streams.kafka.topics.views_format import fetch_checkpoints
 from daypack.streams.registry import GenerationState
 
 R = TypeVar("R")
@@ -37,7 +37,7 @@ def namespaces_at(settings: KafkaSettings) -> list[str]:
 
     async def ask() -> list[str]:
         async with first_contact(settings.broker) as admin:
-            if await settings_of(admin, Topics(settings, "", 0).log) is not None:
+            if await fetch_settings(admin, Topics(settings, "", 0).log) is not None:
                 return [settings.namespace]
             names = set(await admin.list_topics())
         return sorted(name[:-4] for name in names if name.endswith(".log") and f"{name[:-4]}.inbox" in names)
@@ -99,7 +99,7 @@ class KafkaOperations:
             return offset > erased_at[owner] and not registry.erased.covers(owner, raw)
 
         async with namespace.broker.reader() as reader:
-            ends, done = await ends_of(reader, partitions), 0
+            ends, done = await fetch_ends(reader, partitions), 0
 
             def report(offset: int) -> None:
                 if progress:
@@ -108,7 +108,7 @@ class KafkaOperations:
             for partition in partitions:
                 end = ends[partition.partition]
                 async for records in (
-                    user_records(reader, topics, user, end, report)
+                    scan_user(reader, topics, user, end, report)
                     if user
                     else scan(reader, partition, 0, end, on_offset=report)
                 ):
@@ -162,13 +162,15 @@ class KafkaOperations:
         await namespace.control.catch_up()
         current, generations = registry.succession(self._cluster.base).current, []
         async with namespace.broker.admin() as admin, namespace.broker.reader() as reader:
-            ends = await log_ends_of(reader, topics)
+            ends = await fetch_log_ends(reader, topics)
             async with asyncio.timeout(DEADLINE_S):
-                names = await generations_in(admin, topics)
+                names = await fetch_generations(admin, topics)
             for name in names:
-                marks = await last_marks(reader, topics.all_of(topics.views(name)))
+                marks = await fetch_checkpoints(reader, topics.all_of(topics.views(name)))
                 lag = lag_of(ends, {partition: mark.log_offset for partition, mark in marks.items()})
-                users = await members_of(admin, topics.workers(name)) + await members_of(admin, topics.builders(name))
+                users = await fetch_member_count(admin, topics.workers(name)) + await fetch_member_count(
+                    admin, topics.builders(name)
+                )
                 generations.append(Generation(name, lag, users > 0, name == current))
         records = sum(ends.values()) - (0 in ends)
         losses = await self._losses() if current in names else []
@@ -204,6 +206,6 @@ class KafkaOperations:
             await namespace.control.announce([GenerationState(succession.base, current, upcoming)])
         async with namespace.broker.admin() as admin, asyncio.timeout(DEADLINE_S):
             await admin.delete_topics([topics.views(generation), topics.dead(generation)])
-            while generation in await generations_in(admin, topics):
+            while generation in await fetch_generations(admin, topics):
                 await asyncio.sleep(0.05)
         shutil.rmtree(topics.stores / generation, ignore_errors=True)

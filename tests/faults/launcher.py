@@ -20,8 +20,8 @@ TRANSACTIONS = "daypack.streams.kafka.topics.transaction:Transactions"
 
 TAKE_OVER_STEPS = {
     "before fencing": (PROJECTOR, "own", "before"),
-    "after fencing": (PROJECTOR, "_read_marks", "before"),
-    "after reading the checkpoint": (PROJECTOR, "_read_marks", "after"),
+    "after fencing": (PROJECTOR, "_fetch_checkpoint", "before"),
+    "after reading the checkpoint": (PROJECTOR, "_fetch_checkpoint", "after"),
     "after opening the rows": (PROJECTOR, "_open_rows", "after"),
 }
 COMMIT_STEPS = {
@@ -121,8 +121,8 @@ def commit_sqlite_first_and_trust_it():
     databases = {}
 
     def trusting(original):
-        def open_rows(self, path, checkpoint):
-            rows = original(self, path, checkpoint=sys.maxsize)
+        def open_rows(self, path, log_offset):
+            rows = original(self, path, log_offset=sys.maxsize)
             databases[int(path.stem)] = rows.db
             return rows
 

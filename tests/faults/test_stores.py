@@ -12,7 +12,7 @@ from daypack.projections.storage import view_store
 from daypack.projections.storage.temp_buffer import TempBuffer
 from daypack.streams import registry
 from daypack.streams.kafka.replica.partition import PartitionState
-from daypack.streams.kafka.topics.views_format import CHECKPOINT_KEY, Mark, records_of
+from daypack.streams.kafka.topics.views_format import CHECKPOINT_KEY, CheckpointRecord, records_of
 from tests.faults import disks
 
 ADA = b"a" * 16
@@ -47,21 +47,23 @@ def test_an_old_checkpoint_that_compaction_may_have_torn_is_applied_only_with_th
     db = apsw.Connection(":memory:")
     db.execute(view_store.SCHEMA + registry.SCHEMA)
     topics = SimpleNamespace(settings=SimpleNamespace(erase_within_s=86_400))
-    namespace = SimpleNamespace(topics=topics, control=SimpleNamespace(registry=registry.Registry(db)))
+    connection = SimpleNamespace(topics=topics, control=SimpleNamespace(registry=registry.Registry(db)))
     store = view_store.ViewStore(db)
-    lane = PartitionState(store, namespace, 0, TempBuffer())
+    state = PartitionState(store, connection, 0, TempBuffer())
 
     def commit(number, sections, age_s):
-        mark = Mark(number, series="one")
+        checkpoint = CheckpointRecord(number, series="one")
         views = [(ADA, section, b"%d" % number) for section in sections]
         return [
             SimpleNamespace(key=key, value=value, offset=10 * number + at, timestamp=(time.time() - age_s) * 1000)
-            for at, (key, value) in enumerate([*records_of(views, mark), (CHECKPOINT_KEY, msgspec.json.encode(mark))])
+            for at, (key, value) in enumerate(
+                [*records_of(views, checkpoint), (CHECKPOINT_KEY, msgspec.json.encode(checkpoint))]
+            )
         ]
 
-    lane.take(commit(1, ["debits", "credits"], age_s=0), may_be_torn=True)
-    lane.take(commit(2, ["credits"], age_s=3600), may_be_torn=True)  # Its debits gave way to the next ones.
-    lane.take(commit(3, ["debits"], age_s=3600), may_be_torn=True)
+    state.take(commit(1, ["debits", "credits"], age_s=0), may_be_torn=True)
+    state.take(commit(2, ["credits"], age_s=3600), may_be_torn=True)  # Its debits gave way to the next ones.
+    state.take(commit(3, ["debits"], age_s=3600), may_be_torn=True)
     assert store.read(ADA, 0) == ({"debits": b"1", "credits": b"1"}, 1)
-    lane.take([], may_be_torn=False)
+    state.take([], may_be_torn=False)
     assert store.read(ADA, 0) == ({"debits": b"3", "credits": b"2"}, 3)

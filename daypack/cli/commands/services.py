@@ -124,8 +124,8 @@ def _probes(working: "Worker", host: str, port: int) -> Coroutine[Any, Any, None
     from daypack.builder.http.metrics import worker_registry
     from daypack.builder.http.router import Router
 
-    address, tally = server.free_address(host, port), working.tally
-    registry = worker_registry(tally.counts, working.lag, lambda: tally.freshness_s)
+    address, stats = server.free_address(host, port), working.stats
+    registry = worker_registry(stats.counts, working.lag, lambda: stats.freshness_s)
     routes = probe_routes(registry, lambda: working.is_connected, "Kafka has not answered yet.")
     guard = Local(host) if is_loopback(address) else lambda *_: None
     return server.serve(Router(routes, guard, registry), address, port)

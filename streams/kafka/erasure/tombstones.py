@@ -26,13 +26,13 @@ from daypack.projections.events.commands import (
 from daypack.projections.events.envelope import envelope_in, identity_of
 from daypack.projections.events.sort_keys import microseconds
 from daypack.streams.kafka.client.broker import DEADLINE_S, Sender
-from daypack.streams.kafka.topics.admin import generations_in, members_of, settings_of
+from daypack.streams.kafka.topics.admin import fetch_generations, fetch_member_count, fetch_settings
 from daypack.streams.kafka.topics.connection import Connection
-from daypack.streams.kafka.topics.log_index import user_records
+from daypack.streams.kafka.topics.log_index import scan_user
 from daypack.streams.kafka.topics.log_writer import append
-from daypack.streams.kafka.topics.scan import ends_of, scan
+from daypack.streams.kafka.topics.scan import fetch_ends, scan
 from daypack.streams.kafka.topics.transaction import Transactions
-from daypack.streams.kafka.topics.views_format import EMPTY_PART, last_mark
+from daypack.streams.kafka.topics.views_format import EMPTY_PART, fetch_checkpoint
 from daypack.streams.registry import Erasure, Relayed
 
 _WAIT_FOR_WORKERS_S = 5.0
@@ -40,52 +40,52 @@ _BROKER_DELAYS = timedelta(minutes=10)
 """By default a broker looks for segments to delete every five minutes, and deletes their files a minute later."""
 
 
-async def erase(namespace: Connection, user: bytes) -> Erased:
-    topics, now = namespace.topics, datetime.now(UTC)
+async def erase(connection: Connection, user: bytes) -> Erased:
+    topics, now = connection.topics, datetime.now(UTC)
     time_us, partition = microseconds(now), topics.partition_of(user)
-    async with namespace.broker.producer() as producer:
-        ends = await append(producer, topics, [(user, record_of(Erase(time_us)))], namespace.log_ends)
+    async with connection.broker.producer() as producer:
+        ends = await append(producer, topics, [(user, record_of(Erase(time_us)))], connection.log_ends)
     erasure = Erasure(user, partition, ends[partition] - 1, time_us)
-    await namespace.control.announce([erasure])
-    count = await sweep(namespace, erasure)
-    await namespace.purge_local_files()
-    return Erased(count, datetime.now(UTC) + 2 * await compaction_lag(namespace) + _BROKER_DELAYS)
+    await connection.control.announce([erasure])
+    count = await finish_erasure(connection, erasure)
+    await connection.purge_local_files()
+    return Erased(count, datetime.now(UTC) + 2 * await fetch_compaction_lag(connection) + _BROKER_DELAYS)
 
 
-async def relay(namespace: Connection, orders: Sequence[tuple[bytes, Relayable]]) -> None:
-    async with namespace.broker.producer() as producer:
-        await append(producer, namespace.topics, ((user, record_of(it)) for user, it in orders), namespace.log_ends)
-    await namespace.control.announce(Relayed(user, order) for user, order in orders)
+async def relay(connection: Connection, commands: Sequence[tuple[bytes, Relayable]]) -> None:
+    async with connection.broker.producer() as producer:
+        await append(producer, connection.topics, ((user, record_of(it)) for user, it in commands), connection.log_ends)
+    await connection.control.announce(Relayed(user, command) for user, command in commands)
 
 
-async def compaction_lag(namespace: Connection) -> timedelta:
+async def fetch_compaction_lag(connection: Connection) -> timedelta:
     """The log's own setting counts, since operators may change it."""
-    async with namespace.broker.admin() as admin, asyncio.timeout(DEADLINE_S):
-        settings = await settings_of(admin, namespace.topics.log) or {}
+    async with connection.broker.admin() as admin, asyncio.timeout(DEADLINE_S):
+        settings = await fetch_settings(admin, connection.topics.log) or {}
     return timedelta(milliseconds=min(int(settings.get("max.compaction.lag.ms", 0)), 10**13))
 
 
-async def sweep(namespace: Connection, erasure: Erasure) -> int:
+async def finish_erasure(connection: Connection, erasure: Erasure) -> int:
     """Returns how many of the user's records it tombstoned in the log."""
-    async with namespace.broker.reader() as reader, namespace.broker.admin() as admin:
-        count = await _sweep_log(namespace, reader, erasure)
+    async with connection.broker.reader() as reader, connection.broker.admin() as admin:
+        count = await _tombstone_log(connection, reader, erasure)
         async with asyncio.timeout(DEADLINE_S):
-            generations = await generations_in(admin, namespace.topics)
-        passed = [await _sweep_generation(namespace, reader, admin, name, erasure) for name in generations]
+            generations = await fetch_generations(admin, connection.topics)
+        passed = [await _erase_from_generation(connection, reader, admin, name, erasure) for name in generations]
     if all(passed):
-        await namespace.control.announce(
+        await connection.control.announce(
             [Erasure(erasure.user, erasure.partition, erasure.offset, erasure.time_us, True)]
         )
     return count
 
 
-async def _sweep_log(namespace: Connection, reader: Any, erasure: Erasure) -> int:
-    user, topics = erasure.user, namespace.topics
+async def _tombstone_log(connection: Connection, reader: Any, erasure: Erasure) -> int:
+    user, topics = erasure.user, connection.topics
     ids: set[bytes] = set()
     keys: dict[bytes, None] = {}
     lifted = False
-    ends = await ends_of(reader, [TopicPartition(topics.log, erasure.partition)])
-    async for records in user_records(reader, topics, user, ends[erasure.partition]):
+    ends = await fetch_ends(reader, [TopicPartition(topics.log, erasure.partition)])
+    async for records in scan_user(reader, topics, user, ends[erasure.partition]):
         for record in records:
             if record.value is None:
                 keys.pop(record.key, None)
@@ -99,23 +99,25 @@ async def _sweep_log(namespace: Connection, reader: Any, erasure: Erasure) -> in
                     keys[record.key] = None
                 elif hashed and hashed in ids and not lifted:  # A retry that slipped in before its id was known.
                     keys[record.key] = None
-    if keys and not lifted and (orders := [(user, order) for order in id_commands(ids - {b""})]):
-        await relay(namespace, orders)
-    async with namespace.broker.producer() as producer:
+    if keys and not lifted and (commands := [(user, command) for command in id_commands(ids - {b""})]):
+        await relay(connection, commands)
+    async with connection.broker.producer() as producer:
         sender = Sender(producer, topics.log)
         await sender.send((erasure.partition, key, None) for key in reversed(keys))
         await sender.flush()
     return len(keys)
 
 
-async def _sweep_generation(namespace: Connection, reader: Any, admin: Any, generation: str, erasure: Erasure) -> bool:
+async def _erase_from_generation(
+    connection: Connection, reader: Any, admin: Any, generation: str, erasure: Erasure
+) -> bool:
     """Returns False if the generation's workers have yet to reach the order."""
-    topics, partition = namespace.topics, erasure.partition
+    topics, partition = connection.topics, erasure.partition
     views = TopicPartition(topics.views(generation), partition)
     give_up = time.monotonic() + _WAIT_FOR_WORKERS_S
-    while (await last_mark(reader, views))[0].log_offset <= erasure.offset:
-        if not await members_of(admin, topics.workers(generation)):
-            await _clear(namespace, reader, generation, erasure)
+    while (await fetch_checkpoint(reader, views))[0].log_offset <= erasure.offset:
+        if not await fetch_member_count(admin, topics.workers(generation)):
+            await _clear(connection, reader, generation, erasure)
             break
         if time.monotonic() > give_up:
             return False
@@ -123,22 +125,25 @@ async def _sweep_generation(namespace: Connection, reader: Any, admin: Any, gene
     return True
 
 
-async def _clear(namespace: Connection, reader: Any, generation: str, erasure: Erasure) -> None:
+async def _clear(connection: Connection, reader: Any, generation: str, erasure: Erasure) -> None:
     """Clears a generation that has no workers, under its partition's own transactional id, in case one starts."""
-    topics, partition = namespace.topics, erasure.partition
+    topics, partition = connection.topics, erasure.partition
     views, dead = (TopicPartition(name(generation), partition) for name in (topics.views, topics.dead))
-    async with namespace.broker.producer(topics.transactional_id(generation, partition)) as producer:
-        mark, end = await last_mark(reader, views)
-        view_keys, dead_keys = await _keys_of(reader, views, erasure.user), await _keys_of(reader, dead, erasure.user)
-        if mark.log_offset <= erasure.offset and (view_keys or dead_keys):
-            transactions = Transactions(producer, topics, generation, partition, mark, end)
+    async with connection.broker.producer(topics.transactional_id(generation, partition)) as producer:
+        checkpoint, end = await fetch_checkpoint(reader, views)
+        view_keys, dead_keys = (
+            await _fetch_keys(reader, views, erasure.user),
+            await _fetch_keys(reader, dead, erasure.user),
+        )
+        if checkpoint.log_offset <= erasure.offset and (view_keys or dead_keys):
+            transactions = Transactions(producer, topics, generation, partition, checkpoint, end)
             await transactions.begin()
             await transactions.views.send((partition, key, EMPTY_PART) for key in view_keys)
             await transactions.dead.send((partition, key, None) for key in dead_keys)
-            await transactions.commit(mark.log_offset, mark.built)
+            await transactions.commit(checkpoint.log_offset, checkpoint.built)
 
 
-async def _keys_of(reader: Any, partition: TopicPartition, user: bytes) -> Sequence[bytes]:
+async def _fetch_keys(reader: Any, partition: TopicPartition, user: bytes) -> Sequence[bytes]:
     keys: set[bytes] = set()
     async for records in scan(reader, partition, prefix=user):
         keys.update(record.key for record in records)

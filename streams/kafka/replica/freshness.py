@@ -15,10 +15,10 @@ from daypack.streams.generations import base_of
 from daypack.streams.kafka.client.broker import FAILURES
 from daypack.streams.kafka.client.tasks import keep_trying, run_each, until_one_ends
 from daypack.streams.kafka.replica.replica import Replica
-from daypack.streams.kafka.topics.admin import generations_in, members_of
+from daypack.streams.kafka.topics.admin import fetch_generations, fetch_member_count
 from daypack.streams.kafka.topics.connection import Connection
-from daypack.streams.kafka.topics.scan import lag_of, log_ends_of
-from daypack.streams.kafka.topics.stuck_functions import stuck_in
+from daypack.streams.kafka.topics.scan import fetch_log_ends, lag_of
+from daypack.streams.kafka.topics.stuck_functions import fetch_stuck_function
 from daypack.streams.registry import GenerationState
 
 _PROBE_EVERY_S = 0.5
@@ -33,15 +33,15 @@ logger = logging.getLogger("daypack")
 class Freshness:
     """Tails the current generation, and any that a replay is building. `tail` changes in one step."""
 
-    def __init__(self, namespace: Connection, succession: GenerationState, sheets: SheetMaker | None) -> None:
+    def __init__(self, connection: Connection, state: GenerationState, sheets: SheetMaker | None) -> None:
         self._sheets = sheets
-        self._namespace = namespace
-        self._topics = namespace.topics
-        self._log_ends = namespace.log_ends
+        self._connection = connection
+        self._topics = connection.topics
+        self._log_ends = connection.log_ends
         self._moved = asyncio.Event()
-        self._succession = succession
-        self.tail = Replica(namespace, self._succession.current, self._on_move, sheets)
-        self._tails = {self.tail.generation: self.tail}
+        self._generation_state = state
+        self.replica = Replica(connection, self._generation_state.current, self._on_move, sheets)
+        self._replicas = {self.replica.generation: self.replica}
         self._probes: deque[tuple[float, dict[int, int]]] = deque(maxlen=1000)
         """When the log was seen to have these ends, for as long as the views have not reached them."""
         self._complete_at: float | None = None
@@ -59,19 +59,21 @@ class Freshness:
 
     def is_ready(self) -> bool:
         """A partition's first events may wait a moment for its worker, if it has had one."""
-        tail = self.tail
-        return tail.ready and not self._with_events(tail.blank if self.stale_s() > _SAY_AFTER_S else tail.unbuilt)
+        replica = self.replica
+        return replica.ready and not self._with_events(
+            replica.blank if self.stale_s() > _SAY_AFTER_S else replica.unbuilt
+        )
 
-    def may_serve(self, tail: Replica, user: bytes, asked_at: float) -> bool:
+    def may_serve(self, replica: Replica, user: bytes, asked_at: float) -> bool:
         """Views that nobody has built are empty, which is true only while the log is empty too.
 
         So a read of them needs a probe of the log's end that was sent after `asked_at`, on the monotonic clock.
         """
-        if not tail.blank:
+        if not replica.blank:
             return True
         partition = self._topics.partition_of(user)
-        is_confirmed = partition not in tail.unbuilt or self._probed_at >= asked_at
-        return is_confirmed and not self._with_events(tail.unbuilt | (tail.blank & {partition}))
+        is_confirmed = partition not in replica.unbuilt or self._probed_at >= asked_at
+        return is_confirmed and not self._with_events(replica.unbuilt | (replica.blank & {partition}))
 
     def _with_events(self, partitions: set[int]) -> bool:
         return any(self._log_ends.get(partition) for partition in partitions)
@@ -79,33 +81,35 @@ class Freshness:
     def stale_s(self) -> float:
         """Until the views have been seen to reach the log's end, their age is that of their last checkpoint."""
         if self._complete_at is None:
-            return max(time.time() - self.tail.complete_at_s, 0)
+            return max(time.time() - self.replica.complete_at_s, 0)
         return time.monotonic() - self._complete_at
 
     def lag(self) -> int:
-        return lag_of(self._log_ends.copy(), self.tail.reached)
+        return lag_of(self._log_ends.copy(), self.replica.reached)
 
     async def run(self) -> None:
         probing = keep_trying("probe of the log's end", self._probe)
         await until_one_ends(run_each(self._wanted, self._follow), probing, self._explain_waits(), self._find_stuck())
 
     async def _wanted(self) -> set[str]:
-        self._succession = await self._namespace.succession(self._succession.base)
-        return {self.tail.generation, *self._succession.generations}
+        self._generation_state = await self._connection.read_generation_state(self._generation_state.base)
+        return {self.replica.generation, *self._generation_state.generations}
 
     async def _follow(self, generation: str) -> None:
-        tail = self._tails.setdefault(generation, Replica(self._namespace, generation, self._on_move, self._sheets))
+        replica = self._replicas.setdefault(
+            generation, Replica(self._connection, generation, self._on_move, self._sheets)
+        )
         try:
-            await keep_trying("tail of the views", tail.run)
+            await keep_trying("tail of the views", replica.run)
         finally:
-            self._tails.pop(generation).close()
+            self._replicas.pop(generation).close()
 
     def _on_move(self) -> None:
-        current = self._tails.get(self._succession.current)
-        if current and current is not self.tail and current.has(self.tail.offsets):
+        current = self._replicas.get(self._generation_state.current)
+        if current and current is not self.replica and current.has(self.replica.offsets):
             logger.info("Serving from generation %s.", current.generation)
-            self.tail = current
-        while self._probes and self.tail.has(self._probes[0][1]):
+            self.replica = current
+        while self._probes and self.replica.has(self._probes[0][1]):
             self._complete_at = self._probes.popleft()[0]
         self._moved.set()
         self._moved = asyncio.Event()
@@ -115,7 +119,7 @@ class Freshness:
             while True:
                 self._probe_now.clear()
                 asked_at = time.monotonic()
-                ends = await log_ends_of(reader, self._topics)
+                ends = await fetch_log_ends(reader, self._topics)
                 for partition, end in ends.items():
                     self._log_ends[partition] = max(self._log_ends.get(partition, 0), end)
                 self._probes.append((asked_at, ends))
@@ -128,7 +132,7 @@ class Freshness:
     async def wait_for(self, result: Callable[[], R | None], timeout_s: float) -> R:
         """Returns the first true value that `result` gives. It is asked whenever the views have moved."""
         self._waiting, self._stalled_at = self._waiting + 1, self._stalled_at or time.monotonic()
-        if self.tail.unbuilt and not self._with_events(self.tail.unbuilt):
+        if self.replica.unbuilt and not self._with_events(self.replica.unbuilt):
             self._probe_now.set()
         try:
             async with asyncio.timeout(timeout_s):
@@ -147,7 +151,7 @@ class Freshness:
         while True:
             await asyncio.sleep(_PROBE_EVERY_S)
             is_stalled = self._waiting and self._stalled_s() > _PROBE_EVERY_S
-            if is_stalled or (not self.is_ready() and not self.tail.uncopied and self.tail.reached):
+            if is_stalled or (not self.is_ready() and not self.replica.uncopied and self.replica.reached):
                 await self._look_for_workers()
                 is_due = self._lacks_workers or (is_stalled and self._stalled_s() > _SAY_AFTER_S)
                 if is_due and said != (said := self._why_behind()):
@@ -161,37 +165,37 @@ class Freshness:
         before = set[tuple[int, int]]()
         while True:
             await asyncio.sleep(2 * _PROBE_EVERY_S)
-            reached = self.tail.reached
+            reached = self.replica.reached
             behind = {(at, reached.get(at, 0)) for at, end in self._log_ends.items() if reached.get(at, 0) < end}
             still, before = [partition for partition, _ in behind & before], behind
             with suppress(*FAILURES):
-                self._stuck = await stuck_in(self._topics, self.tail.generation, still) if still else ""
+                self._stuck = await fetch_stuck_function(self._topics, self.replica.generation, still) if still else ""
 
     def _stalled_s(self) -> float:
         return time.monotonic() - self._stalled_at if self._stalled_at else 0
 
     async def _look_for_workers(self) -> None:
         """Blames no worker if that cannot be told: the broker is down, or a builder's ACLs do not let it ask."""
-        topics, own = self._topics, self.tail.generation
+        topics, own = self._topics, self.replica.generation
         lacks_workers, others = False, []
         with suppress(StoreError, *FAILURES):
-            async with asyncio.timeout(2), self._namespace.broker.admin() as admin:
-                lacks_workers = not await members_of(admin, topics.workers(own))
-                for other in await generations_in(admin, topics) if lacks_workers else ():
+            async with asyncio.timeout(2), self._connection.broker.admin() as admin:
+                lacks_workers = not await fetch_member_count(admin, topics.workers(own))
+                for other in await fetch_generations(admin, topics) if lacks_workers else ():
                     is_version = base_of(other) != base_of(own) and other.rpartition("-")[0] == own.rpartition("-")[0]
-                    if is_version and await members_of(admin, topics.workers(other)):
+                    if is_version and await fetch_member_count(admin, topics.workers(other)):
                         others.append(other)
         self._lacks_workers, self._other_generations = lacks_workers, others
 
     def _why_behind(self) -> str:
-        tail, settings = self.tail, self._topics.settings
-        if tail.uncopied:
+        replica, settings = self.replica, self._topics.settings
+        if replica.uncopied:
             return (
-                f"The views are still being copied from Kafka, with {tail.uncopied:,} records to go. "
+                f"The views are still being copied from Kafka, with {replica.uncopied:,} records to go. "
                 "Keep the data folder, and the next start copies only what is new."
             )
         behind = f"The views have not {'reached the position' if self.is_ready() else 'caught up with the log'}"
-        spec = f"this spec (generation {tail.generation})"
+        spec = f"this spec (generation {replica.generation})"
         if self._lacks_workers and self._other_generations:
             return (
                 f"{behind}, because no worker is running with {spec}. Workers are running another version of it "

@@ -13,13 +13,13 @@ from daypack.projections.storage.temp_buffer import Pair, TempBuffer
 from daypack.projections.storage.view_store import ChangedView, Checkpoint, ViewStore
 from daypack.streams.kafka.topics.admin import least_lag_ms
 from daypack.streams.kafka.topics.connection import Connection
-from daypack.streams.kafka.topics.views_format import CHECKPOINT_KEY, Mark, views_in
+from daypack.streams.kafka.topics.views_format import CHECKPOINT_KEY, CheckpointRecord, views_in
 
 
 class PartitionState:
-    def __init__(self, store: ViewStore, namespace: Connection, partition: int, pending: TempBuffer) -> None:
+    def __init__(self, store: ViewStore, connection: Connection, partition: int, pending: TempBuffer) -> None:
         self._store = store
-        self._namespace = namespace
+        self._connection = connection
         self.partition = partition
         self.pending = pending
         self.checkpoint = store.checkpoint(partition)
@@ -45,19 +45,24 @@ class PartitionState:
         return True
 
     def _is_old(self, record: Any) -> bool:
-        return bool(time.time() * 1000 - record.timestamp > least_lag_ms(self._namespace.topics.settings) / 2)
+        return bool(time.time() * 1000 - record.timestamp > least_lag_ms(self._connection.topics.settings) / 2)
 
     def _apply(self, record: Any, pairs: Iterable[Pair], sheets: SheetMaker | None) -> bool:
-        mark = msgspec.json.decode(record.value, type=Mark)
-        checkpoint = Checkpoint(mark.log_offset, record.offset + 1, mark.built, mark.series, mark.time_s)
+        received = msgspec.json.decode(record.value, type=CheckpointRecord)
+        checkpoint = Checkpoint(
+            received.log_offset, record.offset + 1, received.built, received.series, received.time_s
+        )
         with writing(self._store.db):
             stored = self._store.checkpoint(self.partition)
-            if self.checkpoint.series not in ("", mark.series) or stored.views_offset < self.checkpoint.views_offset:
-                if stored.series != mark.series:
+            if (
+                self.checkpoint.series not in ("", received.series)
+                or stored.views_offset < self.checkpoint.views_offset
+            ):
+                if stored.series != received.series:
                     self._store.advance(self.partition, Checkpoint())
                 return False
             if stored.views_offset < checkpoint.views_offset:
-                self._store.put(self._not_erased(views_in(pairs), mark.log_offset))
+                self._store.put(self._not_erased(views_in(pairs), received.log_offset))
                 self._store.put_sheets(sheets)
                 self._store.advance(self.partition, checkpoint)
         self.checkpoint = checkpoint
@@ -65,6 +70,6 @@ class PartitionState:
 
     def _not_erased(self, views: Iterator[ChangedView], log_offset: int) -> Iterator[ChangedView]:
         """A generation that has not reached an erasure yet still sends that user's views."""
-        ahead = self._namespace.control.registry.erasures("partition = ? AND offset >= ?", self.partition, log_offset)
+        ahead = self._connection.control.registry.erasures("partition = ? AND offset >= ?", self.partition, log_offset)
         users = {erasure.user for erasure in ahead.values()}
         return ((user, section, b"" if user in users else view) for user, section, view in views) if users else views

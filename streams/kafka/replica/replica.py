@@ -20,7 +20,7 @@ from daypack.streams.kafka.client.tasks import until_one_ends
 from daypack.streams.kafka.replica.partition import PartitionState
 from daypack.streams.kafka.topics.admin import VERIFY_EVERY_S, open_generation, verify_generation
 from daypack.streams.kafka.topics.connection import Connection
-from daypack.streams.kafka.topics.scan import ends_of, lag_of, log_ends_of
+from daypack.streams.kafka.topics.scan import fetch_ends, fetch_log_ends, lag_of
 
 _FETCH_BYTES = 4 << 20
 
@@ -31,11 +31,11 @@ class Replica:
     """Applies each checkpoint's records at once. Several processes may tail into one store."""
 
     def __init__(
-        self, namespace: Connection, generation: str, moved: Callable[[], None], sheets: SheetMaker | None
+        self, connection: Connection, generation: str, moved: Callable[[], None], sheets: SheetMaker | None
     ) -> None:
         self.generation = generation
-        self._namespace = namespace
-        self._topics = topics = namespace.topics
+        self._connection = connection
+        self._topics = topics = connection.topics
         self._moved = moved
         self._sheets = sheets
         self._path = topics.stores / generation / "views.sqlite"
@@ -75,7 +75,7 @@ class Replica:
         """Runs until it is cancelled, or until the broker or the disk fails."""
         await open_generation(self._topics, self.generation)
         try:
-            await until_one_ends(self._follow(), self._attend(), self._watch())
+            await until_one_ends(self._follow(), self._heartbeat(), self._watch())
         except apsw.Error as error:
             if self._damaged or is_damage(error):
                 logger.warning("The local views in %s are damaged. Rebuilding them.", self._path)
@@ -84,7 +84,7 @@ class Replica:
                 self._damaged = False
             raise
 
-    async def _attend(self) -> None:
+    async def _heartbeat(self) -> None:
         """Sits in a group for no other reason than to show that the generation is in use."""
         await asyncio.sleep(1)  # A command that reads one packet is gone by then.
         async with self._topics.settings.broker.reader(group=self._topics.builders(self.generation)) as member:
@@ -107,49 +107,49 @@ class Replica:
                 if self._store:
                     self._store.db.close()
                 self._store = ViewStore(connect(self._path))
-            lanes = {
-                found: PartitionState(store, self._namespace, found.partition, TempBuffer(folder)) for found in views
+            states = {
+                found: PartitionState(store, self._connection, found.partition, TempBuffer(folder)) for found in views
             }
-            if any(lane.checkpoint.log_offset < self.offsets.get(lane.partition, 0) for lane in lanes.values()):
+            if any(state.checkpoint.log_offset < self.offsets.get(state.partition, 0) for state in states.values()):
                 self.ready = False  # The file has been deleted, or set back.
             try:
                 async with topics.settings.broker.reader(fetch_bytes=_FETCH_BYTES) as reader:
-                    await self._tail(reader, lanes)
+                    await self._copy_views(reader, states)
             finally:
-                for lane in lanes.values():
-                    lane.pending.close()
+                for state in states.values():
+                    state.pending.close()
 
-    async def _tail(self, reader: Any, lanes: dict[Any, PartitionState]) -> None:
+    async def _copy_views(self, reader: Any, states: dict[Any, PartitionState]) -> None:
         started_s = time.time()
-        log_ends, ends = await log_ends_of(reader, self._topics), await ends_of(reader, list(lanes))
-        reader.assign(list(lanes))
-        for found, lane in lanes.items():
+        log_ends, ends = await fetch_log_ends(reader, self._topics), await fetch_ends(reader, list(states))
+        reader.assign(list(states))
+        for found, state in states.items():
             # Reading the last checkpoint again shows whether the topic is still the same one.
-            reader.seek(found, max(lane.checkpoint.views_offset - 2, 0))
+            reader.seek(found, max(state.checkpoint.views_offset - 2, 0))
         while not self._damaged:
             fetched = await reader.getmany(timeout_ms=200 if self.ready else 10)
-            for found in [found for found, lane in lanes.items() if found in fetched or lane.held]:
+            for found in [found for found, state in states.items() if found in fetched or state.held]:
                 may_be_torn = self.ready and await reader.position(found) < (reader.last_stable_offset(found) or 0)
-                if not lanes[found].take(fetched.get(found, []), may_be_torn, self._sheets if self.ready else None):
+                if not states[found].take(fetched.get(found, []), may_be_torn, self._sheets if self.ready else None):
                     self.ready = False
                     raise ConnectionError(f"topic '{found.topic}' has been made anew")
-            self.reached = reached = {lane.partition: lane.checkpoint.log_offset for lane in lanes.values()}
-            self.unbuilt = {lane.partition for lane in lanes.values() if not lane.checkpoint.built}
+            self.reached = reached = {state.partition: state.checkpoint.log_offset for state in states.values()}
+            self.unbuilt = {state.partition for state in states.values() if not state.checkpoint.built}
             # The first record of partition 0 is the log's identity.
             self.blank = self.unbuilt | {partition for partition, at in reached.items() if at <= (partition == 0)}
             if not self.ready:
-                self.uncopied = lag_of(ends, {found.partition: await reader.position(found) for found in lanes})
+                self.uncopied = lag_of(ends, {found.partition: await reader.position(found) for found in states})
                 behind = [
-                    lane.checkpoint.time_s
-                    for lane in lanes.values()
-                    if reached[lane.partition] < log_ends.get(lane.partition, 0)
+                    state.checkpoint.time_s
+                    for state in states.values()
+                    if reached[state.partition] < log_ends.get(state.partition, 0)
                 ]
                 self.complete_at_s = min(behind, default=started_s)
                 self.ready = (
                     not self.uncopied
                     and all(
-                        lane.checkpoint.built or reached[at] >= log_ends.get(at, 0)
-                        for at, lane in enumerate(lanes.values())
+                        state.checkpoint.built or reached[at] >= log_ends.get(at, 0)
+                        for at, state in enumerate(states.values())
                     )
                     and all(reached[at] >= before for at, before in self.offsets.items())
                 )

@@ -45,8 +45,8 @@ async def open_topics(settings: KafkaSettings) -> Topics:
     async with first_contact(settings.broker) as admin:
         created, partitions = await _ensure(admin, log, settings.partitions, COMPACTED, _compaction(settings))
         await _write_identity(settings.broker, log, partitions, 0 if created else _WAIT_FOR_CREATOR_S)
-        identity, made_ms = await _identity(settings.broker, log, partitions)
-        topics = Topics(settings, identity.id, partitions, made_ms)
+        identity, created_ms = await _fetch_identity(settings.broker, log, partitions)
+        topics = Topics(settings, identity.id, partitions, created_ms)
         await _ensure(admin, topics.inbox, partitions, KEPT, APPEND_TIME | {"segment.ms": str(_lag_ms(settings))})
         await _use_append_time(admin, topics.inbox)
         await _ensure(admin, topics.control, 1, COMPACTED, {})
@@ -65,12 +65,14 @@ async def open_generation(topics: Topics, generation: str) -> None:
 async def verify(admin: Any, topics: Topics) -> None:
     """Raises `StoreError` if the log is no longer the one that this process started with, or is unsafe."""
     async with asyncio.timeout(DEADLINE_S):
-        if (settings := await settings_of(admin, topics.log)) is None:
+        if (settings := await fetch_settings(admin, topics.log)) is None:
             await asyncio.sleep(2)  # A broker that has just started may not know of it yet.
-            if (settings := await settings_of(admin, topics.log)) is None:
+            if (settings := await fetch_settings(admin, topics.log)) is None:
                 raise StoreError(f"Topic '{topics.log}' has been deleted.")
         _require_settings(topics.log, settings, COMPACTED)
-        found, _ = await _identity(topics.settings.broker, topics.log, await partitions_of(admin, topics.log))
+        found, _ = await _fetch_identity(
+            topics.settings.broker, topics.log, await fetch_partition_count(admin, topics.log)
+        )
     if found.id != topics.log_id:
         raise StoreError(f"Topic '{topics.log}' has been made anew: it was log {topics.log_id}, and is {found.id}.")
 
@@ -80,7 +82,7 @@ async def confirm_log(reader: Any, topics: Topics) -> None:
     first = TopicPartition(topics.log, 0)
     async with asyncio.timeout(DEADLINE_S):
         found = (await reader.offsets_for_times({first: 0}))[first]
-    if found != (0, topics.made_ms):
+    if found != (0, topics.created_ms):
         raise ConnectionError(f"topic '{topics.log}' has been made anew")
 
 
@@ -88,19 +90,19 @@ async def verify_generation(admin: Any, topics: Topics, generation: str) -> bool
     """Returns whether its topics are still there. Raises `StoreError` if one is unsafe."""
     async with asyncio.timeout(DEADLINE_S):
         for name in (topics.views(generation), topics.dead(generation)):
-            if (settings := await settings_of(admin, name)) is None:
+            if (settings := await fetch_settings(admin, name)) is None:
                 return False
             _require_settings(name, settings, COMPACTED)
     return True
 
 
-async def generations_in(admin: Any, topics: Topics) -> list[str]:
+async def fetch_generations(admin: Any, topics: Topics) -> list[str]:
     prefix = topics.views("")
     names = [name.removeprefix(prefix) for name in await admin.list_topics() if name.startswith(prefix)]
     return sorted(filter(_GENERATION.fullmatch, names))
 
 
-async def members_of(admin: Any, group: str) -> int:
+async def fetch_member_count(admin: Any, group: str) -> int:
     async with asyncio.timeout(DEADLINE_S):
         while True:
             try:
@@ -131,19 +133,19 @@ async def _ensure(
 ) -> tuple[bool, int]:
     """Returns whether this call created the topic, and its number of partitions."""
     # Asking for a topic by name can create it with the broker's defaults, so settings are read first.
-    settings = await settings_of(admin, name)
+    settings = await fetch_settings(admin, name)
     created = settings is None and await _create(admin, name, partitions, {**required, **advice})
     while settings is None:
         await asyncio.sleep(0.02)
-        settings = await settings_of(admin, name)
+        settings = await fetch_settings(admin, name)
     _require_settings(name, settings, required)
-    return created, await partitions_of(admin, name)
+    return created, await fetch_partition_count(admin, name)
 
 
 async def _use_append_time(admin: Any, inbox: str) -> None:
     """Upgrades an inbox that lacks the setting. If the cluster refuses, it logs a warning that says what to set."""
     [(setting, value)] = APPEND_TIME.items()
-    entries = await _entries_of(admin, inbox)
+    entries = await _fetch_config_entries(admin, inbox)
     if not entries or any((entry[0], entry[1]) == (setting, value) for entry in entries):
         return
     # This request resets every setting that it leaves out.
@@ -157,18 +159,18 @@ async def _use_append_time(admin: Any, inbox: str) -> None:
         )
 
 
-async def partitions_of(admin: Any, name: str) -> int:
+async def fetch_partition_count(admin: Any, name: str) -> int:
     while not (found := (await admin.describe_topics([name]))[0]["partitions"]):
         await asyncio.sleep(0.02)
     return len(found)
 
 
-async def settings_of(admin: Any, name: str) -> dict[str, str] | None:
-    entries = await _entries_of(admin, name)
+async def fetch_settings(admin: Any, name: str) -> dict[str, str] | None:
+    entries = await _fetch_config_entries(admin, name)
     return None if entries is None else {entry[0]: entry[1] for entry in entries}
 
 
-async def _entries_of(admin: Any, name: str) -> list[tuple[Any, ...]] | None:
+async def _fetch_config_entries(admin: Any, name: str) -> list[tuple[Any, ...]] | None:
     """Returns each setting's name, value, whether it is read-only, and source. Returns None if there is no topic."""
     [response] = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name)])
     code, message, _, _, entries = response.resources[0]
@@ -208,19 +210,19 @@ def _raise_for(code: int, message: str) -> None:
         raise KafkaError(message) if for_code(code).retriable else StoreError(message)
 
 
-async def _write_identity(broker: Broker, log: str, partitions: int, patience_s: float) -> None:
+async def _write_identity(broker: Broker, log: str, partitions: int, timeout_s: float) -> None:
     """Whoever finds the log empty writes an identity, and the first to land counts."""
     everywhere = [TopicPartition(log, number) for number in range(partitions)]
     async with broker.reader() as reader:
         reader.assign(everywhere[:1])
-        if any((await reader.end_offsets(everywhere)).values()) or await reader.getmany(timeout_ms=patience_s * 1000):
+        if any((await reader.end_offsets(everywhere)).values()) or await reader.getmany(timeout_ms=timeout_s * 1000):
             return
     async with broker.producer() as producer:
         mine = Identity(FORMAT, new_id(), partitions)
         await producer.send_and_wait(log, msgspec.json.encode(mine), HOUSEKEEPING_KEY + mine.id.encode(), 0)
 
 
-async def _identity(broker: Broker, log: str, partitions: int) -> tuple[Identity, int]:
+async def _fetch_identity(broker: Broker, log: str, partitions: int) -> tuple[Identity, int]:
     """Returns it with its timestamp."""
     first = TopicPartition(log, 0)
     async with broker.reader(fetch_bytes=1024) as reader:

@@ -12,11 +12,11 @@ from daypack.streams.kafka.client.tasks import keep_trying, until_one_ends
 from daypack.streams.kafka.topics.admin import VERIFY_EVERY_S, open_topics, verify
 from daypack.streams.kafka.topics.control import Control
 from daypack.streams.kafka.topics.names import Topics
-from daypack.streams.kafka.topics.scan import log_ends_of
+from daypack.streams.kafka.topics.scan import fetch_log_ends
 from daypack.streams.purge_local import purge_local_files
 from daypack.streams.registry import GenerationState, Registry
 
-_CHORE_SHARE = 0.05
+_MAINTENANCE_SHARE = 0.05
 """Scrubbing and checking go through whole files, so each gets at most this share of the time."""
 
 
@@ -36,10 +36,10 @@ class Connection:
     async def open(cls, settings: KafkaSettings) -> "Connection":
         topics = await open_topics(settings)
         async with settings.broker.reader() as reader:
-            log_ends = await log_ends_of(reader, topics)
-        return cls(topics, *await _caught_up(topics), log_ends)
+            log_ends = await fetch_log_ends(reader, topics)
+        return cls(topics, *await _open_control(topics), log_ends)
 
-    async def succession(self, base: str) -> GenerationState:
+    async def read_generation_state(self, base: str) -> GenerationState:
         """Waits while the registry is being rebuilt."""
 
         async def read() -> GenerationState:
@@ -56,7 +56,7 @@ class Connection:
         )
 
     async def _follow_control(self) -> None:
-        await self._mend_registry()
+        await self._rebuild_lost_registry()
         await until_one_ends(self.control.follow(), self._repeat(self._require_registry))
 
     async def _has_lost_registry(self) -> bool:
@@ -69,11 +69,11 @@ class Connection:
         if await self._has_lost_registry():
             raise OSError(f"{self.control.path} is damaged, or has been deleted")
 
-    async def _mend_registry(self) -> None:
+    async def _rebuild_lost_registry(self) -> None:
         """The new one is not used before it has caught up, or it would not know who has been erased."""
         if await self._has_lost_registry():
             lost = self.control
-            self.control, self._registry_file = await _caught_up(self.topics)
+            self.control, self._registry_file = await _open_control(self.topics)
             lost.close()
 
     async def _watch(self) -> None:
@@ -83,13 +83,15 @@ class Connection:
                 await verify(admin, self.topics)
                 await asyncio.sleep(VERIFY_EVERY_S)
 
-    async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
+    async def _repeat(self, job: Callable[[], Awaitable[None]]) -> None:
         pause_s = 1.0
         while True:
             await asyncio.sleep(pause_s)
             started = time.monotonic()
-            await chore()
-            pause_s = min(max((time.monotonic() - started) / _CHORE_SHARE, 1), self.topics.settings.erase_within_s / 4)
+            await job()
+            pause_s = min(
+                max((time.monotonic() - started) / _MAINTENANCE_SHARE, 1), self.topics.settings.erase_within_s / 4
+            )
 
     async def purge_local_files(self) -> None:
         def in_thread() -> None:
@@ -100,7 +102,7 @@ class Connection:
             await asyncio.to_thread(in_thread)
 
 
-async def _caught_up(topics: Topics) -> tuple[Control, os.stat_result]:
+async def _open_control(topics: Topics) -> tuple[Control, os.stat_result]:
     await asyncio.to_thread(delete_if_damaged, topics.registry_path)
     control = Control(topics)
     try:

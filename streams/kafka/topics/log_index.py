@@ -35,13 +35,15 @@ class _Span(NamedTuple):
     has_user: bool
 
 
-async def user_records(
+async def scan_user(
     reader: Any, topics: Topics, user: bytes, end: int, on_offset: Callable[[int], None] | None = None
 ) -> AsyncIterator[list[Any]]:
     """Yields the user's records before `end`, which must not be past the end of their partition."""
     partition = TopicPartition(topics.log, topics.partition_of(user))
     with closing(_Index(topics.folder / "log-index.sqlite", partition.partition)) as index:
-        while (spans := await asyncio.to_thread(index.spans, user, end)) and not await _holds(reader, partition, spans):
+        while (spans := await asyncio.to_thread(index.spans, user, end)) and not await _log_matches(
+            reader, partition, spans
+        ):
             index.forget_from(spans[-1].last)
         for span in (span for span in spans if span.has_user):
             async for records in scan(reader, partition, span.start, span.last + 1, prefix=user, on_offset=on_offset):
@@ -56,7 +58,7 @@ async def user_records(
             yield [record for record, key in zip(records, keys, strict=True) if key.startswith(user)]
 
 
-async def _holds(reader: Any, partition: TopicPartition, spans: list[_Span]) -> bool:
+async def _log_matches(reader: Any, partition: TopicPartition, spans: list[_Span]) -> bool:
     """Keys are unique, so finding the last one shows that the broker has not given lost records' offsets to others."""
     span = spans[-1]
     chunks = scan(reader, partition, span.last, span.last + 1, prefix=span.last_key)

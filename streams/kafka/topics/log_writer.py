@@ -46,8 +46,8 @@ class _Request:
 class KafkaLog:
     """Sends the requests that are waiting together. After any failure it takes a new producer."""
 
-    def __init__(self, namespace: Connection) -> None:
-        self._namespace = namespace
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[_Request] = deque()
         self._woken = asyncio.Event()
@@ -64,7 +64,7 @@ class KafkaLog:
         return request.done
 
     async def run(self) -> None:
-        namespace, producer, requests = self._namespace, None, []
+        connection, producer, requests = self._connection, None, []
         try:
             async with AsyncExitStack() as running:
                 while True:
@@ -74,8 +74,10 @@ class KafkaLog:
                     if not (requests := self._take()):
                         continue
                     try:
-                        producer = producer or await running.enter_async_context(namespace.broker.producer())
-                        offsets = await append(producer, namespace.topics, self._entries(requests), namespace.log_ends)
+                        producer = producer or await running.enter_async_context(connection.broker.producer())
+                        offsets = await append(
+                            producer, connection.topics, self._entries(requests), connection.log_ends
+                        )
                     except Exception as error:
                         # Those that queued meanwhile fail too, so that none waits for two deadlines.
                         self._fail(requests + self._take(), error)
@@ -107,7 +109,7 @@ class KafkaLog:
         return [self._waiting.popleft() for _ in range(len(self._waiting))]
 
     def _entries(self, requests: list[_Request]) -> Iterator[Entry]:
-        topics, late = self._namespace.topics, LateFilter(self._namespace.control.registry.erased)
+        topics, late = self._connection.topics, LateFilter(self._connection.control.registry.erased)
         for number, request in enumerate(requests):
             for entry in late.admitted(request.entries, number):
                 if request.done.cancelled():
@@ -120,11 +122,11 @@ class KafkaLog:
         for request in requests:
             if request.done.set_running_or_notify_cancel():
                 own = {partition: offsets[partition] for partition in request.partitions}
-                request.done.set_result(Appended(position(self._namespace.topics.log_id, own), request.erased))
+                request.done.set_result(Appended(position(self._connection.topics.log_id, own), request.erased))
 
     def _fail(self, requests: list[_Request], error: Exception) -> None:
         if isinstance(error, (*FAILURES, apsw.Error)):
-            servers = self._namespace.broker.servers
+            servers = self._connection.broker.servers
             error = Unacknowledged(f"The events were not acknowledged by Kafka at {servers}: {describe(error)}.")
         for request in requests:
             if request.done.set_running_or_notify_cancel():

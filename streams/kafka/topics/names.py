@@ -24,7 +24,7 @@ class Topics:
     settings: KafkaSettings
     log_id: str
     partitions: int
-    made_ms: int = 0
+    created_ms: int = 0
     """The timestamp of the log's first record."""
 
     @property

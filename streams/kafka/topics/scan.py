@@ -14,16 +14,16 @@ from daypack.streams.kafka.topics.names import Topics
 _offset = attrgetter("offset")
 
 
-async def ends_of(reader: Any, partitions: list[TopicPartition]) -> dict[int, int]:
+async def fetch_ends(reader: Any, partitions: list[TopicPartition]) -> dict[int, int]:
     async with asyncio.timeout(DEADLINE_S):
         # Left to itself, the consumer would sleep for 100 ms on meeting a topic that is new to it.
         await asyncio.gather(*map(reader._client.add_topic, {found.topic for found in partitions}))
         return {found.partition: end for found, end in (await reader.end_offsets(partitions)).items()}
 
 
-async def log_ends_of(reader: Any, topics: Topics) -> dict[int, int]:
+async def fetch_log_ends(reader: Any, topics: Topics) -> dict[int, int]:
     """Returns the end of each partition of the log that holds more than the log's identity."""
-    ends = await ends_of(reader, topics.all_of(topics.log))
+    ends = await fetch_ends(reader, topics.all_of(topics.log))
     return {partition: end for partition, end in ends.items() if end > (partition == 0)}
 
 
@@ -41,7 +41,7 @@ async def scan(
     A reader can make only one scan at a time.
     """
     if end is None:
-        end = (await ends_of(reader, [partition]))[partition.partition]
+        end = (await fetch_ends(reader, [partition]))[partition.partition]
     if start >= end:
         return
     if reader.assignment() != {partition}:

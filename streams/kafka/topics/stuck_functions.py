@@ -15,7 +15,7 @@ from aiokafka import TopicPartition
 from daypack.projections.user_functions.thread_pool import SpecThreads
 from daypack.streams.kafka.client.broker import FAILURES, Sender
 from daypack.streams.kafka.topics.names import HOUSEKEEPING_KEY, Topics
-from daypack.streams.kafka.topics.scan import ends_of, scan
+from daypack.streams.kafka.topics.scan import fetch_ends, scan
 
 R = TypeVar("R")
 
@@ -53,19 +53,19 @@ class PartitionThread:
         self._thread.stop()
 
 
-async def say_stuck(topics: Topics, generation: str, partition: int, function: str) -> None:
+async def report_stuck_function(topics: Topics, generation: str, partition: int, function: str) -> None:
     async with topics.settings.broker.producer() as producer:
         sender = Sender(producer, topics.views(generation))
         await sender.send([(partition, _STUCK_KEY, function.encode(errors="backslashreplace"))])
         await sender.flush()
 
 
-async def stuck_in(topics: Topics, generation: str, partitions: Iterable[int]) -> str:
+async def fetch_stuck_function(topics: Topics, generation: str, partitions: Iterable[int]) -> str:
     """Names the function that a worker is waiting for in one of these partitions, or else returns nothing."""
     views = [TopicPartition(topics.views(generation), partition) for partition in partitions]
     # The worker's open transaction would hide the record from a reader of committed ones.
     async with topics.settings.broker.reader(isolation="read_uncommitted") as reader:
-        ends = await ends_of(reader, views)
+        ends = await fetch_ends(reader, views)
         for found in views:
             end = ends[found.partition]
             last = [one async for some in scan(reader, found, max(end - _LAST_RECORDS, 0), end) for one in some]

@@ -10,7 +10,7 @@ import msgspec
 from daypack.projections.fold.output import Output
 from daypack.streams.kafka.client.broker import DEADLINE_S, Sender
 from daypack.streams.kafka.topics.names import Topics
-from daypack.streams.kafka.topics.views_format import CHECKPOINT_KEY, Mark, records_of
+from daypack.streams.kafka.topics.views_format import CHECKPOINT_KEY, CheckpointRecord, records_of
 
 logger = logging.getLogger("daypack")
 
@@ -18,9 +18,11 @@ logger = logging.getLogger("daypack")
 class Transactions:
     """Each writes one batch's views and dead letters, and last its checkpoint. A failure spends the producer."""
 
-    def __init__(self, producer: Any, topics: Topics, generation: str, partition: int, mark: Mark, end: int) -> None:
+    def __init__(
+        self, producer: Any, topics: Topics, generation: str, partition: int, checkpoint: CheckpointRecord, end: int
+    ) -> None:
         """`mark` is the partition's last checkpoint, and `end` the end of its views."""
-        self.mark = mark
+        self.checkpoint = checkpoint
         self.committed_end = end
         self._producer = producer
         self._partition = partition
@@ -32,7 +34,7 @@ class Transactions:
             await self._producer.begin_transaction()
 
     async def send(self, output: Output) -> None:
-        await self.views.send((self._partition, key, value) for key, value in records_of(output.views, self.mark))
+        await self.views.send((self._partition, key, value) for key, value in records_of(output.views, self.checkpoint))
         for _, origin, _ in output.dead:
             logger.warning("The record at %s is a dead letter.", origin)
         letters = [*output.dead, *((user, origin, None) for user, origin in output.resolved)]
@@ -40,8 +42,8 @@ class Transactions:
 
     async def commit(self, log_offset: int, built: bool, *checks: Callable[[], Awaitable[None]]) -> None:
         """Commits nothing if a check raises. They run while the records are on their way, so they add no wait."""
-        self.mark.log_offset, self.mark.built = log_offset, built
-        await self.views.send([(self._partition, CHECKPOINT_KEY, msgspec.json.encode(self.mark))])
+        self.checkpoint.log_offset, self.checkpoint.built = log_offset, built
+        await self.views.send([(self._partition, CHECKPOINT_KEY, msgspec.json.encode(self.checkpoint))])
         # aiokafka commits even if sends have failed, so every delivery is awaited first.
         await self.dead.flush()
         ends, _ = await asyncio.gather(self.views.flush(), asyncio.gather(*(check() for check in checks)))

@@ -14,7 +14,7 @@ from daypack.projections.events.envelope import USER_KEY_BYTES
 from daypack.projections.storage.view_store import ChangedView
 from daypack.streams.generations import new_id
 from daypack.streams.kafka.topics.names import HOUSEKEEPING_KEY
-from daypack.streams.kafka.topics.scan import ends_of, scan
+from daypack.streams.kafka.topics.scan import fetch_ends, scan
 
 CHECKPOINT_KEY = HOUSEKEEPING_KEY + b"checkpoint"
 EMPTY_PART = b"\0\0"
@@ -23,7 +23,7 @@ _PART_BYTES = 500_000
 """Views are split to stay below the broker's default limit on a record."""
 
 
-class Mark(msgspec.Struct):
+class CheckpointRecord(msgspec.Struct):
     """A checkpoint as it is written to Kafka."""
 
     log_offset: int = 0
@@ -35,14 +35,14 @@ class Mark(msgspec.Struct):
     """The most parts that a view in this partition has ever had."""
 
 
-def records_of(views: Iterable[ChangedView], mark: Mark) -> Iterator[tuple[bytes, bytes]]:
+def records_of(views: Iterable[ChangedView], checkpoint: CheckpointRecord) -> Iterator[tuple[bytes, bytes]]:
     """A key ends with the number of its part. Part 0 comes last, and starts with the number of parts."""
     for user, section, view in views:
         key = user + section.encode()
         parts = -(-len(view) // _PART_BYTES)
         if parts != 1:
-            mark.most_parts = max(mark.most_parts, parts)
-            for part in range(1, parts or mark.most_parts):
+            checkpoint.most_parts = max(checkpoint.most_parts, parts)
+            for part in range(1, parts or checkpoint.most_parts):
                 yield key + part.to_bytes(2), view[part * _PART_BYTES : (part + 1) * _PART_BYTES] or EMPTY_PART
         yield key + b"\0\0", parts.to_bytes(2) + view[:_PART_BYTES]
 
@@ -63,18 +63,18 @@ def views_in(records: Iterable[tuple[bytes, bytes]]) -> Iterator[ChangedView]:
         rest.clear()
 
 
-async def last_mark(reader: Any, views: TopicPartition) -> tuple[Mark, int]:
+async def fetch_checkpoint(reader: Any, views: TopicPartition) -> tuple[CheckpointRecord, int]:
     """Returns the partition's last committed checkpoint, or a first one, and the partition's end."""
-    end = (await ends_of(reader, [views]))[views.partition]
+    end = (await fetch_ends(reader, [views]))[views.partition]
     span = 2  # The checkpoint and the marker of its commit, unless aborted transactions follow.
     while True:
         found = None
         async for records in scan(reader, views, max(end - span, 0), end):
             found = next((record.value for record in reversed(records) if record.key == CHECKPOINT_KEY), found)
         if found or span >= end:
-            return msgspec.json.decode(found, type=Mark) if found else Mark(), end
+            return msgspec.json.decode(found, type=CheckpointRecord) if found else CheckpointRecord(), end
         span *= 16
 
 
-async def last_marks(reader: Any, views: list[TopicPartition]) -> dict[int, Mark]:
-    return {partition.partition: (await last_mark(reader, partition))[0] for partition in views}
+async def fetch_checkpoints(reader: Any, views: list[TopicPartition]) -> dict[int, CheckpointRecord]:
+    return {partition.partition: (await fetch_checkpoint(reader, partition))[0] for partition in views}

@@ -50,7 +50,7 @@ class _Assignor(RoundRobinPartitionAssignor):  # type: ignore[misc]
         return super().assign(cluster, members)
 
 
-class _FeedingThread(driver.AIOKafkaConsumerThread):
+class _ConsumerThread(driver.AIOKafkaConsumerThread):
     """Fetches only what the feed has room for, and hands on all that one fetch brought as one message."""
 
     def _create_worker_consumer(self, *args: Any, **options: Any) -> Any:
@@ -66,15 +66,15 @@ class _FeedingThread(driver.AIOKafkaConsumerThread):
         return consumer
 
     async def _fetch_records(self, consumer: Any, active_partitions: Any, *_: Any, **options: Any) -> Any:
-        feed: FetchBuffer = self.app.feed  # type: ignore[attr-defined]
+        buffer: FetchBuffer = self.app.buffer  # type: ignore[attr-defined]
         self.app.silent_s = 0  # type: ignore[attr-defined]
-        wanted = feed.wanted()
+        wanted = buffer.wanted()
         partitions = {found for found in consumer.assignment() if found.partition in wanted} & set(active_partitions)
         if not partitions:
             await asyncio.sleep(0.01)
             return {}
         for found in partitions:
-            if (offset := feed.seeks.pop(found.partition, None)) is not None:
+            if (offset := buffer.seeks.pop(found.partition, None)) is not None:
                 consumer.seek(found, offset)
                 self._starts[found.partition] = offset
         use_plain_records(consumer)
@@ -95,7 +95,7 @@ class _FeedingThread(driver.AIOKafkaConsumerThread):
 
 class _Consumer(driver.Consumer):
     def _new_consumer_thread(self) -> Any:
-        return _FeedingThread(self, loop=self.loop, beacon=self.beacon)
+        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
     async def perform_seek(self) -> None:
         """The feed says where to read."""
@@ -109,26 +109,26 @@ class _Transport(driver.Transport):
 
 
 class _App(faust.App):
-    feed: FetchBuffer
+    buffer: FetchBuffer
     kafka_consumer: Any = None
     silent_s = 0
     """How long it is since the last fetch."""
     is_idle = False
     """Whether the group has settled, and has given this member no partition."""
 
-    async def watch(self, patience_s: float) -> None:
+    async def watch(self, timeout_s: float) -> None:
         """Raises if the consumer has stopped without a word.
 
         aiokafka gives up on its group after an error that it does not know, and waits for the next read to
         collect it. Faust reads past that, and does not read at all in a rebalance.
         """
-        while self.silent_s <= patience_s:
+        while self.silent_s <= timeout_s:
             await asyncio.sleep(1)
             self.silent_s = 0 if self.is_idle else self.silent_s + 1
             coordinator = self.kafka_consumer and self.kafka_consumer._coordinator
             if error := getattr(coordinator, "_pending_exception", None):
                 raise ConnectionError(f"it has lost its group ({error!r})")
-        raise ConnectionError(f"its group has let it fetch nothing for {patience_s:g} s")
+        raise ConnectionError(f"its group has let it fetch nothing for {timeout_s:g} s")
 
     def _new_transport(self) -> Any:
         return _Transport(self.conf.broker_consumer, self)
@@ -145,7 +145,7 @@ async def consume(member: GroupMember, topic: str, owner: Owner) -> None:
     After a failure the group must be joined afresh, or a former owner could fence the rightful one.
     """
     app = _new_app(member)
-    app.feed = feed = FetchBuffer()
+    app.buffer = buffer = FetchBuffer()
     owners: dict[int, asyncio.Task[None]] = {}
     failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -153,7 +153,7 @@ async def consume(member: GroupMember, topic: str, owner: Owner) -> None:
     async def collect(stream: Any) -> None:
         async for fetches in stream:
             for fetch in fetches:
-                feed.collect(fetch)
+                buffer.collect(fetch)
 
     def report(task: asyncio.Task[Any]) -> None:
         if not task.cancelled() and (error := task.exception()) and not failed.done():
@@ -163,7 +163,7 @@ async def consume(member: GroupMember, topic: str, owner: Owner) -> None:
         app.is_idle = False
         for partition, task in owners.items():
             task.cancel()
-            feed.close(partition)
+            buffer.close(partition)
         if owners:
             await asyncio.wait(owners.values(), timeout=_STOP_S)
         await cancel(task for task in owners.values() if not task.done())
@@ -173,7 +173,7 @@ async def consume(member: GroupMember, topic: str, owner: Owner) -> None:
         await release()
         app.is_idle = not assigned[0]
         for found in assigned[0] if not failed.done() else ():
-            owners[found.partition] = asyncio.create_task(owner(found.partition, feed))
+            owners[found.partition] = asyncio.create_task(owner(found.partition, buffer))
             owners[found.partition].add_done_callback(report)
 
     async def run() -> None:

@@ -36,42 +36,42 @@ _SUBJECT = re.compile(rb'"subject"\s*:\s*(?:"(?:[^"\\]|\\.){1,3072}"|\d+)')
 
 
 class Intake:
-    def __init__(self, namespace: Connection) -> None:
-        self._namespace = namespace
-        self._janitor = BackgroundErasure(namespace)
-        self._passed: dict[TopicPartition, RecordsToDelete] = {}
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._background_erasure = BackgroundErasure(connection)
+        self._forwarded: dict[TopicPartition, RecordsToDelete] = {}
 
-    async def own(self, partition: int, feed: FetchBuffer) -> None:
-        chores = [keep_trying("janitor", self._janitor.run)] if partition == 0 else []
-        await until_one_ends(self._move(TopicPartition(self._namespace.topics.inbox, partition), feed), *chores)
+    async def own(self, partition: int, buffer: FetchBuffer) -> None:
+        background = [keep_trying("janitor", self._background_erasure.run)] if partition == 0 else []
+        await until_one_ends(self._move(TopicPartition(self._connection.topics.inbox, partition), buffer), *background)
 
-    async def _move(self, inbox: TopicPartition, feed: FetchBuffer) -> None:
-        feed.open(inbox.partition, 0)
-        await feed.wait(inbox.partition)
-        async with self._namespace.broker.producer() as producer:
+    async def _move(self, inbox: TopicPartition, buffer: FetchBuffer) -> None:
+        buffer.open(inbox.partition, 0)
+        await buffer.wait(inbox.partition)
+        async with self._connection.broker.producer() as producer:
             while True:
-                records = feed.take(inbox.partition)
+                records = buffer.take(inbox.partition)
                 entries = ((each.timestamp, _entry_in(inbox, each)) for each in records if each.key != TICK_KEY)
-                await forward(producer, self._namespace, entries)
-                self._passed[inbox] = RecordsToDelete(records[-1].offset + 1)
+                await forward(producer, self._connection, entries)
+                self._forwarded[inbox] = RecordsToDelete(records[-1].offset + 1)
                 del records
-                await feed.wait(inbox.partition)
+                await buffer.wait(inbox.partition)
 
-    async def delete_passed(self) -> None:
-        async with self._namespace.broker.admin() as admin:
+    async def delete_forwarded(self) -> None:
+        async with self._connection.broker.admin() as admin:
             while True:
                 await asyncio.sleep(_DELETE_EVERY_S)
-                if passed := self._passed.copy():
+                if forwarded := self._forwarded.copy():
                     async with asyncio.timeout(DEADLINE_S):
-                        await admin.delete_records(passed)
-                    self._passed = {
-                        inbox: upto for inbox, upto in self._passed.items() if upto is not passed.get(inbox)
+                        await admin.delete_records(forwarded)
+                    self._forwarded = {
+                        inbox: upto for inbox, upto in self._forwarded.items() if upto is not forwarded.get(inbox)
                     }
 
 
-async def forward(producer: Any, namespace: Connection, entries: Iterable[tuple[int, Entry]]) -> None:
+async def forward(producer: Any, connection: Connection, entries: Iterable[tuple[int, Entry]]) -> None:
     """Appends entries, each given after the millisecond at which it was sent, unless an erasure covers it."""
-    erased = namespace.control.registry.erased
+    erased = connection.control.registry.erased
 
     def sent_since_any_erasure() -> Iterator[Entry]:
         anyone = not erased.is_empty()
@@ -79,7 +79,9 @@ async def forward(producer: Any, namespace: Connection, entries: Iterable[tuple[
             if not anyone or (sent_ms + 1) * 1000 > (erased.time_us(entry[0]) or 0):
                 yield entry
 
-    await append(producer, namespace.topics, LateFilter(erased).admitted(sent_since_any_erasure()), namespace.log_ends)
+    await append(
+        producer, connection.topics, LateFilter(erased).admitted(sent_since_any_erasure()), connection.log_ends
+    )
 
 
 def _entry_in(inbox: TopicPartition, record: KafkaRecord) -> Entry:

@@ -28,10 +28,10 @@ from daypack.streams.kafka.client.tasks import keep_trying
 from daypack.streams.kafka.topics.admin import VERIFY_EVERY_S, confirm_log, verify_generation
 from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.names import HOUSEKEEPING_KEY
-from daypack.streams.kafka.topics.scan import ends_of
-from daypack.streams.kafka.topics.stuck_functions import PartitionThread, say_stuck
+from daypack.streams.kafka.topics.scan import fetch_ends
+from daypack.streams.kafka.topics.stuck_functions import PartitionThread, report_stuck_function
 from daypack.streams.kafka.topics.transaction import Transactions
-from daypack.streams.kafka.topics.views_format import Mark, last_mark
+from daypack.streams.kafka.topics.views_format import CheckpointRecord, fetch_checkpoint
 from daypack.streams.kafka.worker.fetch_buffer import FetchBuffer
 from daypack.streams.kafka.worker.scheduler import Scheduler
 from daypack.streams.registry import Erasure
@@ -54,14 +54,14 @@ class WorkerStats:
 
 
 class Projector:
-    def __init__(self, spec: Spec, namespace: Connection, generation: str, folder: Path, tally: WorkerStats) -> None:
+    def __init__(self, spec: Spec, connection: Connection, generation: str, folder: Path, stats: WorkerStats) -> None:
         self._spec = spec
-        self._namespace = namespace
-        self._topics = namespace.topics
+        self._connection = connection
+        self._topics = connection.topics
         self._generation = generation
         self._folder = folder
-        self._tally = tally
-        self._turns = Scheduler()
+        self._stats = stats
+        self._scheduler = Scheduler()
         self._owned: dict[int, Transactions] = {}
 
     async def watch(self) -> None:
@@ -78,15 +78,15 @@ class Projector:
                 await asyncio.sleep(VERIFY_EVERY_S)
                 if not await verify_generation(admin, topics, self._generation):
                     return
-                ends = await ends_of(reader, topics.all_of(topics.views(self._generation)))
+                ends = await fetch_ends(reader, topics.all_of(topics.views(self._generation)))
                 if any(ends[partition] < end for partition, end in written.items()):
                     return
 
-    async def own(self, partition: int, feed: FetchBuffer) -> None:
+    async def own(self, partition: int, buffer: FetchBuffer) -> None:
         """Safe to cancel or kill at any point: the checkpoint in Kafka says what has counted."""
         path = self._folder / f"{partition}.sqlite"
         try:
-            await self._own(partition, feed, path)
+            await self._own(partition, buffer, path)
         except apsw.Error as error:
             if is_damage(error):
                 logger.warning("Partition %d: the local rows are damaged. Rebuilding them.", partition)
@@ -94,49 +94,52 @@ class Projector:
             raise
         finally:
             self._owned.pop(partition, None)
-            self._tally.reached.pop((self._generation, partition), None)
+            self._stats.reached.pop((self._generation, partition), None)
 
-    async def _own(self, partition: int, feed: FetchBuffer, path: Path) -> None:
+    async def _own(self, partition: int, buffer: FetchBuffer, path: Path) -> None:
         topics, generation = self._topics, self._generation
         broker = topics.settings.broker
         async with (
             broker.producer(topics.transactional_id(generation, partition)) as producer,
             broker.reader() as reader,
         ):
-            mark, views_end, log_end = await self._read_marks(partition)
+            checkpoint, views_end, log_end = await self._fetch_checkpoint(partition)
             self._owned[partition] = transactions = Transactions(
-                producer, topics, generation, partition, mark, views_end
+                producer, topics, generation, partition, checkpoint, views_end
             )
-            rows, confirm = self._open_rows(path, mark.log_offset), partial(confirm_log, reader, topics)
-            thread = PartitionThread(partial(say_stuck, topics, generation, partition))
+            rows, confirm = self._open_rows(path, checkpoint.log_offset), partial(confirm_log, reader, topics)
+            thread = PartitionThread(partial(report_stuck_function, topics, generation, partition))
             with closing(rows.db), closing(WalCheckpointer(rows.db)), closing(thread):
                 logger.info(
-                    "Took over partition %d at offset %d, with rows up to %d.", partition, mark.log_offset, rows.offset
+                    "Took over partition %d at offset %d, with rows up to %d.",
+                    partition,
+                    checkpoint.log_offset,
+                    rows.offset,
                 )
-                fold = Fold(self._spec, rows, f"{topics.log}/{partition}", self._tally.counts)
-                feed.open(partition, rows.offset)
-                if not mark.built and mark.log_offset >= log_end:
-                    mark.time_s = time.time()
+                fold = Fold(self._spec, rows, f"{topics.log}/{partition}", self._stats.counts)
+                buffer.open(partition, rows.offset)
+                if not checkpoint.built and checkpoint.log_offset >= log_end:
+                    checkpoint.time_s = time.time()
                     await transactions.begin()
-                    await transactions.commit(mark.log_offset, built=True)
+                    await transactions.commit(checkpoint.log_offset, built=True)
                 while True:
-                    self._tally.reached[generation, partition] = rows.offset
-                    await feed.wait(partition)
-                    with self._turns.hurrying(partition, feed.waiting(partition)):
-                        await _aside(rows.db, "BEGIN IMMEDIATE")
-                        await self._batch(partition, feed, fold, thread, transactions, log_end, confirm)
-                        await _aside(rows.db, "COMMIT")  # After Kafka has, so the rows are never ahead.
+                    self._stats.reached[generation, partition] = rows.offset
+                    await buffer.wait(partition)
+                    with self._scheduler.prioritizing(partition, buffer.waiting(partition)):
+                        await _execute_in_thread(rows.db, "BEGIN IMMEDIATE")
+                        await self._batch(partition, buffer, fold, thread, transactions, log_end, confirm)
+                        await _execute_in_thread(rows.db, "COMMIT")  # After Kafka has, so the rows are never ahead.
 
-    async def _read_marks(self, partition: int) -> tuple[Mark, int, int]:
+    async def _fetch_checkpoint(self, partition: int) -> tuple[CheckpointRecord, int, int]:
         """Call it after fencing the former owner."""
         async with self._topics.settings.broker.reader() as reader:
-            log_ends = await ends_of(reader, [TopicPartition(self._topics.log, partition)])
+            log_ends = await fetch_ends(reader, [TopicPartition(self._topics.log, partition)])
             views = TopicPartition(self._topics.views(self._generation), partition)
-            return *await last_mark(reader, views), log_ends[partition]
+            return *await fetch_checkpoint(reader, views), log_ends[partition]
 
-    def _open_rows(self, path: Path, checkpoint: int) -> RowStore:
+    def _open_rows(self, path: Path, log_offset: int) -> RowStore:
         rows = RowStore(connect(path, row_store.SCHEMA))
-        if rows.offset > checkpoint:
+        if rows.offset > log_offset:
             logger.warning("The local rows in %s are ahead of the checkpoint. Rebuilding them.", path)
             rows.db.close()
             delete_file(path)
@@ -146,24 +149,24 @@ class Projector:
     async def _batch(
         self,
         partition: int,
-        feed: FetchBuffer,
+        buffer: FetchBuffer,
         fold: Fold,
         thread: PartitionThread,
         transactions: Transactions,
         log_end: int,
         confirm: Callable[[], Awaitable[None]],
     ) -> None:
-        checkpoint, late = transactions.mark.log_offset, set[int]()
-        async with self._turns.folding(partition, feed) as give_way:
-            taken = feed.take(partition)
+        committed, late = transactions.checkpoint.log_offset, set[int]()
+        async with self._scheduler.folding(partition, buffer) as give_way:
+            taken = buffer.take(partition)
             end, records = taken[-1].offset + 1, _log_records(taken)
             # Below the checkpoint the views are in Kafka already, and only the local rows are behind.
-            known = bisect_left(records, (checkpoint,))
-            if taken[0].offset < checkpoint:
-                outputs = fold.fold(records[:known], min(end, checkpoint), views=False)
+            known = bisect_left(records, (committed,))
+            if taken[0].offset < committed:
+                outputs = fold.fold(records[:known], min(end, committed), views=False)
                 while await thread.call(next, outputs, None):
                     await give_way()
-            if end <= checkpoint:
+            if end <= committed:
                 return
             await transactions.begin()
             outputs = fold.fold(records[known:], end)
@@ -174,17 +177,17 @@ class Projector:
                 await transactions.send(output)
                 await give_way()
             late_keys = [record.key for record in taken if record.offset in late and record.key] if late else []
-            oldest_ms, transactions.mark.time_s = taken[0].timestamp, taken[-1].timestamp / 1000
+            oldest_ms, transactions.checkpoint.time_s = taken[0].timestamp, taken[-1].timestamp / 1000
             del taken, records
         if late_keys:
             await confirm()
             await self._tombstone(partition, late_keys)
-        await transactions.commit(end, transactions.mark.built or end >= log_end, confirm)
-        self._tally.freshness_s = max(time.time() - oldest_ms / 1000, 0)
+        await transactions.commit(end, transactions.checkpoint.built or end >= log_end, confirm)
+        self._stats.freshness_s = max(time.time() - oldest_ms / 1000, 0)
 
     async def _announce(self, erasures: list[Erasure]) -> None:
         """Whoever gave the order may have been killed before saying so, and then nobody would sweep the log."""
-        control = self._namespace.control
+        control = self._connection.control
         if unknown := [erasure for erasure in erasures if not control.registry.knows(erasure)]:
             await control.announce(unknown)
 
@@ -196,7 +199,7 @@ class Projector:
             await sender.flush()
 
 
-async def _aside(db: apsw.Connection, sql: str) -> None:
+async def _execute_in_thread(db: apsw.Connection, sql: str) -> None:
     """Runs on another thread, so that other partitions do not wait for this one's disk or lock."""
     running = asyncio.get_running_loop().run_in_executor(None, db.execute, sql)
     try:

@@ -25,30 +25,30 @@ _ENTRIES_AT_ONCE = 5000
 class SourceTopic:
     """The topic is not Daypack's to delete from, so progress is kept as the offsets of a group."""
 
-    def __init__(self, namespace: Connection, topic: str, convert: Convert) -> None:
-        self._namespace = namespace
+    def __init__(self, connection: Connection, topic: str, convert: Convert) -> None:
+        self._connection = connection
         self._topic = topic
         self._convert = convert
 
-    async def own(self, partition: int, feed: FetchBuffer) -> None:
-        topics, broker = self._namespace.topics, self._namespace.broker
+    async def own(self, partition: int, buffer: FetchBuffer) -> None:
+        topics, broker = self._connection.topics, self._connection.broker
         source = TopicPartition(self._topic, partition)
         # Not the agent's group, whose offsets must stay unset. A new log reads the topic from its start.
         group = f"{topics.settings.namespace}.offsets.{topics.log_id}"
-        async with broker.reader(group=group) as keeper, broker.producer() as producer:
-            keeper.assign([source])
-            keeper.pause(source)
+        async with broker.reader(group=group) as offsets, broker.producer() as producer:
+            offsets.assign([source])
+            offsets.pause(source)
             async with asyncio.timeout(DEADLINE_S):
-                feed.open(partition, await keeper.committed(source) or 0)
+                buffer.open(partition, await offsets.committed(source) or 0)
             with closing(PartitionThread()) as thread:
                 while True:
-                    await feed.wait(partition)
-                    records = feed.take(partition)
+                    await buffer.wait(partition)
+                    records = buffer.take(partition)
                     entries = ((each.timestamp, entry) for each in records for entry in self._entries(source, each))
                     while some := await thread.call(list[tuple[int, Entry]], islice(entries, _ENTRIES_AT_ONCE)):
-                        await forward(producer, self._namespace, some)
+                        await forward(producer, self._connection, some)
                     async with asyncio.timeout(DEADLINE_S):
-                        await keeper.commit({source: records[-1].offset + 1})
+                        await offsets.commit({source: records[-1].offset + 1})
 
     def _entries(self, source: TopicPartition, record: KafkaRecord) -> Iterator[Entry]:
         offset, value = record.offset, record.value

@@ -19,7 +19,7 @@ from daypack.streams.kafka.client.tasks import keep_trying, run_each, until_one_
 from daypack.streams.kafka.topics.admin import open_generation
 from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.names import Topics
-from daypack.streams.kafka.topics.scan import ends_of
+from daypack.streams.kafka.topics.scan import fetch_ends
 from daypack.streams.kafka.worker.faust_app import GroupMember, consume
 from daypack.streams.kafka.worker.inbox import Intake
 from daypack.streams.kafka.worker.projector import Projector, WorkerStats
@@ -35,28 +35,28 @@ class Worker:
         self._settings = settings
         self._sources = sources
         self._log_ends: dict[int, int] = {}
-        self.tally = WorkerStats()
+        self.stats = WorkerStats()
         self.is_connected = False
 
     def lag(self) -> int:
         """The records that this worker has yet to fold, in the partitions that it owns."""
-        return sum(max(self._log_ends.get(at, 0) - offset, 0) for (_, at), offset in self.tally.reached.copy().items())
+        return sum(max(self._log_ends.get(at, 0) - offset, 0) for (_, at), offset in self.stats.reached.copy().items())
 
     async def run(self) -> None:
         """Outlasts any failure of the broker. Raises `StoreError` if the log is not to be trusted."""
-        namespace = await keep_trying("connection to Kafka", partial(Connection.open, self._settings))
-        topics, self.is_connected, watchdog = namespace.topics, True, Watchdog()
+        connection = await keep_trying("connection to Kafka", partial(Connection.open, self._settings))
+        topics, self.is_connected, watchdog = connection.topics, True, Watchdog()
         try:
-            with _free_folder(topics.folder / "intake") as (folder, instance):
-                intake = Intake(namespace)
+            with _lock_worker_folder(topics.folder / "intake") as (folder, instance):
+                intake = Intake(connection)
                 readers = {topics.inbox: ("intake", intake.own)} | {
-                    topic: (f"source.{topic}", SourceTopic(namespace, topic, convert).own)
+                    topic: (f"source.{topic}", SourceTopic(connection, topic, convert).own)
                     for topic, convert in self._sources.items()
                 }
                 await until_one_ends(
-                    namespace.run(),
-                    self._follow_succession(namespace),
-                    keep_trying("clean-up of the inbox", intake.delete_passed),
+                    connection.run(),
+                    self._project_generations(connection),
+                    keep_trying("clean-up of the inbox", intake.delete_forwarded),
                     keep_trying("probe of the log's end", partial(self._probe, topics)),
                     *(
                         keep_trying(
@@ -73,33 +73,35 @@ class Worker:
                 )
         finally:
             watchdog.close()
-            namespace.control.close()
+            connection.control.close()
 
-    async def _follow_succession(self, namespace: Connection) -> None:
+    async def _project_generations(self, connection: Connection) -> None:
         """Works on the current generation, and beside it on the one that a replay is building."""
-        base = generation_of(self._spec, namespace.topics.log_id)
+        base = generation_of(self._spec, connection.topics.log_id)
 
         async def wanted() -> set[str]:
-            return (await namespace.succession(base)).generations
+            return (await connection.read_generation_state(base)).generations
 
-        await run_each(wanted, lambda generation: project(self._spec, namespace, generation, self.tally))
+        await run_each(wanted, lambda generation: project(self._spec, connection, generation, self.stats))
 
     async def _probe(self, topics: Topics) -> None:
         async with topics.settings.broker.reader() as reader:
             while True:
-                self._log_ends = await ends_of(reader, topics.all_of(topics.log))
+                self._log_ends = await fetch_ends(reader, topics.all_of(topics.log))
                 await asyncio.sleep(1)
 
 
 async def project(
-    spec: Spec, namespace: Connection, generation: str, tally: WorkerStats, *, is_standing: bool = True
+    spec: Spec, connection: Connection, generation: str, stats: WorkerStats, *, is_static_member: bool = True
 ) -> None:
     """Works on one generation until it is cancelled. A standing worker's partitions wait for it to restart."""
-    topics = namespace.topics
-    with _free_folder(topics.stores / generation) as (folder, instance):
+    topics = connection.topics
+    with _lock_worker_folder(topics.stores / generation) as (folder, instance):
         logger.info("Working on generation %s, with rows in %s.", generation, folder)
-        member = GroupMember(topics.settings, topics.workers(generation), instance if is_standing else None, folder)
-        projector = Projector(spec, namespace, generation, folder, tally)
+        member = GroupMember(
+            topics.settings, topics.workers(generation), instance if is_static_member else None, folder
+        )
+        projector = Projector(spec, connection, generation, folder, stats)
 
         async def join() -> None:
             await open_generation(topics, generation)
@@ -109,7 +111,7 @@ async def project(
 
 
 @contextmanager
-def _free_folder(parent: Path) -> Iterator[tuple[Path, str]]:
+def _lock_worker_folder(parent: Path) -> Iterator[tuple[Path, str]]:
     """Workers that share a data folder each hold a numbered folder in it, and get it back on a restart.
 
     With the folder goes an id, by which the group knows a worker that comes back.
