@@ -8,6 +8,7 @@ from tests.support import vocabularies as tiktoken_files
 from tests.support.broker import Broker, missing_tools
 from tests.support.deployment import ENVIRONMENT, Deployment
 from tests.support.fitness import ZONE
+from tests.support.requirements import BACK_ENDS, unavailable
 
 
 def pytest_configure():
@@ -16,8 +17,14 @@ def pytest_configure():
     os.environ["TIKTOKEN_CACHE_DIR"] = ENVIRONMENT["TIKTOKEN_CACHE_DIR"] = str(tiktoken_files.FOLDER)
 
 
-def unavailable(reason):
-    pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects by marker.
+def pytest_collection_modifyitems(items):
+    """Gives each test the markers `kafka` and `browser` by the fixtures that it uses."""
+    for item in items:
+        if "java" in item.fixturenames:
+            item.add_marker("kafka")
+        if "browser" in item.fixturenames:
+            item.add_marker("browser")
 
 
 @pytest.fixture(scope="session")
@@ -51,7 +58,7 @@ def broker(java, tmp_path_factory):
         yield started
 
 
-@pytest.fixture(scope="session", params=["embedded", "kafka"])
+@pytest.fixture(scope="session", params=BACK_ENDS)
 def kafka(request):
     """The address of the broker, or None: whatever uses this runs against both back ends."""
     return request.getfixturevalue("broker").address if request.param == "kafka" else None

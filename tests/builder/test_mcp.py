@@ -168,6 +168,7 @@ def test_ctrl_c_ends_it_while_standard_input_is_open(embedded, pack):
         assert server.wait(20) == -signal.SIGINT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
 def test_over_http_it_stops_cleanly_on_a_signal(embedded, pack, stop):
     url = listening(embedded, "--user=ada")

@@ -8,32 +8,15 @@ import pytest
 from daypack import FloorError
 from daypack.projections.views.clipping import clip
 from tests.reference import packer, study
+from tests.support.budgets import UNITS, assert_agrees, edges
 from tests.support.data import shared
 from tests.support.events import CHARACTERS, RandomStudy, event, sequenced
 
-UNITS = ("chars", "bytes")
 LANGUAGES = ("amh", "arb", "cmn_hans", "eng", "hin", "jpn", "kor", "vie")
 
 
 def udhr(language):
     return shared(f"udhr/{language}.txt").read_text(encoding="utf-8")
-
-
-def edges(bodies, unit):
-    """The budgets at which the answer can change, and those beside them."""
-    return sorted({0} | {packer.size(body, unit) + off for body in bodies for off in (-1, 0, 1)})
-
-
-def assert_agrees(pack, user, bodies, unit, budgets, **options):
-    for budget in budgets:
-        if expected := packer.fitted(bodies, budget, unit):
-            packet = pack.packet(user, budget=budget, unit=unit, **options)
-            assert packet.body == expected, f"at {budget} {unit}"
-            assert packet.size == packer.size(packet.body, unit) <= budget
-        else:
-            with pytest.raises(FloorError) as raised:
-                pack.packet(user, budget=budget, unit=unit, **options)
-            assert raised.value.floor == sum(raised.value.parts.values()) == packer.floor(bodies, unit)
 
 
 @pytest.mark.parametrize(("seed", "unit"), [(1, "chars"), (2, "bytes"), (3, "chars"), (4, "bytes")])

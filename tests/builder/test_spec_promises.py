@@ -8,8 +8,8 @@ import pytest
 
 from daypack import FloorError
 from daypack.projections.fold import fold
-from tests.builder.test_promises import UNITS, assert_agrees, edges
 from tests.reference import coach, packer, support
+from tests.support.budgets import UNITS, assert_agrees, edges
 from tests.support.deployment import Deployment, daypack
 from tests.support.events import sequenced
 from tests.support.histories import NOW, SUPPORT, RandomCoach, RandomSupport

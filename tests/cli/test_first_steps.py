@@ -111,6 +111,7 @@ def test_a_mistyped_data_folder_is_refused_and_nothing_is_made(tmp_path, command
     assert b"Error: There is no log in" in done.stderr and b"dtaa" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_read_says_what_it_waits_for_and_is_answered_once_a_worker_starts(cluster):
     reading = cluster.start("packet", "ada", wait_s=600)
     reading.wait_for_log("in case a worker is about to create it")
@@ -123,6 +124,7 @@ def test_a_read_says_what_it_waits_for_and_is_answered_once_a_worker_starts(clus
     assert (reading.wait(60), '"open_gap_count":2' in reading.log) == (0, True)
 
 
+@pytest.mark.slow
 def test_a_read_in_python_says_that_no_worker_is_running_while_it_waits(cluster, caplog):
     with cluster.open() as pack, ThreadPoolExecutor() as threads:
         pack.publish(gaps("ada", 2))
@@ -132,6 +134,7 @@ def test_a_read_in_python_says_that_no_worker_is_running_while_it_waits(cluster,
         assert reading.result().data["current_state"] == {"open_gap_count": 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["status"], ["publish", os.devnull]])
 def test_a_broker_that_does_not_answer_is_named_while_it_is_waited_for(embedded, command):
     with socket.create_server(("127.0.0.1", 0)) as silent:
@@ -214,6 +217,7 @@ def test_a_spec_in_a_package_loads_by_its_file_and_two_versions_stay_apart(embed
     assert json.loads(embedded.run("diff", *files, "--json", spec=None).stdout)["changed"] == 1
 
 
+@pytest.mark.slow
 def test_a_missing_worker_and_one_with_an_old_spec_are_told_apart(cluster, tmp_path):
     old, new = notes_in(tmp_path / "old"), notes_in(tmp_path / "new", "SHOW = 4")
     cluster.run("publish", "-", stdin=json_lines([event("ada", "note.saved", id="a")]), spec=old)
@@ -223,6 +227,7 @@ def test_a_missing_worker_and_one_with_an_old_spec_are_told_apart(cluster, tmp_p
     assert b"Restart them" in cluster.run("packet", "ada", spec=new, wait_s=1).stderr
 
 
+@pytest.mark.slow
 def test_a_new_data_folder_counts_the_views_that_it_has_to_copy(cluster, tmp_path):
     with cluster.with_workers().open() as pack:
         big = [gaps(f"user-{n}", 6, reason="x" * 400, recall_prompt="y" * 400) for n in range(3000)]
@@ -260,6 +265,7 @@ def test_long_work_shows_its_stage_and_progress_off_a_terminal(capsys, monkeypat
         wait_until(lambda: "Measuring: 25%\n" in capsys.readouterr().err, "the second stage's share")
 
 
+@pytest.mark.slow
 def test_publishing_from_a_slow_pipe_says_what_it_is_doing(embedded):
     command = [*PROGRAM, "publish", "-", *embedded.flags()]
     with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=ENVIRONMENT) as publishing:

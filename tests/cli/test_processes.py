@@ -48,6 +48,7 @@ def test_every_process_serves_and_metrics_count_them_all_and_none_outlives_a_kil
     assert not is_listening(api.http.base_url.port)
 
 
+@pytest.mark.slow
 def test_the_service_is_not_ready_while_one_process_is_stuck(embedded):
     api = started(embedded)
     own_port = api.http.get("/healthz").extensions["network_stream"].get_extra_info("client_addr")[1]

@@ -51,6 +51,7 @@ def test_enormous_protected_sections_fail_only_their_own_user(deployment):
         assert max(map(len, pack.backend.read(user_key("hoarder"), None, 60).views.values())) < 10_000_000
 
 
+@pytest.mark.slow
 def test_others_are_served_while_one_users_backlog_is_folded(deployment):
     gate = deployment.folder / "gate"
     deployment.settings |= {"spec": deployment.folder / "slow.py", "partitions": 2}

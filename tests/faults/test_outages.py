@@ -34,6 +34,7 @@ def stop(*processes):
         assert process.wait(EXIT_DEADLINE_S) == 0, process.log
 
 
+@pytest.mark.slow
 def test_in_an_outage_publishing_fails_and_reads_go_on_and_then_everything_recovers(own_broker, tmp_path):
     with Deployment(tmp_path, own_broker.address) as cluster:
         cluster.settings["session_timeout_s"] = 2

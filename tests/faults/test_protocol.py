@@ -29,6 +29,7 @@ def wake_a_former_owner(scene):
     scene.settle(scene.publish(scene.traffic.users[:1]))
 
 
+@pytest.mark.slow
 def test_a_crash_at_each_step_of_the_commit_loses_and_doubles_nothing(stage, broker):
     scene = stage(broker.address, partitions=1).start()
     for step in [*launcher.COMMIT_STEPS, *launcher.BUILDER_STEPS]:
@@ -37,6 +38,7 @@ def test_a_crash_at_each_step_of_the_commit_loses_and_doubles_nothing(stage, bro
     scene.judge()
 
 
+@pytest.mark.slow
 def test_a_crash_at_each_step_of_the_take_over_loses_and_doubles_nothing(stage, broker):
     scene = stage(broker.address, partitions=1).start()
     [worker], steps = scene.fleet.workers, [*launcher.TAKE_OVER_STEPS, launcher.CATCHING_UP]
@@ -49,12 +51,14 @@ def test_a_crash_at_each_step_of_the_take_over_loses_and_doubles_nothing(stage, 
     scene.judge()
 
 
+@pytest.mark.slow
 def test_a_former_owner_that_wakes_with_a_batch_in_hand_changes_nothing(stage, broker):
     scene = stage(broker.address, partitions=1).start()
     wake_a_former_owner(scene)
     scene.judge()
 
 
+@pytest.mark.slow
 def test_the_suite_fails_without_fencing(stage, broker):
     scene = stage(broker.address, partitions=1, breakage="no-fencing").start()
     with pytest.raises(Violation, match=r"back in time|lost or doubled"):
@@ -62,6 +66,7 @@ def test_the_suite_fails_without_fencing(stage, broker):
         scene.judge()
 
 
+@pytest.mark.slow
 def test_the_suite_fails_if_sqlite_is_committed_first_and_trusted(stage, broker):
     scene = stage(broker.address, partitions=1, breakage="sqlite-first").start()
     crash_at(scene, "before Kafka commits")

@@ -3,6 +3,8 @@
 import re
 from contextlib import closing
 
+import pytest
+
 from daypack.projections.events.positions import offsets_in
 from daypack.projections.storage.row_store import RowStore
 from daypack.projections.storage.sqlite import connect
@@ -27,6 +29,7 @@ def wait_until_folded(worker, partitions, position):
             wait_until(lambda: RowStore(db).offset >= ends[partition], "the rows")  # noqa: B023
 
 
+@pytest.mark.slow
 def test_a_rolling_restart_moves_no_partition_and_refolds_nothing(stage, broker):
     scene = stage(broker.address)
     scene.fleet.settings["session_timeout_s"] = 120

@@ -9,10 +9,12 @@ from tests.faults.fleet import Fleet
 from tests.faults.run import Part, run
 
 
+@pytest.mark.slow
 def test_nothing_is_lost_or_doubled_on_one_broker(java, tmp_path):
     run(Part(brokers=1, rounds=1, events=10_000, faults=10, seconds=15), tmp_path, seed=1)
 
 
+@pytest.mark.slow
 def test_nothing_is_lost_or_doubled_embedded(tmp_path):
     run(Part(brokers=0, rounds=1, events=20_000, faults=13, seconds=12), tmp_path, seed=1)
 

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import apsw
 import msgspec
+import pytest
 
 from daypack.projections.storage import view_store
 from daypack.projections.storage.temp_buffer import TempBuffer
@@ -18,6 +19,7 @@ from tests.faults import disks
 ADA = b"a" * 16
 
 
+@pytest.mark.slow
 def test_processes_outlive_the_loss_of_their_stores_and_a_full_disk(stage, broker):
     scene = stage(broker.address, partitions=1).start()
     fleet, random = scene.fleet, Random(1)

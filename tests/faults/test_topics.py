@@ -48,6 +48,7 @@ def progress_of(builder, **options):
     return row["answers"], row["mean_score"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mistake", "complaint"),
     [
@@ -65,6 +66,7 @@ def test_running_processes_stop_and_say_why_when_a_topic_becomes_unsafe(cluster,
         assert complaint in process.log
 
 
+@pytest.mark.slow
 def test_a_recreated_log_stops_running_processes_and_is_never_mixed_with_the_old_one(cluster):
     worker, api = cluster.worker(), cluster.serve()
     old_position = api.publish([answer("ada", second) for second in range(3)])
@@ -81,6 +83,7 @@ def test_a_recreated_log_stops_running_processes_and_is_never_mixed_with_the_old
     assert "a position in another log" in refusal.json()["detail"]
 
 
+@pytest.mark.slow
 def test_a_worker_commits_nothing_of_a_recreated_log_even_before_the_next_check_of_the_topics(cluster):
     unwatched = (
         "import daypack.streams.kafka.topics.admin as a; a.VERIFY_EVERY_S = 3600; from daypack.cli import main; main()"
@@ -94,6 +97,7 @@ def test_a_worker_commits_nothing_of_a_recreated_log_even_before_the_next_check_
     assert progress_of(api) == (3, 1)
 
 
+@pytest.mark.slow
 def test_a_deleted_views_topic_is_rebuilt_though_no_event_comes(stage, broker):
     scene = stage(broker.address).start()
     delete_topic(scene.fleet, "views")

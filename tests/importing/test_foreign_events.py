@@ -3,16 +3,13 @@
 import io
 import json
 from base64 import b64encode
-from pathlib import Path
 
 import pytest
 
 from daypack import BadEvents, BadRequest, Collection, Debezium, Id, Item, Spec, source
 from tests.support.data import shared
 from tests.support.events import json_lines
-
-SUPPORT = Path(__file__).parents[2] / "examples" / "support.py"
-IN_CHARS = {"unit": "chars", "budget": 20_000}
+from tests.support.tickets import IN_CHARS, SUPPORT, change, postgres
 
 
 @pytest.fixture
@@ -23,12 +20,6 @@ def support(embedded):
 
 def load(pack, source, *records):
     return pack.publish_file(io.BytesIO(json_lines(records)), source=source)
-
-
-def change(op, at, before=None, **after):
-    row = {"id": 1, "customer_id": 7, "title": "Down"}
-    sides = {"before": row | before if before else row, "after": None if op == "d" else row | after}
-    return {"op": op, "source": {"ts_ms": 1_700_000_000_000, **at}, **sides}
 
 
 def titles(pack, user="7"):
@@ -113,10 +104,6 @@ def test_snapshots_and_changes_of_key_take_their_place_in_the_log(support, earli
     for record in (later, {"op": "m", "source": {"lsn": 6}, "message": {"prefix": "p"}}, earlier):
         load(support, "debezium", record)
     assert titles(support) == ["New"]
-
-
-def postgres(op, last_commit, lsn, **after):
-    return change(op, {"lsn": lsn, "sequence": json.dumps([last_commit and str(last_commit), str(lsn)])}, **after)
 
 
 @pytest.mark.parametrize(

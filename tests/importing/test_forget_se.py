@@ -78,6 +78,7 @@ def test_every_students_packet_equals_a_recomputation_from_the_csv(path, packets
     assert found == dict(recomputed(path))
 
 
+@pytest.mark.slow
 def test_the_cli_loads_the_same_bytes_on_each_back_end_and_a_second_import_changes_nothing(running, path, packets):
     for _ in range(2):
         done = running.run("publish", "--source", "forget-se", path)
@@ -87,6 +88,7 @@ def test_the_cli_loads_the_same_bytes_on_each_back_end_and_a_second_import_chang
         assert served(running.api, packets, published["position"]) == packets
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keyed", [True, False], ids=["default partitioner", "no key"])
 def test_events_that_come_shuffled_and_doubled_through_the_inbox_give_the_same_bytes(
     running_cluster, events, packets, user, keyed
@@ -98,6 +100,7 @@ def test_events_that_come_shuffled_and_doubled_through_the_inbox_give_the_same_b
     assert served(running_cluster.api, packets, position, prefix=user) == packets
 
 
+@pytest.mark.slow
 def test_killing_one_of_two_workers_half_way_gives_the_same_bytes(cluster, events, packets):
     victim, survivor = cluster.worker(), cluster.worker(data=cluster.folder / "another machine")
     api = cluster.serve()

@@ -15,8 +15,8 @@ from daypack.projections.backend import PART_BYTES
 from daypack.projections.events.commands import Lift
 from daypack.projections.events.envelope import user_key
 from daypack.streams.kafka.client.broker import Sender
-from tests.importing.test_foreign_events import SUPPORT
 from tests.support.events import answer, event, json_lines
+from tests.support.tickets import SUPPORT
 
 EVENTS = 4000
 WITHOUT_IDS = json_lines(
@@ -59,6 +59,7 @@ def test_a_bad_last_line_stores_nothing(pack):
     assert numbers(pack) == []
 
 
+@pytest.mark.slow
 def test_an_interrupted_import_goes_on_and_a_finished_one_starts_afresh(pack):
     for done in (2000, 3000):
         with pytest.raises(KeyboardInterrupt):
@@ -154,6 +155,7 @@ def test_a_small_file_that_was_stored_but_never_acknowledged_counts_once(embedde
         assert answered(pack) == total
 
 
+@pytest.mark.slow
 def test_on_kafka_an_interrupted_import_counts_once_from_any_machine_and_a_finished_one_starts_afresh(cluster):
     cluster.settings["partitions"] = 1
     file = answers(EVENTS)

@@ -8,12 +8,9 @@ import pytest
 
 from daypack import BadEvents
 from daypack.projections.events.envelope import Refused, user_key
+from tests.support.dead_letters import add_dead_letter
 from tests.support.events import answer, json_lines
 from tests.support.inbox import Inbox
-
-
-def add_dead_letter(pack, user, *records):
-    pack.backend.append([(user_key(user), raw) for raw in records]).result()
 
 
 def failing(user):

@@ -56,6 +56,7 @@ def test_an_event_that_outgrew_the_limit_on_its_way_in_can_be_published_again(em
     assert json.loads(embedded.run("publish", "-", stdin=exported, namespace="other").stdout)["accepted"] == 1
 
 
+@pytest.mark.slow
 def test_erasures_that_are_carried_to_another_log_turn_retries_away_and_spare_a_fresh_start(deployment, embedded):
     def count_of(pack, user):
         return pack.packet(user, after=pack.backend.end()).data["current_state"]["open_gap_count"]
@@ -82,6 +83,7 @@ def test_erasures_that_are_carried_to_another_log_turn_retries_away_and_spare_a_
         assert (count_of(pack, "ada-lovelace"), count_of(pack, "bo")) == (1, 1)
 
 
+@pytest.mark.slow
 def test_newer_erasures_keep_a_user_out_of_a_restore_or_refuse_one_that_has_them_back(embedded, pack):
     pack.publish(gaps("ada", 2))
     backup = embedded.run("export").stdout

@@ -8,6 +8,7 @@ import pytest
 from benchmarks.__main__ import BENCHMARKS, SIDE_BY_SIDE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_each_benchmark_runs_and_prints_its_figures(name, broker, vocabularies):
     command = [sys.executable, "-m", "benchmarks", name, "--scale=0.005", f"--kafka={broker.address}"]

@@ -11,10 +11,10 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
-from tests.conftest import unavailable
 from tests.support.broker import VERSION, Broker
 from tests.support.containers import DEPLOY, ROOT, Container, instructions, is_installed, output_of, replaced, run
 from tests.support.events import answer, gaps
+from tests.support.requirements import unavailable
 from tests.support.waiting import free_port, wait_until
 
 SCOPES = ("PUBLISH", "READ", "ADMIN")
@@ -71,6 +71,7 @@ def test_the_dockerfile_passes_its_linter_and_ends_as_a_user_without_privileges(
     assert re.fullmatch(r"[1-9]\d*:[1-9]\d*", instructions("USER")[-1])
 
 
+@pytest.mark.slow
 def test_what_the_dockerfile_copies_is_not_ignored_and_builds_the_whole_package(tmp_path):
     allowed = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
     for *sources, target in (copy.split() for copy in instructions("COPY") if "--from" not in copy):
@@ -132,6 +133,7 @@ def prometheus_of(service, folder, targets):
     return made
 
 
+@pytest.mark.slow
 def test_composes_services_serve_packets_and_prometheus_sees_a_user_reach_the_floor(services, java, tmp_path):
     need("prometheus", "promtool")
     broker, containers, targets = broker_of(services["kafka"], tmp_path / "kafka"), {}, {}
@@ -214,6 +216,7 @@ def pod_of(workload, manifests, folder, broker):
     return made, [probe["path"] for probe in probes]
 
 
+@pytest.mark.slow
 def test_the_manifests_pods_pass_their_probes_and_a_restarted_worker_gets_its_partitions_back(
     manifests, broker, tmp_path
 ):

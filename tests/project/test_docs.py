@@ -25,6 +25,7 @@ def text_of(page):
     return (ROOT / page).read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/specs.md", "docs/sources.md"])
 def test_a_pages_snippets_run_and_print_what_it_says(page, tmp_path, request):
     if 'unit="tokens"' in text_of(page):

@@ -38,6 +38,7 @@ def run(arguments, folder, stdin="", **variables):
     return ran.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", RECIPES, ids=["openai", "anthropic", "pydantic-ai", "langchain"])
 def test_a_recipe_sends_the_instruction_and_the_packets_exact_text(recipe, tmp_path):
     (tmp_path / "context.py").write_text(START)

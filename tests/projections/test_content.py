@@ -10,8 +10,8 @@ from daypack.importing.importer import converter
 from daypack.projections.events.envelope import decode_envelope, digest_of, identity_of, same_content
 from daypack.projections.ingest.validate import complete
 from daypack.spec_loader import load_spec
-from tests.importing.test_foreign_events import SUPPORT, change, postgres
 from tests.support.data import shared
+from tests.support.tickets import SUPPORT, change, postgres
 
 NOON, LATER = "2026-01-01T12:00:00Z", "2026-01-01T12:00:00.000001Z"
 
@@ -91,6 +91,7 @@ def test_a_redelivery_through_a_source_has_the_same_content(source, first, secon
     assert agree(logged(one), logged(other))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spec", "source", "name"),
     [

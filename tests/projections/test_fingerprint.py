@@ -66,6 +66,7 @@ def test_the_bundled_specs_keep_their_fingerprints():
     }
 
 
+@pytest.mark.slow
 def test_fingerprints_are_the_same_under_any_hash_seed_folder_and_file_name(tmp_path):
     def fingerprints(seed):
         files = [write(tmp_path / str(seed) / str(at), edited, 0) for at, edited in enumerate(EDITS.values())]

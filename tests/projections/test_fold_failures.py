@@ -162,6 +162,7 @@ spec = Spec("losing", budget=999, sections=[notes, others, tally])
 """
 
 
+@pytest.mark.slow
 def test_sections_that_lose_events_under_a_new_spec_show_in_diff_explain_and_status(deployment, tmp_path):
     def lost(events, users):
         return [{"section": name, "events": events, "users": users} for name in ("notes", "tally")]

@@ -42,6 +42,7 @@ from tests.support.events import CHARACTERS, event
 PINS = ("safety", "typed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first_seed", range(0, 400, 100))
 def test_specs_from_the_whole_language_give_the_references_packets(first_seed):
     counts = sum(map(check, range(first_seed, first_seed + 100)), Counter())

@@ -241,6 +241,7 @@ Spec("other", budget=9, unit="chars", sections=[profile, *more], tokenizers=["a"
 """
 
 
+@pytest.mark.slow
 def test_any_wrong_argument_is_a_spec_error_or_gives_a_spec_that_works():
     refused = 0
     for call, code in wrong_declarations():

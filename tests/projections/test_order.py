@@ -14,9 +14,9 @@ from daypack import BadEvents, Client
 from daypack.projections.events.envelope import MAX_EVENT_BYTES, decode_envelope, stamp_of, user_key
 from daypack.projections.ingest.validate import Arrival, Clock, complete
 from daypack.testing import packet_from
-from tests.importing.test_foreign_events import IN_CHARS, SUPPORT
 from tests.support.events import START, json_lines
 from tests.support.inbox import TIMEOUT_S, Inbox, admin
+from tests.support.tickets import IN_CHARS, SUPPORT
 from tests.support.waiting import wait_until
 
 PAST = START.isoformat()
@@ -216,6 +216,7 @@ def inbox_settings(cluster, **changes):
     return {setting: entry.value for setting, entry in found.result(TIMEOUT_S).items()}
 
 
+@pytest.mark.slow
 def test_an_older_kafka_inbox_is_upgraded_and_its_records_count_from_their_append_not_their_intake(cluster, caplog):
     cluster.settings |= {"partitions": 1}
     cluster.open().close()
@@ -233,6 +234,7 @@ def test_an_older_kafka_inbox_is_upgraded_and_its_records_count_from_their_appen
         assert goal_of(pack) == "wins"
 
 
+@pytest.mark.slow
 def test_a_fast_clock_in_a_sources_kafka_topic_outranks_nothing_that_comes_later(cluster):
     cluster.settings |= {"spec": SUPPORT, "partitions": 1}
     calls, client = Inbox(cluster), admin(cluster)

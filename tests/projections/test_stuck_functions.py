@@ -88,6 +88,7 @@ def stops_on_sigterm(process):
     return process.wait(20) == 0
 
 
+@pytest.mark.slow
 def test_serve_refuses_and_names_what_does_not_return_and_goes_on_meanwhile(embedded, spec):
     api = embedded.builder(spec=spec).wait_until_ready()
     api.publish([saved("reader", "derived sleeps"), saved("bob")])
@@ -114,6 +115,7 @@ def test_serve_refuses_and_names_what_does_not_return_and_goes_on_meanwhile(embe
     assert stops_on_sigterm(api.process)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="it needs signals")
 def test_serve_ends_a_regex_that_lets_no_other_thread_run(embedded, spec):
     api = embedded.builder(spec=spec).wait_until_ready()
@@ -160,6 +162,7 @@ def logged_unchecked(deployment, events):
         return pack.publish(events).position
 
 
+@pytest.mark.slow
 def test_a_fold_that_waits_for_a_function_says_so_serves_others_and_makes_no_dead_letter(deployment, spec):
     deployment.settings |= {"spec": spec, "partitions": 2}
     folder = None

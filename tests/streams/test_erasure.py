@@ -18,6 +18,7 @@ from tests.support.broker import Broker
 from tests.support.deployment import Deployment
 from tests.support.events import event
 from tests.support.inbox import Inbox, last_values
+from tests.support.requirements import BACK_ENDS
 from tests.support.waiting import wait_until
 
 MARK = "zq7xerasedmark"
@@ -79,7 +80,7 @@ def sections(packet):
     return {name: value for name, value in json.loads(packet).items() if name != "truncated"}
 
 
-@pytest.fixture(params=["embedded", "kafka"])
+@pytest.fixture(params=BACK_ENDS)
 def eager(request, tmp_path):
     """A deployment with a broker of its own, and the folders that may hold data."""
     if request.param == "embedded":
@@ -92,6 +93,7 @@ def eager(request, tmp_path):
         yield deployment, [deployment.settings["data"], broker.folder]
 
 
+@pytest.mark.slow
 def test_an_erased_user_is_in_no_file_and_stays_erased_through_a_replay(eager):
     deployment, folders = eager
     api = deployment.with_workers().builder().wait_until_ready()
@@ -207,6 +209,7 @@ def test_erasing_again_finishes_an_interrupted_erasure(embedded, pack, monkeypat
     assert pack.operations.status().unfinished_erasures == 0
 
 
+@pytest.mark.slow
 def test_a_worker_takes_up_an_erasure_of_which_only_the_order_was_written(cluster):
     with cluster.with_workers().open() as pack:
         pack.publish(gap(ADA, 1, MARK))

@@ -81,6 +81,7 @@ class Traffic:
         assert totals == sorted(totals)
 
 
+@pytest.mark.slow
 def test_a_changed_cap_is_replayed_and_switched_to_under_traffic(deployment):
     old = deployment.with_workers().builder().wait_until_ready()
     old.publish([event(USERS[0], "goal.set", 1, goal="only the new spec handles this")])
@@ -99,6 +100,7 @@ def test_a_changed_cap_is_replayed_and_switched_to_under_traffic(deployment):
     assert generations(deployment, spec=changed)[generation]["current"]
 
 
+@pytest.mark.slow
 def test_a_replay_of_the_same_spec_gives_the_same_bytes_and_running_processes_move_over(deployment):
     api = deployment.with_workers().builder().wait_until_ready()
     [first] = generations(deployment)
@@ -125,6 +127,7 @@ def test_a_replay_of_the_same_spec_gives_the_same_bytes_and_running_processes_mo
     assert b"g9999" in api.packet("ada", after=api.publish([event("ada", "gap.opened", 1, gap_id="g9999", topic="t")]))
 
 
+@pytest.mark.slow
 def test_a_retired_generation_is_rebuilt_when_its_spec_is_used_again(deployment):
     with deployment.open() as pack:
         pack.publish(round_of(1))
@@ -140,6 +143,7 @@ def test_a_retired_generation_is_rebuilt_when_its_spec_is_used_again(deployment)
     assert b"records" in deployment.run("status").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_replay_can_be_run_again(deployment, interrupt):
     with deployment.open() as pack:
@@ -154,6 +158,7 @@ def test_an_interrupted_replay_can_be_run_again(deployment, interrupt):
     assert json.loads(deployment.run("packet", USERS[0], spec=changed).stdout)["current_state"]["open_gap_count"] == 800
 
 
+@pytest.mark.slow
 def test_two_replays_that_start_at_once_both_end_on_the_same_generation(cluster):
     with cluster.with_workers().open() as pack, cluster.open() as other, ThreadPoolExecutor() as threads:
         pack.packet(USERS[0], after=pack.publish(list(round_of(0))).position)

@@ -56,6 +56,7 @@ def test_a_log_that_was_restored_from_a_backup_gets_its_write_ahead_file_back(em
         assert reader.pragma("journal_mode") == "wal"
 
 
+@pytest.mark.slow
 def test_an_erasure_that_waits_for_a_backup_says_so_and_holds_up_no_publisher(pack, caplog):
     pack.publish(gaps("ada", 1, recall_prompt="a secret"))
     path = pack.backend.log_path

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.builder.http.test_http import problem
 from tests.support.deployment import Builder, Deployment
 from tests.support.events import answer
+from tests.support.problems import problem
 from tests.support.waiting import free_port
 
 TOKENS = {"publish": "p-7f3a", "read": "r-91bc", "admin": "a-55de"}

@@ -5,14 +5,7 @@ import pytest
 
 from daypack.builder.http.limits import MAX_BODY_BYTES
 from tests.support.events import answer, event, gaps, json_lines
-
-
-def problem(response, status):
-    assert (response.status_code, response.headers["content-type"]) == (status, "application/problem+json")
-    document = response.json()
-    assert document["status"] == status
-    assert document["type"] and document["title"]
-    return document
+from tests.support.problems import problem
 
 
 @pytest.fixture

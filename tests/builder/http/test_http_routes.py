@@ -8,9 +8,9 @@ import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from tests.builder.http.test_http import problem
 from tests.support.connections import begin, metric, reply
 from tests.support.events import answer, gaps, json_lines
+from tests.support.problems import problem
 from tests.support.waiting import is_listening, wait_until
 
 HEADER = "user_id,qid,sequence_id,log_id,correct\n"

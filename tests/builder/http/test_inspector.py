@@ -9,10 +9,10 @@ import pytest
 from playwright.sync_api import Locator, expect, sync_playwright
 
 from daypack.demos import coach, study
-from tests.conftest import unavailable
-from tests.operations.test_dead import add_dead_letter
+from tests.support.dead_letters import add_dead_letter
 from tests.support.deployment import Deployment
 from tests.support.events import answer, event, gaps
+from tests.support.requirements import unavailable
 
 QUIET = [
     "--disable-gpu",

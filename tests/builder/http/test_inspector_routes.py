@@ -9,9 +9,9 @@ import pytest
 
 from daypack.builder.http.inspector.routes import MAX_LETTER_CHARS, MAX_LETTERS, MAX_USERS
 from daypack.builder.http.inspector.static_files import files
-from tests.builder.http.test_http import problem
-from tests.operations.test_dead import add_dead_letter
+from tests.support.dead_letters import add_dead_letter
 from tests.support.events import answer, event, gaps
+from tests.support.problems import problem
 from tests.support.waiting import wait_until
 
 SLOW_SPEC = """
@@ -106,6 +106,7 @@ def test_users_and_dead_letters_are_bounded_and_leave_out_the_erased(embedded, p
     assert api.http.get("/v1/margins?sample=all").json()["users"] == MAX_USERS + 4
 
 
+@pytest.mark.slow
 def test_margins_take_turns_beside_reads_and_end_when_the_caller_leaves_or_the_server_stops(embedded, tmp_path):
     def calls(year):
         return (tmp_path / "calls").read_text().split().count(str(year))

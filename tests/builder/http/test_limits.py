@@ -11,10 +11,10 @@ from daypack import BadEvents
 from daypack.builder.http.limits import MAX_BODY_BYTES, MAX_EVENTS, MAX_HELD_BYTES, MAX_OPTIONS_BYTES, MAX_WAITING
 from daypack.projections.events.envelope import MAX_EVENT_BYTES
 from daypack.projections.ingest.validate import MAX_DEPTH, complete
-from tests.builder.http.test_http import problem
 from tests.support.connections import begin, metric, reply
 from tests.support.deployment import Deployment
 from tests.support.events import answer, event, json_lines
+from tests.support.problems import problem
 from tests.support.waiting import wait_until
 
 MEMORY_BYTES = 1 << 30
@@ -59,6 +59,7 @@ def test_a_body_that_is_too_large_is_refused_before_it_is_sent(capped, path, lim
     problem(capped.http.post(path, content=iter([b" " * limit, b" "])), 413)
 
 
+@pytest.mark.slow
 def test_a_request_has_a_limit_on_its_events(capped, user):
     line = json_lines([event(user, "page.viewed")])
     first = json_lines([answer(user)])
@@ -138,6 +139,7 @@ def test_large_bodies_share_a_bound_and_small_requests_go_on(capped, user):
     capped.publish(large)
 
 
+@pytest.mark.slow
 def test_a_body_that_stalls_trickles_or_is_cut_short_stores_nothing(capped, user):
     line = json_lines([answer(user)])
     stalled, trickling, cut = (begin(capped, "POST /v1/events", line, 100_000) for _ in range(3))
@@ -152,6 +154,7 @@ def test_a_body_that_stalls_trickles_or_is_cut_short_stores_nothing(capped, user
     assert capped.get(user).json()["progress"] == []
 
 
+@pytest.mark.slow
 def test_a_reader_past_the_limit_is_refused_and_stopping_answers_the_rest(running_cluster):
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 4 * MAX_WAITING), hard))

@@ -74,6 +74,7 @@ def test_idle_connections_do_not_stall_mcp(embedded, pack):
         assert on_a_new_connection(server, "POST", "/mcp", json=ping).status_code == 200
 
 
+@pytest.mark.slow
 def test_idle_connections_do_not_stall_a_kafka_workers_probes_or_its_fold(cluster):
     worker = limited(cluster, "worker", "--metrics-port")
     with idle_connections(worker), cluster.open() as pack:

@@ -46,6 +46,7 @@ def test_the_schema_tells_good_events_and_inputs_from_bad():
     assert validator("coach", "Event").is_valid(event("ada", "food.logged", id="f1", name="Oats"))
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error_and_no_breach(embedded, tmp_path, vocabularies):
     http = embedded.builder(admin_token="secret").wait_until_ready().http
     command = [Path(sys.executable).with_name("schemathesis"), "run", str(http.base_url.join("/openapi.json"))]

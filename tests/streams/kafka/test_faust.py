@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import pytest
 from aiokafka.admin import NewTopic
 from aiokafka.consumer.subscription_state import SubscriptionState
 
@@ -43,6 +44,7 @@ async def group(cluster):
         await cancel(members)
 
 
+@pytest.mark.slow
 async def test_a_worker_ignores_the_variables_that_faust_would_read(cluster, monkeypatch):
     monkeypatch.setenv("BROKER_URL", f"redis://127.0.0.1:{free_port()}")
     monkeypatch.setenv("CONSUMER_GROUP_INSTANCE_ID", "the-same-for-all")
@@ -51,6 +53,7 @@ async def test_a_worker_ignores_the_variables_that_faust_would_read(cluster, mon
         assert await join() == [0, 1]
 
 
+@pytest.mark.slow
 async def test_a_member_that_has_fetched_nothing_for_a_day_still_takes_partitions(cluster, monkeypatch):
     monkeypatch.setattr(SubscriptionState, "fetcher_idle_time", 86_400)
     async with group(cluster) as join:

@@ -32,6 +32,7 @@ spec = Spec("diary", budget=3_000_000, sections=[pages])
 """
 
 
+@pytest.mark.slow
 def test_poison_in_the_inbox_becomes_dead_letters_and_stops_nobody(running_cluster, user):
     poison = [
         (b"\xff\xfe not JSON", "not valid UTF-8 JSON"),
@@ -80,6 +81,7 @@ def test_records_in_every_compression_are_read_and_need_no_id_or_time(running_cl
     assert [gap["gap_id"] for gap in packet["open_gaps"]] == codecs[::-1]
 
 
+@pytest.mark.slow
 def test_a_new_generation_is_not_served_until_it_is_built_and_views_may_pass_a_megabyte(cluster):
     cluster.settings["spec"] = path = cluster.folder / "diary.py"
     path.write_text(DIARY)
@@ -155,6 +157,7 @@ def test_an_erasure_in_a_forked_process_is_refused_and_does_not_hang(cluster):
     assert "after the fork" in done.stdout, done.stderr
 
 
+@pytest.mark.slow
 def test_a_steady_stream_of_publishes_shares_its_sends(cluster, monkeypatch):
     sizes, append, sending, queued = [], kafka_log.append, threading.Event(), threading.Event()
 

@@ -42,6 +42,7 @@ def topic(broker):
     return Topic(broker.address)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", ["none", "gzip", "zstd"])
 async def test_a_scan_finds_a_users_records_among_many_fetches_of_others(topic, compression):
     producer, others = topic.producer(**{"compression.type": compression}), [(BOB, b"x" * 1000)] * 5000

@@ -87,6 +87,7 @@ def login(username, mechanism="SCRAM-SHA-512"):
     return {"kafka_username": username, "kafka_password": PASSWORD, "kafka_mechanism": mechanism}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("listener", "settings"),
     [("TLS", {}), ("MUTUAL", {}), ("SASL", login("plain", "PLAIN")), ("SASL", login("scram", "SCRAM-SHA-256"))],
@@ -124,6 +125,7 @@ def test_a_role_that_may_not_upgrade_an_older_inbox_says_what_to_set_and_goes_on
     assert f"--topic {inbox.topic} --add-config message.timestamp.type=LogAppendTime" in caplog.text
 
 
+@pytest.mark.slow
 def test_each_role_works_with_the_documented_acls_alone(secured, tmp_path):
     with deployment_on(secured, "SASL", tmp_path) as deployment:
         grant_each_role(secured, deployment.namespace)

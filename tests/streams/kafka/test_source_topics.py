@@ -2,15 +2,17 @@
 
 import json
 
+import pytest
 import yaml
 from confluent_kafka.admin import NewTopic
 
-from tests.importing.test_foreign_events import IN_CHARS, SUPPORT
 from tests.support.data import shared
 from tests.support.inbox import TIMEOUT_S, Inbox, admin, dead_letters
+from tests.support.tickets import IN_CHARS, SUPPORT
 from tests.support.waiting import wait_until
 
 
+@pytest.mark.slow
 def test_a_topic_is_read_through_its_source_once_across_a_restart(cluster):
     cluster.settings |= {"spec": SUPPORT, "partitions": 1}
     clicks, client = Inbox(cluster), admin(cluster)
@@ -43,6 +45,7 @@ def test_a_topic_is_read_through_its_source_once_across_a_restart(cluster):
     assert "secret" not in json.dumps(letters)
 
 
+@pytest.mark.slow
 def test_a_group_does_not_settle_while_the_broker_knows_no_partition_of_its_topic(cluster):
     cluster.settings |= {"spec": SUPPORT, "partitions": 1}
     clicks, client = Inbox(cluster), admin(cluster)
@@ -54,6 +57,7 @@ def test_a_group_does_not_settle_while_the_broker_knows_no_partition_of_its_topi
         wait_until(lambda: pack.packet("ada", **IN_CHARS).data["activity"], "the record in the new topic")
 
 
+@pytest.mark.slow
 def test_the_inbox_takes_binary_mode(running_cluster, user):
     inbox, data = Inbox(running_cluster), {"topic": "DNS", "question_id": "q", "score": 1}
     headers = {"ce_specversion": "1.0", "ce_id": "1", "ce_source": "quiz", "ce_type": "answer.recorded"}
@@ -67,6 +71,7 @@ def test_the_inbox_takes_binary_mode(running_cluster, user):
     assert causes(running_cluster, inbox)[ends[0] - 1].startswith("data: not valid UTF-8 JSON")
 
 
+@pytest.mark.slow
 def test_the_conformance_cases_are_refused_until_they_have_a_subject(running_cluster, user):
     inbox, offsets = Inbox(running_cluster), []
     for path in shared("cloudevents/conformance").glob("*.yaml"):
@@ -90,6 +95,7 @@ def causes(cluster, inbox):
     return {int(one["origin"].removeprefix(start)): one["cause"] for one in letters if one["origin"].startswith(start)}
 
 
+@pytest.mark.slow
 def test_headers_that_are_not_utf8_and_data_that_is_not_json_are_dead_letters(running_cluster, user):
     inbox, headers = Inbox(running_cluster), {"ce_type": "state.updated", "ce_subject": user}
     first = inbox.send([{"goal": "a"}], headers=headers | {"ce_id": b"\xff"}, partition=0)[0] - 1

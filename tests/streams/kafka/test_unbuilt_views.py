@@ -10,6 +10,7 @@ from tests.support.events import gaps
 from tests.support.waiting import wait_until
 
 
+@pytest.mark.slow
 def test_an_empty_namespace_is_served_without_a_worker_until_its_first_event(cluster):
     cluster.settings["wait_s"] = 1
     api = cluster.serve()
@@ -24,6 +25,7 @@ def test_an_empty_namespace_is_served_without_a_worker_until_its_first_event(clu
     assert len(api.wait_until_ready().get("ada").json()["open_gaps"]) == 2
 
 
+@pytest.mark.slow
 def test_a_builder_says_that_the_workers_run_another_version_of_its_spec(cluster):
     edited = cluster.folder / "edited.py"
     edited.write_text(Path(study.__file__).read_text().replace("show=6", "show=5"))
@@ -38,6 +40,7 @@ def test_a_builder_says_that_the_workers_run_another_version_of_its_spec(cluster
     assert cause in refusal.json()["detail"]
 
 
+@pytest.mark.slow
 def test_views_that_were_built_from_an_empty_log_are_not_served_once_it_has_events(cluster):
     with cluster.open() as pack:
         assert cluster.run("replay").returncode == 0
