@@ -1,35 +1,26 @@
 """Removes erased users from the local stores of every generation in a data folder, down to the bytes."""
 
-import logging
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import apsw
 
 from daypack.projections.events.commands import hashed_id
 from daypack.projections.storage.erased_users import ErasedUsers
+from daypack.projections.storage.rebuildable import Discarded, discard_on_damage
 from daypack.projections.storage.row_store import RowStore
-from daypack.projections.storage.sqlite import connect, delete_file, is_damage, select, truncate_wal, writing
+from daypack.projections.storage.sqlite import connect, select, truncate_wal, writing
 from daypack.projections.storage.view_store import ViewStore
 from daypack.streams.registry import Erasure, Registry
-
-logger = logging.getLogger("daypack")
 
 
 def purge_local_files(folder: Path, registry: Registry) -> None:
     """Takes every store under `folder`. Other processes may be using them."""
     for path in _stores_in(folder) if registry.last_number() else ():
-        try:
-            with closing(connect(path)) as db:
-                _purge_store(db, path, registry)
-        except apsw.CantOpenError:
-            continue  # It has just been deleted.
-        except apsw.Error as error:
-            if not is_damage(error):
-                raise
-            logger.warning("%s is damaged, so it cannot be scrubbed. Deleting it.", path)
-            delete_file(path)
+        # A store that has just been deleted, by us or by another process, holds nothing to purge.
+        with suppress(apsw.CantOpenError, Discarded), discard_on_damage(path), closing(connect(path)) as db:
+            _purge_store(db, path, registry)
 
 
 def _stores_in(folder: Path) -> list[Path]:

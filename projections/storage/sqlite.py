@@ -117,12 +117,6 @@ def _create(db: apsw.Connection, path: Path, schema: str, checksums: bool) -> No
                 db.pragma("user_version", FORMAT)
 
 
-def is_damage(error: BaseException) -> bool:
-    """Whether a file is corrupt, as opposed to busy or on a full disk."""
-    failed_checksum = getattr(error, "extendedresult", None) == apsw.SQLITE_IOERR_DATA
-    return failed_checksum or isinstance(error, apsw.CorruptError | apsw.NotADBError)
-
-
 @contextmanager
 def writing(db: apsw.Connection) -> Iterator[None]:
     """A transaction that holds the write lock from its start."""
@@ -168,14 +162,3 @@ def delete_file(path: Path) -> None:
         with _lock_beside(path):  # Or a file that is being made anew could lose its write-ahead file.
             for suffix in ("", "-wal", "-shm"):
                 path.with_name(path.name + suffix).unlink(missing_ok=True)
-
-
-def delete_if_damaged(path: Path) -> None:
-    """Reads the whole file."""
-    try:
-        with closing(connect(path)) as db:
-            damaged = db.execute("PRAGMA quick_check(1)").get != "ok"
-    except apsw.Error as error:
-        damaged = is_damage(error)
-    if damaged:
-        delete_file(path)

@@ -1,14 +1,13 @@
 """The embedded back end. Any number of processes may share its folder."""
 
-import logging
 import math
 import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +19,8 @@ from daypack.projections.events.envelope import Entry
 from daypack.projections.events.positions import offsets_in, position
 from daypack.projections.fold.temporary import TemporaryFold
 from daypack.projections.spec.spec import Spec
-from daypack.projections.storage.sqlite import delete_file, is_damage, writing
+from daypack.projections.storage.rebuildable import Discarded, discard_on_damage
+from daypack.projections.storage.sqlite import writing
 from daypack.projections.user_functions.thread_pool import SpecThreads
 from daypack.projections.user_functions.watchdog import Watchdog
 from daypack.streams.embedded.generation import EmbeddedViews, path_of
@@ -35,8 +35,6 @@ _SHORT_BACKLOG = 5000
 _SHORT_HISTORY_BYTES = 8 << 20
 _REST_PER_FOLD = 3
 _MAX_REST_S = 0.5
-
-logger = logging.getLogger("daypack")
 
 
 class EmbeddedBackend:
@@ -70,26 +68,30 @@ class EmbeddedBackend:
     def generation(self) -> str:
         return self._views.generation
 
-    def _open_views(self, abandon: str | None = None) -> EmbeddedViews:
-        """Opens the current generation. One that is damaged, or ahead of the log, gives way to a new one."""
-        registry = self._fold_log.registry
-        if abandon:
-            logger.warning("The views of %s are damaged, or ahead of the log. Rebuilding them.", abandon)
-            with writing(registry.db):
-                if registry.succession(self.base).current == abandon:
-                    registry.note(GenerationState(self.base, successor_of(self.base)))
-            delete_file(path_of(self.folder, abandon))
-        current = registry.succession(self.base).current
+    def _open_views(self, is_retry: bool = False) -> EmbeddedViews:
+        """Opens the current generation. One that is damaged, or ahead of the log, is replaced by a new one."""
+        current = self._fold_log.registry.succession(self.base).current
+        path = path_of(self.folder, current)
         try:
-            views = EmbeddedViews(self.spec, self.folder, current, self._counts)
+            with discard_on_damage(path, partial(self._abandon, current)):
+                views = EmbeddedViews(self.spec, self.folder, current, self._counts)
+                if views.offset <= self._fold_log.end():
+                    return views
+                views.close()
+                raise apsw.CorruptError("it is ahead of the log")
         except (apsw.Error, OSError) as error:
-            if abandon or not is_damage(error):
-                raise Unavailable(f"Cannot open the views {path_of(self.folder, current)}: {error}.") from error
-            return self._open_views(abandon=current)
-        if views.offset <= self._fold_log.end():
-            return views
-        views.close()
-        return self._open_views(abandon=current)
+            if is_retry or not isinstance(error, Discarded):
+                raise Unavailable(f"Cannot open the views {path}: {error}.") from error
+        return self._open_views(is_retry=True)
+
+    def _abandon(self, generation: str) -> None:
+        """Names a new generation in place of a damaged one, so that every process moves off the deleted file."""
+        registry = self._fold_log.registry
+        if registry.db.execute("PRAGMA quick_check(1)").get != "ok":  # SQLite's errors do not say which file.
+            raise Unavailable(f"The log {self.log_path} is damaged. Restore it from a backup.")
+        with writing(registry.db):
+            if registry.succession(self.base).current == generation:
+                registry.note(GenerationState(self.base, successor_of(self.base)))
 
     def _check_log_file(self) -> None:
         """SQLite would go on writing to a file that has been deleted."""
@@ -155,11 +157,8 @@ class EmbeddedBackend:
     def _read_folded(self, user: bytes, last: int, deadline: float, read_sheet: ReadSheet | None) -> Snapshot:
         while True:
             self._catch_up(last + 1, deadline)
-            try:
-                with self._reading:
-                    return self._views.store.snapshot(user, 0, read_sheet)
-            except apsw.Error as error:
-                self._recover(error)
+            with self._recovering(), self._reading:
+                return self._views.store.snapshot(user, 0, read_sheet)
 
     def _fold_apart(self, user: bytes, last: int) -> Snapshot | None:
         """Returns None if the user's history is too long."""
@@ -220,22 +219,27 @@ class EmbeddedBackend:
         while self._views.offset < end and not self._closed:
             self._waits.begin_batch()
             try:
-                self._views.fold_batch(self._fold_log, self._sheets)
-            except apsw.Error as error:
-                self._recover(error)
+                with self._recovering():
+                    self._views.fold_batch(self._fold_log, self._sheets)
             finally:
                 self._waits.end_batch()
             if self._views.offset < end and time.monotonic() > deadline:
                 self._fold_soon()
                 raise Unavailable(f"The views are still {end - self._views.offset:,} events behind the log.")
 
-    def _recover(self, error: apsw.Error) -> None:
-        if not is_damage(error) or self._fold_log.db.execute("PRAGMA quick_check(1)").get != "ok":
+    @contextmanager
+    def _recovering(self) -> Iterator[None]:
+        """If the block finds the views damaged, moves to a new generation and returns, for the caller to try again."""
+        try:
+            with discard_on_damage(self._views.path, partial(self._abandon, self.generation)):
+                yield
+        except Discarded:
+            self._switch()
+        except apsw.Error as error:
             raise Unavailable(f"The views could not be brought up to date: {error}.") from error
-        self._switch(abandon=self.generation)
 
-    def _switch(self, abandon: str | None = None) -> None:
-        views = self._open_views(abandon)
+    def _switch(self) -> None:
+        views = self._open_views()
         with self._reading:
             views, self._views = self._views, views
         views.close()

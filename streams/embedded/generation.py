@@ -26,10 +26,10 @@ class EmbeddedViews:
     """One thread folds, and one at a time reads `store`."""
 
     def __init__(self, spec: Spec, folder: Path, generation: str, counts: Counter[str] | None = None) -> None:
-        self.generation = generation
-        self.rows = RowStore(connect(path_of(folder, generation), row_store.SCHEMA + view_store.SCHEMA))
+        self.generation, self.path = generation, path_of(folder, generation)
+        self.rows = RowStore(connect(self.path, row_store.SCHEMA + view_store.SCHEMA))
         self._copier = WalCheckpointer(self.rows.db)
-        self.store = ViewStore(connect(path_of(folder, generation)))
+        self.store = ViewStore(connect(self.path))
         self._fold = Fold(spec, self.rows, "log/0", counts)
         self.offset = max(self.rows.offset, 1)
         """Other processes may have folded further."""

@@ -202,7 +202,7 @@ def test_erasing_again_finishes_an_interrupted_erasure(embedded, pack, monkeypat
     pack.publish(gap(ADA, 1, MARK))
     assert MARK in pack.packet(ADA).text
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(embedded_operations, "scrub", interrupt)
+        patched.setattr(embedded_operations, "purge_local_files", interrupt)
         pack.erase(ADA)
     assert pack.operations.status().unfinished_erasures == 1
     pack.erase(ADA)

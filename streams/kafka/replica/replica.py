@@ -1,7 +1,6 @@
 """A builder's tail of one generation's views topic, into its local store."""
 
 import asyncio
-import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -12,7 +11,8 @@ import apsw
 
 from daypack.projections.backend import ReadSheet, SheetMaker, Snapshot
 from daypack.projections.storage import view_store
-from daypack.projections.storage.sqlite import connect, delete_file, is_damage
+from daypack.projections.storage.rebuildable import discard_on_damage, is_damage
+from daypack.projections.storage.sqlite import connect
 from daypack.projections.storage.temp_buffer import TempBuffer
 from daypack.projections.storage.view_store import ViewStore
 from daypack.projections.storage.wal_checkpointer import WalCheckpointer
@@ -23,8 +23,6 @@ from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.scan import fetch_ends, fetch_log_ends, lag_of
 
 _FETCH_BYTES = 4 << 20
-
-logger = logging.getLogger("daypack")
 
 
 class Replica:
@@ -74,15 +72,8 @@ class Replica:
     async def run(self) -> None:
         """Runs until it is cancelled, or until the broker or the disk fails."""
         await open_generation(self._topics, self.generation)
-        try:
+        with discard_on_damage(self._path, before=self.close):
             await until_one_ends(self._follow(), self._heartbeat(), self._watch())
-        except apsw.Error as error:
-            if self._damaged or is_damage(error):
-                logger.warning("The local views in %s are damaged. Rebuilding them.", self._path)
-                self.close()
-                delete_file(self._path)
-                self._damaged = False
-            raise
 
     async def _heartbeat(self) -> None:
         """Sits in a group for no other reason than to show that the generation is in use."""
@@ -160,7 +151,7 @@ class Replica:
 
     def close(self) -> None:
         with self._reading, suppress(apsw.Error):
-            self.ready = False
+            self.ready = self._damaged = False
             if store := self._store:
                 self._store = None
                 store.db.close()

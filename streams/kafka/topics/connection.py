@@ -6,7 +6,8 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 
-from daypack.projections.storage.sqlite import connect, delete_if_damaged
+from daypack.projections.storage.rebuildable import discard_if_damaged
+from daypack.projections.storage.sqlite import connect
 from daypack.streams.kafka.client.settings import KafkaSettings
 from daypack.streams.kafka.client.tasks import keep_trying, until_one_ends
 from daypack.streams.kafka.topics.admin import VERIFY_EVERY_S, open_topics, verify
@@ -60,7 +61,7 @@ class Connection:
         await until_one_ends(self.control.follow(), self._repeat(self._require_registry))
 
     async def _has_lost_registry(self) -> bool:
-        await asyncio.to_thread(delete_if_damaged, self.control.path)
+        await asyncio.to_thread(discard_if_damaged, self.control.path)
         with suppress(FileNotFoundError):
             return not os.path.samestat(self.control.path.stat(), self._registry_file)
         return True
@@ -103,7 +104,7 @@ class Connection:
 
 
 async def _open_control(topics: Topics) -> tuple[Control, os.stat_result]:
-    await asyncio.to_thread(delete_if_damaged, topics.registry_path)
+    await asyncio.to_thread(discard_if_damaged, topics.registry_path)
     control = Control(topics)
     try:
         file = control.path.stat()

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-import apsw
 import msgspec
 from aiokafka import TopicPartition
 
-from daypack.projections.storage.sqlite import connect, delete_file, is_damage, writing
+from daypack.projections.storage.rebuildable import open_store
+from daypack.projections.storage.sqlite import writing
 from daypack.streams import registry
 from daypack.streams.generations import new_id
 from daypack.streams.kafka.client.broker import Sender
@@ -27,18 +27,7 @@ class Control:
         self._topics = topics
         self._partition = TopicPartition(topics.control, 0)
         self.path = topics.registry_path
-        self.registry = self._open()
-
-    def _open(self) -> Registry:
-        try:
-            db = connect(self.path, _SCHEMA)
-            db.execute("SELECT * FROM followed, succession; SELECT max(number) FROM erasures").fetchall()
-        except apsw.Error as error:
-            if not is_damage(error):
-                raise
-            delete_file(self.path)
-            db = connect(self.path, _SCHEMA)
-        return Registry(db)
+        self.registry = Registry(open_store(self.path, _SCHEMA))
 
     async def catch_up(self) -> None:
         async with self._topics.settings.broker.reader() as reader:

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import apsw
 from aiokafka import TopicPartition
 
-from daypack.projections.storage.sqlite import connect, delete_file, is_damage, select
+from daypack.projections.storage.rebuildable import discard_on_damage
+from daypack.projections.storage.sqlite import connect, select
 from daypack.streams.kafka.client.plain_records import KafkaRecord
 from daypack.streams.kafka.topics.names import Topics
 from daypack.streams.kafka.topics.scan import scan
@@ -94,12 +95,11 @@ class _Index:
         """After one failure, the index is empty for the rest of this reading."""
         try:
             if not self._has_failed:
-                self._db = self._db or connect(self._path, _SCHEMA)
-                return select(self._db, sql, self._partition, *bindings)
-        except (apsw.Error, OSError) as error:
+                with discard_on_damage(self._path):
+                    self._db = self._db or connect(self._path, _SCHEMA)
+                    return select(self._db, sql, self._partition, *bindings)
+        except (apsw.Error, OSError):
             self._has_failed = True
-            if is_damage(error):
-                delete_file(self._path)
         return []
 
     def close(self) -> None:

@@ -19,8 +19,8 @@ from daypack.projections.events.envelope import USER_KEY_BYTES, LogRecord
 from daypack.projections.fold.fold import Fold
 from daypack.projections.spec.spec import Spec
 from daypack.projections.storage import row_store
+from daypack.projections.storage.rebuildable import discard_on_damage, open_store
 from daypack.projections.storage.row_store import RowStore
-from daypack.projections.storage.sqlite import connect, delete_file, is_damage
 from daypack.projections.storage.wal_checkpointer import WalCheckpointer
 from daypack.streams.kafka.client.broker import Sender
 from daypack.streams.kafka.client.plain_records import KafkaRecord
@@ -86,12 +86,8 @@ class Projector:
         """Safe to cancel or kill at any point: the checkpoint in Kafka says what has counted."""
         path = self._folder / f"{partition}.sqlite"
         try:
-            await self._own(partition, buffer, path)
-        except apsw.Error as error:
-            if is_damage(error):
-                logger.warning("Partition %d: the local rows are damaged. Rebuilding them.", partition)
-                delete_file(path)
-            raise
+            with discard_on_damage(path):
+                await self._own(partition, buffer, path)
         finally:
             self._owned.pop(partition, None)
             self._stats.reached.pop((self._generation, partition), None)
@@ -138,13 +134,7 @@ class Projector:
             return *await fetch_checkpoint(reader, views), log_ends[partition]
 
     def _open_rows(self, path: Path, log_offset: int) -> RowStore:
-        rows = RowStore(connect(path, row_store.SCHEMA))
-        if rows.offset > log_offset:
-            logger.warning("The local rows in %s are ahead of the checkpoint. Rebuilding them.", path)
-            rows.db.close()
-            delete_file(path)
-            rows = RowStore(connect(path, row_store.SCHEMA))
-        return rows
+        return RowStore(open_store(path, row_store.SCHEMA, lambda db: RowStore(db).offset > log_offset))
 
     async def _batch(
         self,
