@@ -4,7 +4,10 @@ A default of the present time, such as `default_factory=datetime.now`, reads our
 Any other default that varies is refused.
 """
 
+import dis
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
@@ -45,7 +48,7 @@ def by_our_clock(factory: Callable[[], datetime]) -> Callable[[], datetime]:
 @cache
 def gives_the_present(factory: Callable[..., Any] | None) -> bool:
     try:
-        return factory is not None and _reaches_a_clock(factory) and _is_the_present(factory())
+        return factory is not None and reaches_a_clock(factory) and _is_the_present(factory())
     except TypeError:  # It takes the other fields.
         return False
 
@@ -61,7 +64,7 @@ def varies(info: FieldInfo) -> bool:
     factory: Any = info.default_factory
     if factory is None:  # As in `created: datetime = datetime.now()`.
         return _is_the_present(info.default, timedelta(minutes=10)) and info.default.microsecond != 0
-    return _reaches_a_clock(factory) or (not info.default_factory_takes_validated_data and factory() != factory())
+    return reaches_a_clock(factory) or (not info.default_factory_takes_validated_data and factory() != factory())
 
 
 def _is_the_present(value: object, within: timedelta = timedelta(seconds=2)) -> bool:
@@ -71,7 +74,7 @@ def _is_the_present(value: object, within: timedelta = timedelta(seconds=2)) -> 
     return any(abs(moment - datetime.now(UTC)) < within for moment in (in_utc, value.astimezone(UTC)))
 
 
-def _reaches_a_clock(function: object) -> bool:
+def reaches_a_clock(function: object) -> bool:
     """Calling a factory twice does not show that it reads a slow clock, such as `date.today`, so its code is read."""
     reached, seen = [function], set[int]()
     for value in reached:  # It grows as it is walked.
@@ -87,8 +90,17 @@ def _reaches_a_clock(function: object) -> bool:
             if _CLOCK_NAMES & (names := set(_names_in(code))):
                 return True
             namespace = value.__globals__  # type: ignore[attr-defined]
-            reached += (namespace[name] for name in names if name in namespace)
+            reached += (
+                namespace.get(name) or sys.modules.get(name) for name in names & {*namespace, *_imports_in(code)}
+            )
+            for cell in value.__closure__ or ():  # type: ignore[attr-defined]
+                with suppress(ValueError):  # An empty cell.
+                    reached.append(cell.cell_contents)
     return False
+
+
+def _imports_in(code: CodeType) -> Iterator[str]:
+    return (step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME")
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args
 import msgspec
 from pydantic import AliasChoices, AliasPath, BaseModel, FailFast, TypeAdapter, ValidationError
 
-from daypack.projections.defaults import gives_the_present, using_clock, varies
+from daypack.projections.defaults import gives_the_present, reaches_a_clock, using_clock, varies
 from daypack.projections.errors import SpecError
 from daypack.projections.events import Envelope
 from daypack.projections.fields import field_validators_of, marks_of
@@ -119,12 +119,18 @@ def require_steady_defaults(section: str, model: type[Item]) -> bool:
         info = owner.model_fields[name]
         if issubclass(owner, Item) and gives_the_present(info.default_factory):
             reads_the_clock = True
-        elif varies(info):
+        elif varies(info) or _validates_default_by_a_clock(owner, name):
             raise SpecError(
                 f"Section '{section}': the default of {owner.__name__}.{name} differs from run to run, so a "
                 "replay would give other packets. Have the sender give it, or use EventTime."
             )
     return reads_the_clock
+
+
+def _validates_default_by_a_clock(model: Any, field: str) -> bool:
+    info = model.model_fields[field]
+    is_validated = not info.is_required() and (info.validate_default or model.model_config.get("validate_default"))
+    return bool(is_validated) and any(map(reaches_a_clock, field_validators_of(model, field)))
 
 
 @cache

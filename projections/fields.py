@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from uuid import UUID
 
 from annotated_types import GroupedMetadata, MaxLen
-from pydantic import PlainSerializer, WrapSerializer
+from pydantic import AwareDatetime, NaiveDatetime, PlainSerializer, WrapSerializer
 from pydantic.fields import FieldInfo
 
 from daypack.projections.errors import SpecError
@@ -153,8 +153,8 @@ def _read_value(where: str, types: list[Any], marks: list[Any]) -> Declared:
                 )
         elif not (_is_scalar(kind) or (is_item(kind) and len(types) == 1)):
             raise SpecError(
-                f"{where} has the type {kind!r}, which has no bound. Use text, a number, a date, "
-                "a Literal, an Item, or a list or map of one of these."
+                f"{where} has the type {kind!r}, which an item cannot hold. Use text, int, float, bool, date, time, "
+                "datetime, UUID, a Literal, an Enum, or a union of these; one class of Item; or a list or map."
             )
     return Declared(
         Limit(max_chars=clip and clip.max_chars),
@@ -201,7 +201,7 @@ def _unwrap(annotation: Any) -> tuple[list[Any], list[Any]]:
     if origin in (Union, UnionType):
         inner = [_unwrap(member) for member in arguments if member is not NoneType]
         return [kind for types, _ in inner for kind in types], [mark for _, marks in inner for mark in marks]
-    return [annotation], []
+    return [datetime if annotation in (AwareDatetime, NaiveDatetime) else annotation], []
 
 
 def _all_marks(annotation: Any) -> list[Any]:
@@ -214,7 +214,7 @@ def _all_marks(annotation: Any) -> list[Any]:
 def _flatten(marks: Any) -> Iterator[Any]:
     for mark in marks:
         if isinstance(mark, FieldInfo):
-            yield from _flatten(mark.metadata)
+            yield from _flatten([*mark.metadata, *[Hidden()] * bool(mark.exclude)])
         elif isinstance(mark, GroupedMetadata):
             yield from _flatten(mark)
         else:

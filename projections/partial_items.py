@@ -140,7 +140,7 @@ def model_validators_of(model: type[Item]) -> list[tuple[str, Any]]:
 def needs_a_whole_item(model: type[Item]) -> str | None:
     """Names a validator or default that reads other fields than its own, which a patch may lack."""
     for mode, function in model_validators_of(model):
-        if mode != "before":
+        if mode != "before" or _fills_in_fields(model):
             return f"{model.__name__}.{function.__name__}"
     for name, info in model.model_fields.items():
         if info.default_factory_takes_validated_data:
@@ -152,6 +152,14 @@ def needs_a_whole_item(model: type[Item]) -> str | None:
             if len(parameters) > 1 and code and ("data" in code.co_names or "values" in parameters[2:]):
                 return f"the validator of '{name}'"
     return None
+
+
+def _fills_in_fields(model: type[Item]) -> bool:
+    """Whether the model's validators add fields to an empty patch, or cannot do without some."""
+    try:
+        return bool(partial_item(model, (), model_validators="before").model_validate_json(b"{}").model_fields_set)
+    except Exception:
+        return True
 
 
 @cache

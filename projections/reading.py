@@ -46,7 +46,7 @@ class Reading:
         """Returns what the privacy rules withhold from this user's packets."""
         mask = _NO_MASK
         for rule in self.spec.privacy:
-            if not rule.when or rule.when.holds(*self._values_of(rule.when.record)):
+            if not rule.when or rule.when.holds(self._values_of(rule.when.record)):
                 mask |= rule
         return mask
 
@@ -64,15 +64,15 @@ class Reading:
     @cached_property
     def zone(self) -> ZoneInfo:
         record = self.spec.zone.record
-        return self.spec.zone.zone_in(self._values_of(record)[0] if record else None)
+        return self.spec.zone.zone_in(self._values_of(record) if record else None)
 
     @cached_property
     def today(self) -> date:
         return self.now.astimezone(self.zone).date()
 
-    def _values_of(self, record: Record[Any]) -> tuple[Fields, bool]:
+    def _values_of(self, record: Record[Any]) -> Fields:
         view = self.view(record)
-        return record.values_in(view) if view else (record.defaults, False)
+        return record.values_in(view) if view else record.defaults
 
     def masks(self, section: Section[Any]) -> bool:
         """A rollup was computed before anything was withheld, so it goes as a whole if any of its sources does."""

@@ -18,7 +18,8 @@ from daypack.projections.sections.record import Record
 class Is:
     """Holds while each of these fields of a record has the given value.
 
-    While the record is missing, its fields have their defaults. One that has none counts as having the value.
+    A field that has no value, because it is null or the record is missing, counts as its default. If it has no
+    default either, the condition holds.
     """
 
     @checked
@@ -41,11 +42,12 @@ class Is:
                 return value
         raise self.record.mistake(f"'{name}' is never {given!r}, so Is would never hold. Give a value of its type.")
 
-    def holds(self, fields: Fields, exists: bool) -> bool:
+    def holds(self, fields: Fields) -> bool:
         def has(name: str, value: Any) -> bool:
-            if None in (value, found := fields.get(name)):
-                return value is found or not (exists or has_fixed_default(self.record.item.model_fields[name]))
-            return self._encoders[name](found) == self._encoders[name](value)
+            if name not in fields and (value is None or not has_fixed_default(self.record.item.model_fields[name])):
+                return True
+            found, encode = fields.get(name, self.record.defaults.get(name)), self._encoders[name]
+            return None not in (found, value) and encode(found) == encode(value)
 
         return all(has(name, value) for name, value in self.values.items())
 

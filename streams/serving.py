@@ -67,11 +67,10 @@ class Serving:
 
         So a read of them needs a probe of the log's end that was sent after `asked_at`, on the monotonic clock.
         """
-        if not tail.blank:
+        if (partition := self._topics.partition_of(user)) not in tail.blank:
             return True
-        partition = self._topics.partition_of(user)
         is_confirmed = partition not in tail.unbuilt or self._probed_at >= asked_at
-        return is_confirmed and not self._with_events(tail.unbuilt | (tail.blank & {partition}))
+        return is_confirmed and not self._with_events(tail.unbuilt | {partition})
 
     def _with_events(self, partitions: set[int]) -> bool:
         return any(self._log_ends.get(partition) for partition in partitions)

@@ -89,7 +89,7 @@ def test_fingerprints_are_the_same_wherever_daypack_and_the_specs_packages_are_i
     shutil.copytree(Path(daypack.__file__).parent, target / "daypack")
     (user / "others.pth").write_text(f"{sysconfig.get_path('purelib')}\n{Path(daypack.__file__).parent.parent}\n")
 
-    names, outside_the_venv = ["study", "coach", "app.spec"], os.path.realpath(sys.executable)
+    names, outside_the_venv = ["study", "coach", "app.spec"], sys._base_executable
     expected = printed(names, cwd=tmp_path / "checkout", PYTHONPATH=tmp_path / "editable")
     path = f"{target}{os.pathsep}{sysconfig.get_path('purelib')}"
     assert printed(names, outside_the_venv, tmp_path, PYTHONPATH=path) == expected

@@ -45,7 +45,7 @@ def recomputed(path):
         rows = sorted(csv.DictReader(file), key=lambda row: (int(row["log_id"]), int(row["qid"])))
     for row in rows:
         student, topic = row["user_id"], TOPICS.split("|")[int(row["sequence_id"]) - 1]
-        score = round(Decimal(row["correct"]), 6)  # The file has float noise, such as 0.30000000000000004.
+        score = Decimal(row["correct"])  # Float noise counts too, such as 0.30000000000000004.
         scores[student][topic].append(score)
         gaps[student].pop(row["qid"], None)
         if score < 0.5:

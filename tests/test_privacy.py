@@ -41,7 +41,11 @@ def test_a_rule_compares_as_the_fields_type():
     moment = datetime(2026, 1, 1, tzinfo=UTC)
     assert not shows_notes(datetime, moment, event("put", name="Ada", consent="2026-01-01T01:00:00+01:00"))
     assert shows_notes(datetime, moment, event("put", name="Ada", consent="2026-01-01T01:00:00Z"))
-    assert shows_notes((bool | None, ...), False, event("put", name="Ada", consent=None))
+
+
+@pytest.mark.parametrize(("default", "is_shown"), [(False, False), (..., False), (True, True), (None, True)])
+def test_a_null_counts_as_the_default_and_withholds_if_there_is_none(default, is_shown):
+    assert shows_notes((bool | None, default), False, event("put", name="Ada", consent=None)) is is_shown
 
 
 def test_a_rule_on_a_spelling_that_no_record_can_hold_is_refused():

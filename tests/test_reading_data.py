@@ -3,6 +3,7 @@
 import random
 import time
 import uuid
+import warnings
 from datetime import UTC, date, datetime, timedelta
 from enum import Enum
 from itertools import permutations
@@ -13,6 +14,7 @@ from pydantic import (
     AfterValidator,
     AliasChoices,
     AliasPath,
+    AwareDatetime,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -391,6 +393,52 @@ def test_a_required_field_that_a_model_validator_sets_to_none_is_refused():
         data_of([rows_of(Row, patch_on=None)], event("put", id="a", title="A"))
 
 
+def test_a_handlers_patch_writes_only_what_it_was_given_and_names_a_misspelt_field():
+    class Row(Item):
+        id: Id
+        eur: Euros = 1.0
+        ok: bool = True
+
+    rows = rows_of(Row)
+
+    @rows.on("priced")
+    def price(meal: Meal) -> Patch:
+        return Patch(Row(id=meal.id, eur=meal.kcal) if meal.kcal else {"id": meal.id, "euro": 5})
+
+    put = event("put", id="a", ok=False)
+    assert data_of([rows], put, event("priced", id="a", kcal=50))["rows"] == [{"id": "a", "eur": 0.5, "ok": False}]
+    with pytest.raises(AssertionError, match="Patch has 'euro', which is no field of Row"):
+        data_of([rows], put, event("priced", id="a", kcal=0))
+
+
+def test_an_excluded_field_is_hidden_inside_an_optional_too_and_an_aware_time_is_a_time():
+    with warnings.catch_warnings(action="ignore"):
+        secret = (Annotated[Name, Field(exclude=True)] | None, None)
+        rows = rows_of(create_model("Row", __base__=Item, id=Id, at=AwareDatetime, secret=secret), order="at")
+        assert data_of([rows], event("put", id="a", at=NOW, secret="s"))["rows"] == [{"id": "a", "at": NOW}]
+
+
+class FillsIn(Item):
+    id: Id
+    marketing: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def from_opt_out(cls, data):
+        return {"marketing": not data.get("optOut"), **data}
+
+
+def with_a_local_import():
+    import time as clock
+
+    return create_model("Row", __base__=Item, id=Id, at=(int, Field(default_factory=lambda: int(clock.time()) // 99)))
+
+
+class DatedByValidator(Item):
+    id: Id
+    at: Annotated[datetime | None, AfterValidator(lambda at: at or in_utc())] = Field(None, validate_default=True)
+
+
 class WithSerializer(Item):
     id: Id
 
@@ -421,6 +469,9 @@ class Spent(Item):
     [
         (lambda: rows_of(WithSerializer), "has a serializer"),
         (lambda: rows_of(create_model("Row", __base__=Item, id=Annotated[Id, PlainSerializer(str)])), "a serializer"),
+        (lambda: rows_of(FillsIn), r"FillsIn\.from_opt_out needs a whole item"),
+        (lambda: rows_of(with_a_local_import()), "differs from run to run"),
+        (lambda: rows_of(DatedByValidator), "differs from run to run"),
         (lambda: rows_of(ByModelValidator), r"ByModelValidator\.lowered needs a whole item"),
         (lambda: rows_of(ReadsAnotherField), "the validator of 'high' needs a whole item"),
         (lambda: Totals("t", Spent, of=Meal, add_on="a", key="id", order="id", show=1), "'eur' would never run"),

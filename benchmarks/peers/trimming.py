@@ -26,28 +26,32 @@ def cap_items(data: dict[str, Any], cuts: Cuts, name: str, to: int) -> bool:
     return True
 
 
-def cut_field(data: dict[str, Any], cuts: Cuts, name: str, field: str, to: int) -> bool:
-    """With `to` 0, the field goes."""
-    section, changed = data.get(name, []), False
-    for item in section if isinstance(section, list) else [section]:
+def cut_field(data: dict[str, Any], cuts: Cuts, name: str, field: str, to: int, with_totals: bool) -> bool:
+    """With `to` 0, the field goes. `with_totals`, the cut has the list's length if the section has one item."""
+    section, length, path = data.get(name, []), 0, f"{name}.{field}"
+    items = section if isinstance(section, list) else [section]
+    for item in items:
         if len(item.get(field, ())) > to:
-            changed = True
+            length = len(item[field])
             if to:
                 item[field] = item[field][:to]
         if not to:
             item.pop(field, None)
-    if changed:
-        cuts[f"{name}.{field}"] = {"field": f"{name}.{field}", **({"max_items": to} if to else {"dropped": True})}
-    return changed
+    if length:
+        total = {"total": cuts.get(path, {}).get("total", length)} if with_totals and len(items) == 1 else {}
+        cuts[path] = {"field": path, **({"max_items": to, **total} if to else {"dropped": True})}
+    return bool(length)
 
 
-def trimmed(data: dict[str, Any], ladder: list[Any], budget: int, dumps: Callable[[Any], Any]) -> Any:
+def trimmed(
+    data: dict[str, Any], ladder: list[Any], budget: int, dumps: Callable[[Any], Any], with_totals: bool = False
+) -> Any:
     """`data` is known to be too large, and a step that cuts nothing is not measured."""
     cuts = {cut["field"]: cut for cut in data.pop("truncated", ())}
     order = {name: at for at, name in enumerate(data)}
     for step in ladder:
         changed = [
-            cut_field(data, cuts, name, field, to) if field else cap_items(data, cuts, name, to)
+            cut_field(data, cuts, name, field, to, with_totals) if field else cap_items(data, cuts, name, to)
             for name, field, to in step
         ]
         if any(changed):
@@ -68,7 +72,7 @@ def from_a_blob(job: dict[str, Any]) -> Callable[[Any], tuple[float, Any]]:
         writer.execute("REPLACE INTO blobs VALUES(?, ?)", (case["user"], case["whole"].encode()))
         started = time.perf_counter()
         blob = reader.execute("SELECT blob FROM blobs WHERE user = ?", (case["user"],)).get
-        body = trimmed(orjson.loads(blob), job["ladder"], job["budget"], orjson.dumps)
+        body = trimmed(orjson.loads(blob), job["ladder"], job["budget"], orjson.dumps, with_totals=True)
         return time.perf_counter() - started, body.decode()
 
     return run

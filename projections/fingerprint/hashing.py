@@ -19,6 +19,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
 from importlib.util import resolve_name
+from inspect import cleandoc
 from io import TextIOWrapper
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -57,7 +58,7 @@ def fingerprint(declarations: object) -> str:
     """Raises `SpecError` if the declarations reach a value that has neither readable contents nor a source."""
     found = _Found(set(_packages_in(declarations)))
     hasher = _Hasher(found)
-    parts = hasher.hash(declarations), _read_at_run_time(found)
+    parts = hasher.hash(declarations), *hasher.introspected(), _read_at_run_time(found)
     if unreadable := next(filter(None, hasher.unreadable), None):
         raise SpecError(
             f"The spec's code uses {unreadable}, whose contents cannot be read, so a change to it would go "
@@ -115,6 +116,19 @@ class _Hasher:
             return _digest(self._object(value))
         finally:
             self._holders.pop()
+
+    def introspected(self) -> Iterator[str]:
+        """If the code that was hashed reads docstrings or lists subclasses, hashes those of the user's definitions."""
+        done = 0
+        while more := list(self._numbers.values())[done:]:  # A subclass may have subclasses.
+            done += len(more)
+            for _, value in more:
+                if isinstance(value, type | FunctionType) and self._is_users(value.__module__):
+                    if self._found.words & {"__doc__", "getdoc"}:
+                        yield ascii(cleandoc(value.__doc__ or ""))
+                    if "__subclasses__" in self._found.words and isinstance(value, type):
+                        subclasses: list[type] = type.__subclasses__(value)
+                        yield self.hash([one for one in subclasses if self._is_users(one.__module__)])
 
     def _once(self, key: object, kept: object, parts: Callable[[], Iterable[object]]) -> str:
         if key in self._numbers:

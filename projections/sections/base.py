@@ -122,7 +122,10 @@ class Section(ABC, Generic[T]):
         for name in names:
             is_optional = not model.model_fields[name].is_required() or fields[name,].optional
             if (is_optional and name != may_be_absent) or fields[name,].limit.max_chars:
-                raise self.mistake(f"'{name}' names a row, so it must be required and never clipped. Use Id.")
+                raise self.mistake(
+                    f"'{name}' names a row or its version, so it must be required and never clipped. "
+                    "Use Id for text, and give it no default."
+                )
 
     def encoder(self, option: str, field: str, *, caseless: bool = False) -> Encode:
         """Returns what makes a field's values comparable, for the `option` that names it."""

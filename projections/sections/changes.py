@@ -22,7 +22,7 @@ class Put:
 class Patch:
     """Sets some fields of a row, which the key's fields name. None clears a field."""
 
-    fields: Mapping[str, Any]
+    fields: Mapping[str, Any] | Item
     _: KW_ONLY
     layer: int = 0
 

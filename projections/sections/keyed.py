@@ -155,7 +155,11 @@ class Keyed(Folded[T]):
                 raise self.mistake(f"Put takes a {self.item.__name__}, not a {type(change.item).__name__}.")
             [[write]] = self._put([change.item], (), [stamp])
         elif isinstance(change, Patch):
+            if isinstance(item := change.fields, Item):
+                change = Patch({name: getattr(item, name) for name in item.model_fields_set}, layer=change.layer)
+                data = type(item)
             fields = self._keyed(change)
+            self._require_known(fields, data)
             unset = [field for field in self._times if field not in fields]
             patch = self._read_values(Patch, data).read_values(fields | dict.fromkeys(unset, event.time))
             [[write]] = self._patch([patch], (), [stamp], unset)
@@ -174,6 +178,13 @@ class Keyed(Folded[T]):
         self._require_patchable()
         model = partial_item(self.item, self._naming, already_read=already_read, model_validators=validate)
         return Reader(self.name, model, is_patch=True)
+
+    def _require_known(self, fields: Fields, data: type[Item]) -> None:
+        """A patch would ignore a misspelt field. The event's own fields may pass, as in `Patch(data.model_dump())`."""
+        for name in fields.keys() - self.item.model_fields.keys() - data.model_fields.keys():
+            is_alias = any(keys[0] == name for field in self.item.model_fields for keys in keys_of(self.item, field))
+            if not (is_alias or model_validators_of(self.item)):
+                raise self.mistake(f"a handler's Patch has '{name}', which is no field of {self.item.__name__}.")
 
     def _keyed(self, change: Patch | Delete) -> dict[str, Any]:
         """A missing key is the handler's fault, so it must not be reported as the event's."""

@@ -66,10 +66,10 @@ class Record(Keyed[T]):
         missing = layout.view_of([{} if self.required else self.defaults])
         return missing.share([(_MISSING, row) for _, row in missing.rows()]) if layout.shares_rows else missing
 
-    def values_in(self, view: View) -> tuple[Fields, bool]:
-        """Returns the record's fields, and whether it exists. While it is missing they are its defaults."""
+    def values_in(self, view: View) -> Fields:
+        """Returns the record's fields. While it is missing they are its defaults."""
         [(key, row)] = view.rows()
-        return (self.defaults, False) if key == _MISSING else (orjson.loads(row), True)
+        return self.defaults if key == _MISSING else orjson.loads(row)
 
     def finish(self, reading: "Reading", view: View) -> View:
         members, is_partial = b"", False

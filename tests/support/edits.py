@@ -209,6 +209,8 @@ NEED_A_REPLAY = {
     "a step that clips": edit(spec="budget=2000, ladder=[ClipText(notes, 'text', to=«20|5», why='')]"),
     "a day's function": edit(field="at: EventTime", below=DAYS.format(7, "Size(n=«1|2»)"), sections="[notes, size]"),
     "the number of days": edit(field="at: EventTime", below=DAYS.format("«7|8»", "None"), sections="[notes, size]"),
+    "a subclass in a registry": edit("class B: ...\nclass C(B):\n    n = «20|5»", "t[:B.__subclasses__()[0].n]"),
+    "a docstring that is read": edit("def g():\n    '«a|b»'", "g.__doc__ + t"),
     "a helper, imported by name": edit("from wording import polish", "polish(t)", files=HELPER),
     "a helper, in its module": edit("import wording", "wording.polish(t)", files=HELPER),
     "a helper, picked from its module": edit("import wording", "getattr(wording, 'polish')(t)", files=HELPER),

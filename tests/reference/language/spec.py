@@ -18,8 +18,11 @@ class Is:
 
     def holds(self):
         values = self.record.values()
+        usual = defaults(self.record.item, has_time=False)
         return all(
-            values[name] is ABSENT or comparable(values[name]) == comparable(wanted)
+            values[name] is ABSENT
+            or comparable(values[name]) == comparable(wanted)
+            or (values[name] is None and (usual[name] is ABSENT or comparable(usual[name]) == comparable(wanted)))
             for name, wanted in self.wanted.items()
         )
 
