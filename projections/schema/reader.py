@@ -10,7 +10,7 @@ from pydantic import AliasChoices, AliasPath, BaseModel, FailFast, TypeAdapter, 
 from daypack.projections.errors import SpecError
 from daypack.projections.events.envelope import Envelope
 from daypack.projections.schema.bounds import field_validators_of, marks_of
-from daypack.projections.schema.defaults import gives_the_present, using_clock, varies
+from daypack.projections.schema.defaults import gives_the_present, reaches_a_clock, using_clock, varies
 from daypack.projections.schema.items import FromEventTime, Item
 from daypack.projections.schema.nulls import allows_none, has_alias_path, is_map_with_nulls
 
@@ -119,12 +119,18 @@ def require_steady_defaults(section: str, model: type[Item]) -> bool:
         info = owner.model_fields[name]
         if issubclass(owner, Item) and gives_the_present(info.default_factory):
             reads_the_clock = True
-        elif varies(info):
+        elif varies(info) or _validates_default_by_a_clock(owner, name):
             raise SpecError(
                 f"Section '{section}': the default of {owner.__name__}.{name} differs from run to run, so a "
                 "replay would give other packets. Have the sender give it, or use EventTime."
             )
     return reads_the_clock
+
+
+def _validates_default_by_a_clock(model: Any, field: str) -> bool:
+    info = model.model_fields[field]
+    is_validated = not info.is_required() and (info.validate_default or model.model_config.get("validate_default"))
+    return bool(is_validated) and any(map(reaches_a_clock, field_validators_of(model, field)))
 
 
 @cache
