@@ -125,7 +125,7 @@ def prepare(log_level: int, *, is_service: bool = False) -> None:
         logging.lastResort.setFormatter(logging.Formatter("Warning: %(message)s"))
     logging.getLogger("daypack").setLevel(log_level)
     # Daypack reports their failures itself, once. Faust's services log under the module of their class.
-    for library in ("aiokafka", "faust", "mode", "daypack.streams.kafka.worker.faust_app"):
+    for library in ("aiokafka", "faust", "mode", "daypack.streams.kafka.client.patches"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
     # A batch makes many objects and no cycles, so frequent collections would only slow the fold.
     gc.set_threshold(200_000, 20, 20)

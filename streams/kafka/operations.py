@@ -145,12 +145,12 @@ class KafkaOperations:
                 # Read twice, so that only the keys are held: first to learn which record of each key counts.
                 last: dict[bytes, int] = {}
                 async for records in scan(reader, partition):
-                    last |= {record.key: record.offset for record in records}
+                    last |= {record.key: record.offset for record in records if record.key}
                 async for records in scan(reader, partition):
                     yield [
                         (record.key[:USER_KEY_BYTES], record.value)
                         for record in records
-                        if record.value and last.get(record.key) == record.offset
+                        if record.key and record.value and last.get(record.key) == record.offset
                     ]
 
     def status(self) -> Status:

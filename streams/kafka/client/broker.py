@@ -1,17 +1,19 @@
 """Kafka clients with Daypack's settings. aiokafka's own defaults can lose events, and its calls can hang."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
+from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.structs import RecordMetadata
 
-from daypack.streams.kafka.client.plain_records import use_plain_records
+from daypack.streams.kafka.client.patches import require_private_names, stop_without_flush, use_plain_records
 from daypack.streams.kafka.client.security import KafkaSecurity
 
 DEADLINE_S = 10.0
@@ -22,21 +24,26 @@ _STOP_S = 1.0
 _BATCH_BYTES = 512 << 10
 _TRANSACTION_TIMEOUT_MS = 600_000  # The next owner ends a stranded transaction long before this.
 
+Client = TypeVar("Client", AIOKafkaAdminClient, AIOKafkaConsumer, AIOKafkaProducer)
+
 
 @dataclass(frozen=True)
 class Broker:
     servers: str
     security: KafkaSecurity
 
+    def __post_init__(self) -> None:
+        require_private_names("aiokafka")
+
     def _common(self) -> dict[str, Any]:
         servers = {"bootstrap_servers": self.servers.split(","), "request_timeout_ms": int(DEADLINE_S * 1000)}
         return servers | self.security.client_options()
 
-    def admin(self) -> AbstractAsyncContextManager[Any]:
+    def admin(self) -> AbstractAsyncContextManager[AIOKafkaAdminClient]:
         client = AIOKafkaAdminClient(**self._common())
         return _running(client, client.close)
 
-    def producer(self, transactional_id: str | None = None) -> AbstractAsyncContextManager[Any]:
+    def producer(self, transactional_id: str | None = None) -> AbstractAsyncContextManager[AIOKafkaProducer]:
         """Starting a producer fences every earlier one with the same `transactional_id`."""
         client = AIOKafkaProducer(
             **self._common(),
@@ -46,12 +53,12 @@ class Broker:
             transaction_timeout_ms=_TRANSACTION_TIMEOUT_MS,
             max_batch_size=_BATCH_BYTES,
         )
-        return _running(client, partial(_abandon, client))
+        return _running(client, partial(stop_without_flush, client))
 
     @asynccontextmanager
     async def reader(
         self, *, group: str | None = None, fetch_bytes: int = _BATCH_BYTES, isolation: str = "read_committed"
-    ) -> AsyncIterator[Any]:
+    ) -> AsyncIterator[AIOKafkaConsumer]:
         """A consumer, by default of committed records."""
         client = AIOKafkaConsumer(
             **self._common(),
@@ -70,9 +77,16 @@ class Broker:
             use_plain_records(client)
             yield client
 
+    async def send(self, topic: str, records: Iterable[tuple[int, bytes, bytes | None]]) -> None:
+        """Sends (partition, key, value) records with a new producer, and returns once they are acknowledged."""
+        async with self.producer() as producer:
+            sender = Sender(producer, topic)
+            await sender.send(records)
+            await sender.flush()
+
 
 @asynccontextmanager
-async def _running(client: Any, stop: Any) -> AsyncIterator[Any]:
+async def _running(client: Client, stop: Callable[[], Awaitable[None]]) -> AsyncIterator[Client]:
     try:
         async with asyncio.timeout(DEADLINE_S):
             await client.start()
@@ -86,21 +100,10 @@ async def _running(client: Any, stop: Any) -> AsyncIterator[Any]:
             stopping.result()
 
 
-async def _abandon(producer: Any) -> None:
-    """Drops what is not sent. A producer's own `stop` would keep sending it, until long after it was refused."""
-    producer._closed = True
-    try:
-        while (sending := producer._sender.sender_task) and not sending.done():
-            sending.cancel()  # It takes the first one as a request to wait for its deliveries.
-            await asyncio.wait([sending], timeout=0.01)
-    finally:
-        await producer.client.close()
-
-
 class Sender:
     """Sends records to one topic in whole batches, which is many times faster than one by one."""
 
-    def __init__(self, producer: Any, topic: str, ends: dict[int, int] | None = None) -> None:
+    def __init__(self, producer: AIOKafkaProducer, topic: str, ends: dict[int, int] | None = None) -> None:
         """`ends` is where the partitions are known to reach, and is kept up to date.
 
         A record that lands before that has gone to a topic that was made anew, and does not count as sent.
@@ -108,8 +111,8 @@ class Sender:
         self._ends = {} if ends is None else ends
         self._producer = producer
         self._topic = topic
-        self._open: dict[int, Any] = {}
-        self._sent: list[tuple[int, int, int, Any]] = []
+        self._open: dict[int, BatchBuilder] = {}
+        self._sent: list[tuple[int, int, int, asyncio.Future[RecordMetadata]]] = []
 
     async def send(self, records: Iterable[tuple[int, bytes, bytes | None]]) -> None:
         """Takes (partition, key, value). Blocks while the broker is behind."""

@@ -4,8 +4,8 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
 
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import create_conn
 from aiokafka.errors import KafkaConnectionError, KafkaError
 
@@ -19,7 +19,7 @@ logger = logging.getLogger("daypack")
 
 
 @asynccontextmanager
-async def first_contact(broker: Broker) -> AsyncIterator[Any]:
+async def first_contact(broker: Broker) -> AsyncIterator[AIOKafkaAdminClient]:
     """Yields an admin client, for a process that does not yet know whether its settings are right."""
     notice = f"Waiting up to {DEADLINE_S:g} s for Kafka at {broker.servers} to answer. Check --kafka and --kafka-tls."
     slow = asyncio.get_running_loop().call_later(_SAY_AFTER_S, logger.warning, notice)

@@ -8,9 +8,9 @@ import asyncio
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
-from aiokafka import TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
 
 from daypack.projections.backend import Erased
 from daypack.projections.events.commands import (
@@ -25,7 +25,7 @@ from daypack.projections.events.commands import (
 )
 from daypack.projections.events.envelope import envelope_in, identity_of
 from daypack.projections.events.sort_keys import microseconds
-from daypack.streams.kafka.client.broker import DEADLINE_S, Sender
+from daypack.streams.kafka.client.broker import DEADLINE_S
 from daypack.streams.kafka.topics.admin import fetch_generations, fetch_member_count, fetch_settings
 from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.log_index import scan_user
@@ -79,7 +79,7 @@ async def finish_erasure(connection: Connection, erasure: Erasure) -> int:
     return count
 
 
-async def _tombstone_log(connection: Connection, reader: Any, erasure: Erasure) -> int:
+async def _tombstone_log(connection: Connection, reader: AIOKafkaConsumer, erasure: Erasure) -> int:
     user, topics = erasure.user, connection.topics
     ids: set[bytes] = set()
     keys: dict[bytes, None] = {}
@@ -87,8 +87,9 @@ async def _tombstone_log(connection: Connection, reader: Any, erasure: Erasure) 
     ends = await fetch_ends(reader, [TopicPartition(topics.log, erasure.partition)])
     async for records in scan_user(reader, topics, user, ends[erasure.partition]):
         for record in records:
+            key = record.key or b""
             if record.value is None:
-                keys.pop(record.key, None)
+                keys.pop(key, None)
             elif record.value.startswith(COMMAND_PREFIX):
                 lifted |= record.offset > erasure.offset and isinstance(command_in(record.value), Lift)
             else:
@@ -96,20 +97,17 @@ async def _tombstone_log(connection: Connection, reader: Any, erasure: Erasure) 
                 hashed = hashed_id(identity_of(event)) if event else b""
                 if record.offset < erasure.offset:
                     ids.add(hashed)
-                    keys[record.key] = None
+                    keys[key] = None
                 elif hashed and hashed in ids and not lifted:  # A retry that slipped in before its id was known.
-                    keys[record.key] = None
+                    keys[key] = None
     if keys and not lifted and (commands := [(user, command) for command in id_commands(ids - {b""})]):
         await relay(connection, commands)
-    async with connection.broker.producer() as producer:
-        sender = Sender(producer, topics.log)
-        await sender.send((erasure.partition, key, None) for key in reversed(keys))
-        await sender.flush()
+    await connection.broker.send(topics.log, ((erasure.partition, key, None) for key in reversed(keys)))
     return len(keys)
 
 
 async def _erase_from_generation(
-    connection: Connection, reader: Any, admin: Any, generation: str, erasure: Erasure
+    connection: Connection, reader: AIOKafkaConsumer, admin: AIOKafkaAdminClient, generation: str, erasure: Erasure
 ) -> bool:
     """Returns False if the generation's workers have yet to reach the order."""
     topics, partition = connection.topics, erasure.partition
@@ -125,7 +123,7 @@ async def _erase_from_generation(
     return True
 
 
-async def _clear(connection: Connection, reader: Any, generation: str, erasure: Erasure) -> None:
+async def _clear(connection: Connection, reader: AIOKafkaConsumer, generation: str, erasure: Erasure) -> None:
     """Clears a generation that has no workers, under its partition's own transactional id, in case one starts."""
     topics, partition = connection.topics, erasure.partition
     views, dead = (TopicPartition(name(generation), partition) for name in (topics.views, topics.dead))
@@ -143,8 +141,8 @@ async def _clear(connection: Connection, reader: Any, generation: str, erasure: 
             await transactions.commit(checkpoint.log_offset, checkpoint.built)
 
 
-async def _fetch_keys(reader: Any, partition: TopicPartition, user: bytes) -> Sequence[bytes]:
+async def _fetch_keys(reader: AIOKafkaConsumer, partition: TopicPartition, user: bytes) -> Sequence[bytes]:
     keys: set[bytes] = set()
     async for records in scan(reader, partition, prefix=user):
-        keys.update(record.key for record in records)
+        keys.update(record.key for record in records if record.key)
     return sorted(keys)

@@ -1,9 +1,8 @@
 """One partition of a builder's tail."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any
 
 import msgspec
 
@@ -11,6 +10,7 @@ from daypack.projections.backend import SheetMaker
 from daypack.projections.storage.sqlite import writing
 from daypack.projections.storage.temp_buffer import Pair, TempBuffer
 from daypack.projections.storage.view_store import ChangedView, Checkpoint, ViewStore
+from daypack.streams.kafka.client.patches import KafkaRecord
 from daypack.streams.kafka.topics.admin import least_lag_ms
 from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.views_format import CHECKPOINT_KEY, CheckpointRecord, views_in
@@ -23,10 +23,10 @@ class PartitionState:
         self.partition = partition
         self.pending = pending
         self.checkpoint = store.checkpoint(partition)
-        self.held: Any = None
+        self.held: KafkaRecord | None = None
         """The last checkpoint among the pending records."""
 
-    def take(self, records: list[Any], may_be_torn: bool, sheets: SheetMaker | None = None) -> bool:
+    def take(self, records: Sequence[KafkaRecord], may_be_torn: bool, sheets: SheetMaker | None = None) -> bool:
         """Applies all up to the last checkpoint, and keeps the rest. Returns False if it must start again.
 
         Compaction can remove some of an old checkpoint's views, in favour of later ones. So while the views
@@ -44,11 +44,11 @@ class PartitionState:
         self.pending.extend(pairs)
         return True
 
-    def _is_old(self, record: Any) -> bool:
-        return bool(time.time() * 1000 - record.timestamp > least_lag_ms(self._connection.topics.settings) / 2)
+    def _is_old(self, record: KafkaRecord) -> bool:
+        return time.time() * 1000 - record.timestamp > least_lag_ms(self._connection.topics.settings) / 2
 
-    def _apply(self, record: Any, pairs: Iterable[Pair], sheets: SheetMaker | None) -> bool:
-        received = msgspec.json.decode(record.value, type=CheckpointRecord)
+    def _apply(self, record: KafkaRecord, pairs: Iterable[Pair], sheets: SheetMaker | None) -> bool:
+        received = msgspec.json.decode(record.value or b"", type=CheckpointRecord)
         checkpoint = Checkpoint(
             received.log_offset, record.offset + 1, received.built, received.series, received.time_s
         )

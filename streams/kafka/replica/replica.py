@@ -5,9 +5,9 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
-from typing import Any
 
 import apsw
+from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from daypack.projections.backend import ReadSheet, SheetMaker, Snapshot
 from daypack.projections.storage import view_store
@@ -110,7 +110,7 @@ class Replica:
                 for state in states.values():
                     state.pending.close()
 
-    async def _copy_views(self, reader: Any, states: dict[Any, PartitionState]) -> None:
+    async def _copy_views(self, reader: AIOKafkaConsumer, states: dict[TopicPartition, PartitionState]) -> None:
         started_s = time.time()
         log_ends, ends = await fetch_log_ends(reader, self._topics), await fetch_ends(reader, list(states))
         reader.assign(list(states))

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-from aiokafka import TopicPartition
-from aiokafka.admin import NewTopic
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
 
@@ -62,7 +62,7 @@ async def open_generation(topics: Topics, generation: str) -> None:
             _require_partitions(name, topics.partitions, found)
 
 
-async def verify(admin: Any, topics: Topics) -> None:
+async def verify(admin: AIOKafkaAdminClient, topics: Topics) -> None:
     """Raises `StoreError` if the log is no longer the one that this process started with, or is unsafe."""
     async with asyncio.timeout(DEADLINE_S):
         if (settings := await fetch_settings(admin, topics.log)) is None:
@@ -77,7 +77,7 @@ async def verify(admin: Any, topics: Topics) -> None:
         raise StoreError(f"Topic '{topics.log}' has been made anew: it was log {topics.log_id}, and is {found.id}.")
 
 
-async def confirm_log(reader: Any, topics: Topics) -> None:
+async def confirm_log(reader: AIOKafkaConsumer, topics: Topics) -> None:
     """Raises unless all that has been fetched so far came from this log. It takes one small request, and no fetch."""
     first = TopicPartition(topics.log, 0)
     async with asyncio.timeout(DEADLINE_S):
@@ -86,7 +86,7 @@ async def confirm_log(reader: Any, topics: Topics) -> None:
         raise ConnectionError(f"topic '{topics.log}' has been made anew")
 
 
-async def verify_generation(admin: Any, topics: Topics, generation: str) -> bool:
+async def verify_generation(admin: AIOKafkaAdminClient, topics: Topics, generation: str) -> bool:
     """Returns whether its topics are still there. Raises `StoreError` if one is unsafe."""
     async with asyncio.timeout(DEADLINE_S):
         for name in (topics.views(generation), topics.dead(generation)):
@@ -96,18 +96,18 @@ async def verify_generation(admin: Any, topics: Topics, generation: str) -> bool
     return True
 
 
-async def fetch_generations(admin: Any, topics: Topics) -> list[str]:
+async def fetch_generations(admin: AIOKafkaAdminClient, topics: Topics) -> list[str]:
     prefix = topics.views("")
     names = [name.removeprefix(prefix) for name in await admin.list_topics() if name.startswith(prefix)]
     return sorted(filter(_GENERATION.fullmatch, names))
 
 
-async def fetch_member_count(admin: Any, group: str) -> int:
+async def fetch_member_count(admin: AIOKafkaAdminClient, group: str) -> int:
     async with asyncio.timeout(DEADLINE_S):
         while True:
             try:
                 [response] = await admin.describe_consumer_groups([group])
-                code, *_, members = response.groups[0][:6]
+                code, *_, members = response.get_item("groups")[0][:6]
                 _raise_for(code, f"Cannot describe the group '{group}' (error {code}).")
                 return len(members)
             except KafkaError:  # The group's coordinator is still being chosen, as on a new cluster.
@@ -129,7 +129,7 @@ def _compaction(settings: KafkaSettings) -> dict[str, str]:
 
 
 async def _ensure(
-    admin: Any, name: str, partitions: int, required: Mapping[str, str], advice: Mapping[str, str]
+    admin: AIOKafkaAdminClient, name: str, partitions: int, required: Mapping[str, str], advice: Mapping[str, str]
 ) -> tuple[bool, int]:
     """Returns whether this call created the topic, and its number of partitions."""
     # Asking for a topic by name can create it with the broker's defaults, so settings are read first.
@@ -142,7 +142,7 @@ async def _ensure(
     return created, await fetch_partition_count(admin, name)
 
 
-async def _use_append_time(admin: Any, inbox: str) -> None:
+async def _use_append_time(admin: AIOKafkaAdminClient, inbox: str) -> None:
     """Upgrades an inbox that lacks the setting. If the cluster refuses, it logs a warning that says what to set."""
     [(setting, value)] = APPEND_TIME.items()
     entries = await _fetch_config_entries(admin, inbox)
@@ -151,7 +151,7 @@ async def _use_append_time(admin: Any, inbox: str) -> None:
     # This request resets every setting that it leaves out.
     own = {entry[0]: entry[1] for entry in entries if entry[3] == _SET_ON_THE_TOPIC}
     [response] = await admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, inbox, own | APPEND_TIME)])
-    if code := response.resources[0][0]:
+    if code := response.get_item("resources")[0][0]:
         logger.warning(
             f"Topic '{inbox}' needs {setting}={value}, and the cluster refused to set it ({for_code(code).__name__}). "
             "Until then an event counts as received at its producer's timestamp, or at intake if that is earlier. "
@@ -159,21 +159,21 @@ async def _use_append_time(admin: Any, inbox: str) -> None:
         )
 
 
-async def fetch_partition_count(admin: Any, name: str) -> int:
+async def fetch_partition_count(admin: AIOKafkaAdminClient, name: str) -> int:
     while not (found := (await admin.describe_topics([name]))[0]["partitions"]):
         await asyncio.sleep(0.02)
     return len(found)
 
 
-async def fetch_settings(admin: Any, name: str) -> dict[str, str] | None:
+async def fetch_settings(admin: AIOKafkaAdminClient, name: str) -> dict[str, str] | None:
     entries = await _fetch_config_entries(admin, name)
     return None if entries is None else {entry[0]: entry[1] for entry in entries}
 
 
-async def _fetch_config_entries(admin: Any, name: str) -> list[tuple[Any, ...]] | None:
+async def _fetch_config_entries(admin: AIOKafkaAdminClient, name: str) -> list[tuple[Any, ...]] | None:
     """Returns each setting's name, value, whether it is read-only, and source. Returns None if there is no topic."""
     [response] = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name)])
-    code, message, _, _, entries = response.resources[0]
+    code, message, _, _, entries = response.get_item("resources")[0]
     if code == UnknownTopicOrPartitionError.errno:
         return None
     _raise_for(code, f"Cannot read the settings of topic '{name}': {message}")
@@ -195,11 +195,11 @@ def _how_to_set(name: str, setting: str, value: str) -> str:
     )
 
 
-async def _create(admin: Any, name: str, partitions: int, settings: dict[str, str]) -> bool:
+async def _create(admin: AIOKafkaAdminClient, name: str, partitions: int, settings: dict[str, str]) -> bool:
     replicas = min(len((await admin.describe_cluster())["brokers"]), 3)
     settings["min.insync.replicas"] = "2" if replicas == 3 else "1"
     response = await admin.create_topics([NewTopic(name, partitions, replicas, topic_configs=settings)])
-    _, code, message = response.topic_errors[0]
+    _, code, message = response.get_item("topic_errors")[0]
     if code != TopicAlreadyExistsError.errno:
         _raise_for(code, f"Cannot create topic '{name}': {message}")
     return not code

@@ -1,7 +1,6 @@
 """The control topic: notices that every process of a namespace follows, into its local registry."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import msgspec
 from aiokafka import TopicPartition
@@ -10,7 +9,7 @@ from daypack.projections.storage.rebuildable import open_store
 from daypack.projections.storage.sqlite import writing
 from daypack.streams import registry
 from daypack.streams.generations import new_id
-from daypack.streams.kafka.client.broker import Sender
+from daypack.streams.kafka.client.patches import KafkaRecord
 from daypack.streams.kafka.topics.names import Topics
 from daypack.streams.kafka.topics.scan import scan
 from daypack.streams.registry import GenerationState, Notice, Registry
@@ -45,20 +44,18 @@ class Control:
     def _offset(self) -> int:
         return int(self.registry.db.execute("SELECT offset FROM followed").get)
 
-    def _take(self, records: list[Any]) -> None:
+    def _take(self, records: Sequence[KafkaRecord]) -> None:
         with writing(self.registry.db):
             start = self._offset()
             for record in records:
                 if record.offset >= start:
-                    self.registry.note(_decode(record.value))
+                    self.registry.note(_decode(record.value or b""))
                     self.registry.db.execute("UPDATE followed SET offset = ?", (record.offset + 1,))
 
     async def announce(self, notices: Iterable[Notice]) -> None:
         """Returns once the notices are durable, and in this process's registry."""
-        async with self._topics.settings.broker.producer() as producer:
-            sender = Sender(producer, self._topics.control)
-            await sender.send((0, _key_of(notice), msgspec.msgpack.encode(notice)) for notice in notices)
-            await sender.flush()
+        records = ((0, _key_of(notice), msgspec.msgpack.encode(notice)) for notice in notices)
+        await self._topics.settings.broker.send(self._topics.control, records)
         await self.catch_up()
 
     def close(self) -> None:

@@ -5,17 +5,17 @@ extends it. It can be deleted at any time, and a reading goes on without it if i
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import apsw
-from aiokafka import TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from daypack.projections.storage.rebuildable import discard_on_damage
 from daypack.projections.storage.sqlite import connect, select
-from daypack.streams.kafka.client.plain_records import KafkaRecord
+from daypack.streams.kafka.client.patches import KafkaRecord
 from daypack.streams.kafka.topics.names import Topics
 from daypack.streams.kafka.topics.scan import scan
 
@@ -37,8 +37,8 @@ class _Span(NamedTuple):
 
 
 async def scan_user(
-    reader: Any, topics: Topics, user: bytes, end: int, on_offset: Callable[[int], None] | None = None
-) -> AsyncIterator[list[Any]]:
+    reader: AIOKafkaConsumer, topics: Topics, user: bytes, end: int, on_offset: Callable[[int], None] | None = None
+) -> AsyncIterator[Sequence[KafkaRecord]]:
     """Yields the user's records before `end`, which must not be past the end of their partition."""
     partition = TopicPartition(topics.log, topics.partition_of(user))
     with closing(_Index(topics.folder / "log-index.sqlite", partition.partition)) as index:
@@ -59,7 +59,7 @@ async def scan_user(
             yield [record for record, key in zip(records, keys, strict=True) if key.startswith(user)]
 
 
-async def _log_matches(reader: Any, partition: TopicPartition, spans: list[_Span]) -> bool:
+async def _log_matches(reader: AIOKafkaConsumer, partition: TopicPartition, spans: list[_Span]) -> bool:
     """Keys are unique, so finding the last one shows that the broker has not given lost records' offsets to others."""
     span = spans[-1]
     chunks = scan(reader, partition, span.last, span.last + 1, prefix=span.last_key)

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from typing import Any
 
 import apsw
+from aiokafka import AIOKafkaProducer
 
 from daypack.projections.backend import Appended
 from daypack.projections.errors import Unacknowledged
@@ -25,7 +25,9 @@ _GATHER_STEPS, _GATHER_STEP_S = 5, 0.002
 _ENOUGH_REQUESTS = 64
 
 
-async def append(producer: Any, topics: Topics, entries: Iterable[Entry], ends: dict[int, int]) -> dict[int, int]:
+async def append(
+    producer: AIOKafkaProducer, topics: Topics, entries: Iterable[Entry], ends: dict[int, int]
+) -> dict[int, int]:
     """Returns the offsets after the entries, once they are durable. `ends` is as `Sender` takes it.
 
     Every key is unique, so compaction removes only what is tombstoned on purpose.
@@ -64,7 +66,8 @@ class KafkaLog:
         return request.done
 
     async def run(self) -> None:
-        connection, producer, requests = self._connection, None, []
+        connection, requests = self._connection, []
+        producer: AIOKafkaProducer | None = None
         try:
             async with AsyncExitStack() as running:
                 while True:

@@ -2,40 +2,39 @@
 
 import asyncio
 from bisect import bisect_left
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from operator import attrgetter
-from typing import Any
 
-from aiokafka import TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from daypack.streams.kafka.client.broker import DEADLINE_S
+from daypack.streams.kafka.client.patches import KafkaRecord, load_metadata
 from daypack.streams.kafka.topics.names import Topics
 
 _offset = attrgetter("offset")
 
 
-async def fetch_ends(reader: Any, partitions: list[TopicPartition]) -> dict[int, int]:
+async def fetch_ends(reader: AIOKafkaConsumer, partitions: list[TopicPartition]) -> dict[int, int]:
     async with asyncio.timeout(DEADLINE_S):
-        # Left to itself, the consumer would sleep for 100 ms on meeting a topic that is new to it.
-        await asyncio.gather(*map(reader._client.add_topic, {found.topic for found in partitions}))
+        await load_metadata(reader, {found.topic for found in partitions})
         return {found.partition: end for found, end in (await reader.end_offsets(partitions)).items()}
 
 
-async def fetch_log_ends(reader: Any, topics: Topics) -> dict[int, int]:
+async def fetch_log_ends(reader: AIOKafkaConsumer, topics: Topics) -> dict[int, int]:
     """Returns the end of each partition of the log that holds more than the log's identity."""
     ends = await fetch_ends(reader, topics.all_of(topics.log))
     return {partition: end for partition, end in ends.items() if end > (partition == 0)}
 
 
 async def scan(
-    reader: Any,
+    reader: AIOKafkaConsumer,
     partition: TopicPartition,
     start: int = 0,
     end: int | None = None,
     *,
     prefix: bytes = b"",
     on_offset: Callable[[int], None] | None = None,
-) -> AsyncIterator[list[Any]]:
+) -> AsyncIterator[Sequence[KafkaRecord]]:
     """Yields the committed records with that key prefix before `end`, which is by default the end as it is now.
 
     A reader can make only one scan at a time.
@@ -59,7 +58,7 @@ async def scan(
             on_offset(min(reached, end))
 
 
-async def _fetch(reader: Any, partition: TopicPartition, start: int) -> tuple[list[Any], int]:
+async def _fetch(reader: AIOKafkaConsumer, partition: TopicPartition, start: int) -> tuple[Sequence[KafkaRecord], int]:
     """Returns once the reader has passed `start`, and where it is then. Gaps move it on without any record."""
     async with asyncio.timeout(DEADLINE_S):
         while True:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from aiokafka import TopicPartition
 
 from daypack.projections.user_functions.thread_pool import SpecThreads
-from daypack.streams.kafka.client.broker import FAILURES, Sender
+from daypack.streams.kafka.client.broker import FAILURES
 from daypack.streams.kafka.topics.names import HOUSEKEEPING_KEY, Topics
 from daypack.streams.kafka.topics.scan import fetch_ends, scan
 
@@ -54,10 +54,8 @@ class PartitionThread:
 
 
 async def report_stuck_function(topics: Topics, generation: str, partition: int, function: str) -> None:
-    async with topics.settings.broker.producer() as producer:
-        sender = Sender(producer, topics.views(generation))
-        await sender.send([(partition, _STUCK_KEY, function.encode(errors="backslashreplace"))])
-        await sender.flush()
+    record = (partition, _STUCK_KEY, function.encode(errors="backslashreplace"))
+    await topics.settings.broker.send(topics.views(generation), [record])
 
 
 async def fetch_stuck_function(topics: Topics, generation: str, partitions: Iterable[int]) -> str:
@@ -70,5 +68,5 @@ async def fetch_stuck_function(topics: Topics, generation: str, partitions: Iter
             end = ends[found.partition]
             last = [one async for some in scan(reader, found, max(end - _LAST_RECORDS, 0), end) for one in some]
             if last and last[-1].key == _STUCK_KEY:
-                return str(last[-1].value.decode())
+                return (last[-1].value or b"").decode()
     return ""

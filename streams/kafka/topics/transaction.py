@@ -3,9 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 import msgspec
+from aiokafka import AIOKafkaProducer
 
 from daypack.projections.fold.output import Output
 from daypack.streams.kafka.client.broker import DEADLINE_S, Sender
@@ -19,7 +19,13 @@ class Transactions:
     """Each writes one batch's views and dead letters, and last its checkpoint. A failure spends the producer."""
 
     def __init__(
-        self, producer: Any, topics: Topics, generation: str, partition: int, checkpoint: CheckpointRecord, end: int
+        self,
+        producer: AIOKafkaProducer,
+        topics: Topics,
+        generation: str,
+        partition: int,
+        checkpoint: CheckpointRecord,
+        end: int,
     ) -> None:
         """`mark` is the partition's last checkpoint, and `end` the end of its views."""
         self.checkpoint = checkpoint

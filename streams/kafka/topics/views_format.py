@@ -5,10 +5,9 @@ away for long would miss.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import msgspec
-from aiokafka import TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from daypack.projections.events.envelope import USER_KEY_BYTES
 from daypack.projections.storage.view_store import ChangedView
@@ -63,7 +62,7 @@ def views_in(records: Iterable[tuple[bytes, bytes]]) -> Iterator[ChangedView]:
         rest.clear()
 
 
-async def fetch_checkpoint(reader: Any, views: TopicPartition) -> tuple[CheckpointRecord, int]:
+async def fetch_checkpoint(reader: AIOKafkaConsumer, views: TopicPartition) -> tuple[CheckpointRecord, int]:
     """Returns the partition's last committed checkpoint, or a first one, and the partition's end."""
     end = (await fetch_ends(reader, [views]))[views.partition]
     span = 2  # The checkpoint and the marker of its commit, unless aborted transactions follow.
@@ -76,5 +75,5 @@ async def fetch_checkpoint(reader: Any, views: TopicPartition) -> tuple[Checkpoi
         span *= 16
 
 
-async def fetch_checkpoints(reader: Any, views: list[TopicPartition]) -> dict[int, CheckpointRecord]:
+async def fetch_checkpoints(reader: AIOKafkaConsumer, views: list[TopicPartition]) -> dict[int, CheckpointRecord]:
     return {partition.partition: (await fetch_checkpoint(reader, partition))[0] for partition in views}

@@ -6,19 +6,21 @@ because Faust's tables and acknowledgements count events twice or lose them when
 
 import asyncio
 import dataclasses
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import faust
 import mode
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.cluster import ClusterMetadata
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
-from faust.transport.drivers import aiokafka as driver
+from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
+from faust.types import TP, AppT, Message
 
 from daypack.projections.storage.sqlite import private_folder
-from daypack.streams.kafka.client.plain_records import KafkaRecord, use_plain_records
+from daypack.streams.kafka.client import patches
 from daypack.streams.kafka.client.security import KafkaSecurity
 from daypack.streams.kafka.client.settings import KafkaSettings
 from daypack.streams.kafka.client.tasks import cancel
@@ -40,102 +42,76 @@ class GroupMember:
     folder: Path
 
 
-class _Assignor(RoundRobinPartitionAssignor):  # type: ignore[misc]
+class _Assignor(RoundRobinPartitionAssignor):
     @classmethod
-    def assign(cls, cluster: Any, members: Any) -> Any:
-        """A broker that has just started may not know the topic yet. The group would settle with nobody on it."""
+    def assign(
+        cls, cluster: ClusterMetadata, members: Mapping[str, ConsumerProtocolMemberMetadata]
+    ) -> dict[str, ConsumerProtocolMemberAssignment]:
+        """Raises if a broker that has just started does not know the topic yet, or nobody would be assigned to it."""
         for topic in {topic for member in members.values() for topic in member.subscription}:
             if not cluster.partitions_for_topic(topic):
                 raise ConnectionError(f"the broker knows no partition of topic '{topic}'")
         return super().assign(cluster, members)
 
 
-class _ConsumerThread(driver.AIOKafkaConsumerThread):
-    """Fetches only what the feed has room for, and hands on all that one fetch brought as one message."""
+class _Fetcher:
+    """Fetches for Faust, only from partitions that the buffer has room for, and wraps each fetch in one message."""
 
-    def _create_worker_consumer(self, *args: Any, **options: Any) -> Any:
-        consumer = super()._create_worker_consumer(*args, **options)
-        # Faust has no setting for these. Without the first, other producers' aborted events would count.
-        consumer._isolation_level = "read_committed"
-        consumer._partition_assignment_strategy = [_Assignor]
-        consumer._fetch_max_wait_ms = 100
-        consumer._fetch_max_bytes = 8 * _FETCH_BYTES
+    def __init__(self, buffer: FetchBuffer) -> None:
+        self._buffer = buffer
+        self._consumer: AIOKafkaConsumer | None = None
+        self._silent_s = 0
+        """The time since Faust last asked for a fetch."""
+        self.is_idle = False
+        """Whether the group has finished rebalancing, and has given this member no partition."""
+
+    def on_consumer(self, consumer: AIOKafkaConsumer) -> None:
+        self._consumer = consumer
         self._starts: dict[int, int] = {}
         self._numbers = count(1)
-        self.app.kafka_consumer = consumer  # type: ignore[attr-defined]
-        return consumer
 
-    async def _fetch_records(self, consumer: Any, active_partitions: Any, *_: Any, **options: Any) -> Any:
-        buffer: FetchBuffer = self.app.buffer  # type: ignore[attr-defined]
-        self.app.silent_s = 0  # type: ignore[attr-defined]
-        wanted = buffer.wanted()
-        partitions = {found for found in consumer.assignment() if found.partition in wanted} & set(active_partitions)
+    async def fetch(
+        self, consumer: AIOKafkaConsumer, active: set[TopicPartition], fetch_from: patches.FetchFrom
+    ) -> dict[TopicPartition, list[ConsumerRecord[None, list[Fetch]]]]:
+        self._silent_s = 0
+        wanted = self._buffer.wanted()
+        partitions = {found for found in consumer.assignment() if found.partition in wanted} & active
         if not partitions:
             await asyncio.sleep(0.01)
             return {}
         for found in partitions:
-            if (offset := buffer.seeks.pop(found.partition, None)) is not None:
+            if (offset := self._buffer.seeks.pop(found.partition, None)) is not None:
                 consumer.seek(found, offset)
                 self._starts[found.partition] = offset
-        use_plain_records(consumer)
-        fetched = await super()._fetch_records(consumer, partitions, 0.05, options["max_records"])
-        if not fetched:
+        if not (fetched := await fetch_from(partitions)):
             return {}
         fetches = [self._fetch_of(found, records, consumer.highwater(found)) for found, records in fetched.items()]
-        # Faust drops a message whose offset is lower than the one before, as it is after a seek.
-        carrier = next(iter(fetched))
-        return {carrier: [ConsumerRecord(*carrier, next(self._numbers), 0, 0, None, fetches, None, 0, 0, ())]}
+        # The message gets a counter as its offset: Faust drops one whose offset goes back, as it does after a seek.
+        first = next(iter(fetched))
+        return {first: [ConsumerRecord(*first, next(self._numbers), 0, 0, None, fetches, None, 0, 0, ())]}
 
-    def _fetch_of(self, found: TopicPartition, records: list[KafkaRecord], end: int | None) -> Fetch:
-        # No offset is ever committed, so the only jumps that the feed did not ask for go to the topic's start.
+    def _fetch_of(self, found: TopicPartition, records: list[patches.KafkaRecord], end: int | None) -> Fetch:
+        # No offset is ever committed, so the only jumps that the buffer did not ask for go to the topic's start.
         start = min(self._starts.get(found.partition, 0), records[0].offset)
         self._starts[found.partition] = records[-1].offset + 1
         return Fetch(found.partition, start, records, end or 0)
 
-
-class _Consumer(driver.Consumer):
-    def _new_consumer_thread(self) -> Any:
-        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
-
-    async def perform_seek(self) -> None:
-        """The feed says where to read."""
-
-    def verify_event_path(self, now: float, tp: Any) -> None:
-        """Faust's watch over acknowledgements has nothing to watch."""
-
-
-class _Transport(driver.Transport):
-    Consumer = _Consumer
-
-
-class _App(faust.App):
-    buffer: FetchBuffer
-    kafka_consumer: Any = None
-    silent_s = 0
-    """How long it is since the last fetch."""
-    is_idle = False
-    """Whether the group has settled, and has given this member no partition."""
-
     async def watch(self, timeout_s: float) -> None:
-        """Raises if the consumer has stopped without a word.
+        """Raises if the consumer has stopped silently.
 
-        aiokafka gives up on its group after an error that it does not know, and waits for the next read to
-        collect it. Faust reads past that, and does not read at all in a rebalance.
+        After an unknown error, aiokafka gives up on its group and leaves the error for the next read to raise.
+        Faust's reads bypass that check, and Faust does not read at all during a rebalance.
         """
-        while self.silent_s <= timeout_s:
+        while self._silent_s <= timeout_s:
             await asyncio.sleep(1)
-            self.silent_s = 0 if self.is_idle else self.silent_s + 1
-            coordinator = self.kafka_consumer and self.kafka_consumer._coordinator
-            if error := getattr(coordinator, "_pending_exception", None):
-                raise ConnectionError(f"it has lost its group ({error!r})")
-        raise ConnectionError(f"its group has let it fetch nothing for {timeout_s:g} s")
-
-    def _new_transport(self) -> Any:
-        return _Transport(self.conf.broker_consumer, self)
+            self._silent_s = 0 if self.is_idle else self._silent_s + 1
+            if self._consumer and (error := patches.group_error(self._consumer)):
+                raise ConnectionError(f"the consumer has lost its group ({error!r})")
+        raise ConnectionError(f"the consumer has been unable to fetch for {timeout_s:g} s")
 
 
 class _Raw(faust.Schema[Any, Any]):
-    def loads_value(self, app: Any, message: Any, **options: Any) -> Any:
+    def loads_value(self, app: AppT, message: Message, **options: Any) -> Any:
         return message.value
 
 
@@ -144,13 +120,13 @@ async def consume(member: GroupMember, topic: str, owner: Owner) -> None:
 
     After a failure the group must be joined afresh, or a former owner could fence the rightful one.
     """
-    app = _new_app(member)
-    app.buffer = buffer = FetchBuffer()
+    app, buffer = _new_app(member), FetchBuffer()
+    patches.hook_into_faust(app, fetcher := _Fetcher(buffer), _Assignor, 8 * _FETCH_BYTES)
     owners: dict[int, asyncio.Task[None]] = {}
     failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     @app.agent(app.topic(topic, schema=_Raw(), acks=False), name="collect")
-    async def collect(stream: Any) -> None:
+    async def collect(stream: faust.StreamT[list[Fetch]]) -> None:
         async for fetches in stream:
             for fetch in fetches:
                 buffer.collect(fetch)
@@ -159,8 +135,8 @@ async def consume(member: GroupMember, topic: str, owner: Owner) -> None:
         if not task.cancelled() and (error := task.exception()) and not failed.done():
             failed.set_exception(error)
 
-    async def release(*_: Any, **__: Any) -> None:
-        app.is_idle = False
+    async def release(*_: object, **__: object) -> None:
+        fetcher.is_idle = False
         for partition, task in owners.items():
             task.cancel()
             buffer.close(partition)
@@ -169,23 +145,23 @@ async def consume(member: GroupMember, topic: str, owner: Owner) -> None:
         await cancel(task for task in owners.values() if not task.done())
         owners.clear()
 
-    async def take_over(_: Any, /, *assigned: Any, **__: Any) -> None:
+    async def take_over(_: object, /, *assigned: set[TP], **__: object) -> None:
         await release()
-        app.is_idle = not assigned[0]
+        fetcher.is_idle = not assigned[0]
         for found in assigned[0] if not failed.done() else ():
             owners[found.partition] = asyncio.create_task(owner(found.partition, buffer))
             owners[found.partition].add_done_callback(report)
 
     async def run() -> None:
         await app.start()
-        await app._crashed.wait()
+        await patches.wait_for_crash(app)
         raise app.crash_reason or ConnectionError("the Faust app stopped")
 
     app.on_partitions_revoked.connect(release)
     app.on_partitions_assigned.connect(take_over)
     running = asyncio.create_task(run())
     # A rebalance may take a session to notice a lost member, and a session and ten seconds to wait for a slow one.
-    watching = asyncio.create_task(app.watch(2 * member.settings.session_timeout_s + 15))
+    watching = asyncio.create_task(fetcher.watch(2 * member.settings.session_timeout_s + 15))
     for task in (running, watching):
         task.add_done_callback(report)
     try:
@@ -198,9 +174,9 @@ async def consume(member: GroupMember, topic: str, owner: Owner) -> None:
         await asyncio.wait([asyncio.create_task(app.stop())], timeout=_STOP_S)
 
 
-def _credentials(security: KafkaSecurity) -> Any:
+def _credentials(security: KafkaSecurity) -> faust.SSLCredentials | faust.SASLCredentials | None:
     if security.username is None:
-        return security.context and faust.SSLCredentials(security.context)
+        return faust.SSLCredentials(security.context) if security.context else None
     # The context has to be inside the credentials. Beside them, Faust would send the password in the clear.
     return faust.SASLCredentials(
         username=security.username,
@@ -210,9 +186,9 @@ def _credentials(security: KafkaSecurity) -> Any:
     )
 
 
-def _new_app(member: GroupMember) -> _App:
+def _new_app(member: GroupMember) -> faust.App:
     broker, session_timeout_s = member.settings.broker, member.settings.session_timeout_s
-    return _App(
+    return faust.App(
         member.group,
         env={},  # Or variables such as BROKER_URL, which other programs use too, would override these settings.
         broker_credentials=_credentials(broker.security),

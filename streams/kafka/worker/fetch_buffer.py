@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from daypack.streams.kafka.client.plain_records import KafkaRecord
+from daypack.streams.kafka.client.patches import KafkaRecord
 
 MAX_WAITING_BYTES = 32 << 20
 """For all of a worker's partitions of one topic together, beside the one that is being filled."""

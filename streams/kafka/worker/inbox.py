@@ -8,10 +8,9 @@ import asyncio
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any
 
 import msgspec
-from aiokafka import TopicPartition
+from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import RecordsToDelete
 
 from daypack.projections.errors import BadEvents, Problem
@@ -21,7 +20,7 @@ from daypack.projections.ingest.cloudevents import structured
 from daypack.projections.ingest.validate import Arrival, complete
 from daypack.projections.storage.erased_users import LateFilter
 from daypack.streams.kafka.client.broker import DEADLINE_S
-from daypack.streams.kafka.client.plain_records import KafkaRecord
+from daypack.streams.kafka.client.patches import KafkaRecord
 from daypack.streams.kafka.client.tasks import keep_trying, until_one_ends
 from daypack.streams.kafka.erasure.background import BackgroundErasure
 from daypack.streams.kafka.topics.connection import Connection
@@ -69,7 +68,7 @@ class Intake:
                     }
 
 
-async def forward(producer: Any, connection: Connection, entries: Iterable[tuple[int, Entry]]) -> None:
+async def forward(producer: AIOKafkaProducer, connection: Connection, entries: Iterable[tuple[int, Entry]]) -> None:
     """Appends entries, each given after the millisecond at which it was sent, unless an erasure covers it."""
     erased = connection.control.registry.erased
 

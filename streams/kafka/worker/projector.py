@@ -13,7 +13,6 @@ from pathlib import Path
 
 import apsw
 from aiokafka import TopicPartition
-from aiokafka.producer import sender
 
 from daypack.projections.events.envelope import USER_KEY_BYTES, LogRecord
 from daypack.projections.fold.fold import Fold
@@ -22,8 +21,7 @@ from daypack.projections.storage import row_store
 from daypack.projections.storage.rebuildable import discard_on_damage, open_store
 from daypack.projections.storage.row_store import RowStore
 from daypack.projections.storage.wal_checkpointer import WalCheckpointer
-from daypack.streams.kafka.client.broker import Sender
-from daypack.streams.kafka.client.plain_records import KafkaRecord
+from daypack.streams.kafka.client.patches import KafkaRecord, shorten_transaction_backoff
 from daypack.streams.kafka.client.tasks import keep_trying
 from daypack.streams.kafka.topics.admin import VERIFY_EVERY_S, confirm_log, verify_generation
 from daypack.streams.kafka.topics.connection import Connection
@@ -37,9 +35,6 @@ from daypack.streams.kafka.worker.scheduler import Scheduler
 from daypack.streams.registry import Erasure
 
 logger = logging.getLogger("daypack")
-
-# A transaction is refused until the last one has its markers, for which aiokafka would wait 20 ms.
-sender.BACKOFF_OVERRIDE = 0.002
 
 
 @dataclass
@@ -63,6 +58,7 @@ class Projector:
         self._stats = stats
         self._scheduler = Scheduler()
         self._owned: dict[int, Transactions] = {}
+        shorten_transaction_backoff()
 
     async def watch(self) -> None:
         """Raises if the views are lost. A partition with no new events would never find that out by itself."""
@@ -171,7 +167,8 @@ class Projector:
             del taken, records
         if late_keys:
             await confirm()
-            await self._tombstone(partition, late_keys)
+            # Outside the transaction, so that the log never ends in a transaction's marker.
+            await self._connection.broker.send(self._topics.log, ((partition, key, None) for key in late_keys))
         await transactions.commit(end, transactions.checkpoint.built or end >= log_end, confirm)
         self._stats.freshness_s = max(time.time() - oldest_ms / 1000, 0)
 
@@ -180,13 +177,6 @@ class Projector:
         control = self._connection.control
         if unknown := [erasure for erasure in erasures if not control.registry.knows(erasure)]:
             await control.announce(unknown)
-
-    async def _tombstone(self, partition: int, keys: list[bytes]) -> None:
-        """Outside the transaction, so that the log never ends in a transaction's marker."""
-        async with self._topics.settings.broker.producer() as producer:
-            sender = Sender(producer, self._topics.log)
-            await sender.send((partition, key, None) for key in keys)
-            await sender.flush()
 
 
 async def _execute_in_thread(db: apsw.Connection, sql: str) -> None:

@@ -10,7 +10,7 @@ from aiokafka import TopicPartition
 from daypack.projections.errors import BadEvents
 from daypack.projections.events.envelope import Entry
 from daypack.streams.kafka.client.broker import DEADLINE_S
-from daypack.streams.kafka.client.plain_records import KafkaRecord
+from daypack.streams.kafka.client.patches import KafkaRecord
 from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.stuck_functions import PartitionThread
 from daypack.streams.kafka.worker.fetch_buffer import FetchBuffer

@@ -14,6 +14,7 @@ from daypack.projections.spec.spec import Spec
 from daypack.projections.storage.sqlite import private_folder
 from daypack.projections.user_functions.watchdog import Watchdog
 from daypack.streams.generations import generation_of, new_id
+from daypack.streams.kafka.client.patches import require_private_names
 from daypack.streams.kafka.client.settings import KafkaSettings
 from daypack.streams.kafka.client.tasks import keep_trying, run_each, until_one_ends
 from daypack.streams.kafka.topics.admin import open_generation
@@ -31,6 +32,7 @@ logger = logging.getLogger("daypack")
 class Worker:
     def __init__(self, spec: Spec, settings: KafkaSettings, sources: Mapping[str, Convert]) -> None:
         """`sources` has a function for each existing topic that is to be read."""
+        require_private_names("faust-streaming")
         self._spec = spec
         self._settings = settings
         self._sources = sources
