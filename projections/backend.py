@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from daypack.projections.errors import BadRequest
 from daypack.projections.events.commands import Relayable
 from daypack.projections.events.envelope import Entry, LogRecord
 
@@ -95,14 +94,6 @@ class Status:
     unfinished_erasures: int = 0
     losses: list[Loss] = field(default_factory=list)
     """In the generation that this spec is served from."""
-
-    def require_unused(self, generation: str, advice: str) -> None:
-        """Raises `BadRequest` unless the generation can be retired. `advice` says how to end its use."""
-        known = {found.name: found for found in self.generations}
-        if generation not in known:
-            raise BadRequest(f"There is no generation '{generation}'. Choose from: {', '.join(known) or 'none'}.")
-        if known[generation].in_use:
-            raise BadRequest(f"Generation {generation} is in use. {advice}")
 
 
 Progress = Callable[[int, int], None]

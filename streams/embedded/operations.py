@@ -16,25 +16,23 @@ from daypack.projections.events.sort_keys import microseconds
 from daypack.projections.fold.losses import total_losses
 from daypack.projections.spec.spec import Spec
 from daypack.projections.storage.row_store import RowStore
-from daypack.projections.storage.sqlite import (
-    connect,
-    delete_file,
-    is_open_elsewhere,
-    truncate_wal,
-    writing,
-)
+from daypack.projections.storage.sqlite import connect, delete_file, is_open_elsewhere, truncate_wal, writing
 from daypack.projections.user_functions.watchdog import Watchdog
 from daypack.streams.embedded.generation import EmbeddedViews, path_of
 from daypack.streams.embedded.log import SqliteLog
-from daypack.streams.generations import base_of, generation_of, successor_of
+from daypack.streams.generations import generation_of
 from daypack.streams.purge_local import purge_local_files
 from daypack.streams.registry import Erasure, GenerationState, Relayed
+from daypack.streams.replay import GenerationOperations, StateChange
 
 _PROGRESS_EVERY = 5000
 
 
-class EmbeddedOperations:
+class EmbeddedOperations(GenerationOperations):
     """Each call opens connections of its own, so none of them counts as using a generation."""
+
+    _has_remote_copies = False
+    _how_to_stop_use = "Stop the processes that have it open first."
 
     def __init__(self, spec: Spec, folder: Path) -> None:
         self._spec = spec
@@ -50,8 +48,8 @@ class EmbeddedOperations:
         finally:
             log.db.close()
 
-    def _succession(self, log: SqliteLog) -> GenerationState:
-        return log.registry.succession(generation_of(self._spec, log.id))
+    def _read_current(self, log: SqliteLog) -> str:
+        return log.registry.succession(generation_of(self._spec, log.id)).current
 
     def records(self, user: bytes | None = None, progress: Progress | None = None) -> Iterator[LogRecord]:
         with self._log() as log:
@@ -91,14 +89,14 @@ class EmbeddedOperations:
     def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
         with (
             self._log() as log,
-            closing(EmbeddedViews(self._spec, self._folder, self._succession(log).current)) as views,
+            closing(EmbeddedViews(self._spec, self._folder, self._read_current(log))) as views,
         ):
             self._fill(views, log, None)
             yield from views.rows.dead_letters()
 
     def status(self) -> Status:
         with self._log() as log:
-            end, current = log.end(), self._succession(log).current
+            end, current = log.end(), self._read_current(log)
             generations = [
                 Generation(path.stem, end - max(_offset_in(path), 1), is_open_elsewhere(path), path.stem == current)
                 for path in sorted(path_of(self._folder, "").parent.glob("*.sqlite"))
@@ -111,18 +109,28 @@ class EmbeddedOperations:
             return total_losses(self._spec, RowStore(db).all_losses())
         return []  # It has not been built yet, or will be built again.
 
-    def replay(self, progress: Progress | None = None) -> str:
+    def _read_base(self) -> str:
         with self._log() as log:
-            with writing(log.db):
-                succession = self._succession(log)
-                if not succession.next:  # Otherwise an interrupted replay goes on.
-                    is_first = not path_of(self._folder, succession.current).exists()
-                    succession.next = succession.current if is_first else successor_of(succession.base)
-                    log.registry.note(succession)
-            with closing(Watchdog()), closing(EmbeddedViews(self._spec, self._folder, succession.next)) as views:
-                self._fill(views, log, progress)
-            log.registry.note(GenerationState(succession.base, succession.next))
-            return succession.next
+            return generation_of(self._spec, log.id)
+
+    def _update_state(self, base: str, change: StateChange) -> GenerationState:
+        with self._log() as log, writing(log.db):
+            before = log.registry.succession(base)
+            if (state := change(before)) != before:
+                log.registry.note(state)
+        return state
+
+    def _is_built(self, generation: str) -> bool:
+        return path_of(self._folder, generation).exists()
+
+    def _build(self, state: GenerationState, progress: Progress | None) -> None:
+        assert state.next
+        with (
+            self._log() as log,
+            closing(Watchdog()),
+            closing(EmbeddedViews(self._spec, self._folder, state.next)) as views,
+        ):
+            self._fill(views, log, progress)
 
     def _fill(self, views: EmbeddedViews, log: SqliteLog, progress: Progress | None) -> None:
         """Goes on until it has reached the end twice, so that readers find little left to fold."""
@@ -133,12 +141,7 @@ class EmbeddedOperations:
                     progress(views.offset, end)
                 views.fold_batch(log)
 
-    def retire(self, generation: str) -> None:
-        self.status().require_unused(generation, "Stop the processes that have it open first.")
-        with self._log() as log, writing(log.db):
-            succession = log.registry.succession(base_of(generation))
-            if succession.next == generation:
-                log.registry.note(GenerationState(succession.base, succession.current))
+    def _delete(self, generation: str) -> None:
         delete_file(path_of(self._folder, generation))
 
 

@@ -16,7 +16,7 @@ from daypack.projections.events.commands import COMMAND_PREFIX, Relayable
 from daypack.projections.events.envelope import USER_KEY_BYTES, LogRecord
 from daypack.projections.fold.dead_letters import DeadLetter
 from daypack.projections.fold.losses import lost_type, total_losses
-from daypack.streams.generations import base_of, successor_of
+from daypack.streams.generations import generation_of
 from daypack.streams.kafka.backend import KafkaBackend
 from daypack.streams.kafka.client.broker import DEADLINE_S, FAILURES
 from daypack.streams.kafka.client.diagnosis import first_contact, unavailable
@@ -28,6 +28,7 @@ from daypack.streams.kafka.topics.names import HOUSEKEEPING_KEY, Topics
 from daypack.streams.kafka.topics.scan import fetch_ends, fetch_log_ends, lag_of, scan
 from daypack.streams.kafka.topics.views_format import fetch_checkpoints
 from daypack.streams.registry import GenerationState
+from daypack.streams.replay import GenerationOperations, StateChange
 
 R = TypeVar("R")
 
@@ -48,9 +49,13 @@ def namespaces_at(settings: KafkaSettings) -> list[str]:
         raise unavailable(settings.broker, error) from error
 
 
-class KafkaOperations:
+class KafkaOperations(GenerationOperations):
+    _has_remote_copies = True
+
     def __init__(self, cluster: KafkaBackend) -> None:
         self._cluster = cluster
+        linger_s = cluster.settings.session_timeout_s
+        self._how_to_stop_use = f"Stop its workers and builders first. They count for {linger_s:g} s after that."
 
     def _wait(self, work: Awaitable[R]) -> R:
         ended = threading.Event()
@@ -186,26 +191,45 @@ class KafkaOperations:
                     counts[user, event_type] += 1
         return total_losses(spec, sorted((*key, count) for key, count in counts.items()))
 
-    def replay(self, progress: Progress | None = None) -> str:
-        from daypack.streams.kafka.worker.replay import replay  # It loads Faust.
+    def _read_base(self) -> str:
+        return generation_of(self._cluster.spec, self._cluster.log_id)
 
-        return self._wait(replay(self._cluster.spec, self._cluster.namespace, progress))
+    def _update_state(self, base: str, change: StateChange) -> GenerationState:
+        """Kafka has no lock for this. Of two changes at once, the one that is announced last counts."""
+        before = self._wait(self._fetch_state(base))
+        if (state := change(before)) != before:
+            self._wait(self._cluster.namespace.control.announce([state]))
+        return state
 
-    def retire(self, generation: str) -> None:
-        linger_s = self._cluster.settings.session_timeout_s
-        advice = f"Stop its workers and builders first. They count for {linger_s:g} s after that."
-        self.status().require_unused(generation, advice)
-        self._wait(self._retire(generation))
+    async def _fetch_state(self, base: str) -> GenerationState:
+        await self._cluster.namespace.control.catch_up()
+        return await self._cluster.namespace.read_generation_state(base)
 
-    async def _retire(self, generation: str) -> None:
-        namespace = self._cluster.namespace
-        topics, succession = namespace.topics, namespace.control.registry.succession(base_of(generation))
-        if generation in (succession.current, succession.next):
-            current = successor_of(generation) if generation == succession.current else succession.current
-            upcoming = None if succession.next in (generation, succession.current) else succession.next
-            await namespace.control.announce([GenerationState(succession.base, current, upcoming)])
+    def _is_built(self, generation: str) -> bool:
+        topics, broker = self._cluster.namespace.topics, self._cluster.settings.broker
+
+        async def ask() -> bool:
+            async with broker.admin() as admin, asyncio.timeout(DEADLINE_S):
+                if generation not in await fetch_generations(admin, topics):
+                    return False
+            async with broker.reader() as reader:
+                checkpoints = await fetch_checkpoints(reader, topics.all_of(topics.views(generation)))
+            return all(checkpoint.built for checkpoint in checkpoints.values())
+
+        return self._wait(ask())
+
+    def _build(self, state: GenerationState, progress: Progress | None) -> None:
+        from daypack.streams.kafka.worker.replay import build  # It loads Faust.
+
+        self._wait(build(self._cluster.spec, self._cluster.namespace, state, progress))
+
+    def _delete(self, generation: str) -> None:
+        self._wait(self._delete_topics(generation))
+        shutil.rmtree(self._cluster.namespace.topics.stores / generation, ignore_errors=True)
+
+    async def _delete_topics(self, generation: str) -> None:
+        namespace, topics = self._cluster.namespace, self._cluster.namespace.topics
         async with namespace.broker.admin() as admin, asyncio.timeout(DEADLINE_S):
             await admin.delete_topics([topics.views(generation), topics.dead(generation)])
             while generation in await fetch_generations(admin, topics):
                 await asyncio.sleep(0.05)
-        shutil.rmtree(topics.stores / generation, ignore_errors=True)

@@ -4,10 +4,8 @@ import asyncio
 
 from daypack.projections.backend import Progress
 from daypack.projections.spec.spec import Spec
-from daypack.streams.generations import generation_of, successor_of
-from daypack.streams.kafka.client.broker import DEADLINE_S
 from daypack.streams.kafka.client.tasks import until_one_ends
-from daypack.streams.kafka.topics.admin import fetch_generations, fetch_member_count, open_generation
+from daypack.streams.kafka.topics.admin import fetch_member_count, open_generation
 from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.scan import fetch_log_ends, lag_of
 from daypack.streams.kafka.topics.views_format import fetch_checkpoints
@@ -16,45 +14,25 @@ from daypack.streams.kafka.worker.worker import project
 from daypack.streams.registry import GenerationState
 
 
-async def replay(spec: Spec, connection: Connection, progress: Progress | None) -> str:
-    """The spec's running workers do the work, so that they have the rows when they move over.
+async def build(spec: Spec, connection: Connection, state: GenerationState, progress: Progress | None) -> None:
+    """Returns once `state.next` has caught up with the log, or another replay has taken its place.
 
-    While it has none, this process works as one.
+    The spec's running workers do the work, so that they have the rows when they move over. While it has none, this
+    process works as one.
     """
-    await connection.control.catch_up()
-    state = connection.control.registry.succession(generation_of(spec, connection.topics.log_id))
-    if not state.next:  # Otherwise an interrupted replay goes on.
-        is_repair = await _is_built(connection, state.current)
-        state.next = successor_of(state.base) if is_repair else state.current
-        await connection.control.announce([state])
+    assert state.next
     await open_generation(connection.topics, state.next)
     await until_one_ends(
         _caught_up(connection, state.next, progress),
         _work_if_no_workers(spec, connection, state),
         _overtaken(connection, state),
     )
-    if (now := await connection.read_generation_state(state.base)).next != state.next:
-        return await replay(spec, connection, progress) if now.next else now.current
-    await connection.control.announce([GenerationState(state.base, state.next)])
-    return state.next
 
 
 async def _overtaken(connection: Connection, state: GenerationState) -> None:
     """Of two replays that start at once, the workers follow the one that was announced last."""
     while (await connection.read_generation_state(state.base)).next == state.next:
         await asyncio.sleep(0.2)
-
-
-async def _is_built(connection: Connection, generation: str) -> bool:
-    topics = connection.topics
-    async with connection.broker.admin() as admin, asyncio.timeout(DEADLINE_S):
-        if generation not in await fetch_generations(admin, topics):
-            return False
-    async with connection.broker.reader() as reader:
-        return all(
-            checkpoint.built
-            for checkpoint in (await fetch_checkpoints(reader, topics.all_of(topics.views(generation)))).values()
-        )
 
 
 async def _caught_up(connection: Connection, generation: str, progress: Progress | None) -> None:
