@@ -1,7 +1,13 @@
 """Per-user context for LLM products that is certain to fit, and says what is missing."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+# In a checkout, builder, projections and streams are links to folders beside this one.
+# Git on Windows writes links as text files, and then Python has to look there itself.
+if not os.path.isdir(os.path.join(__path__[0], "builder")):
+    __path__.append(os.path.dirname(__path__[0]))
 
 if TYPE_CHECKING:
     from daypack.public import *  # noqa: F403

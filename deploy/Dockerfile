@@ -2,7 +2,6 @@
 FROM python:3.11-slim AS build
 WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./
-# daypack/ holds links to the next three, and COPY keeps a link as a link.
 COPY daypack daypack
 COPY builder builder
 COPY projections projections

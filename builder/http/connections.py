@@ -28,10 +28,10 @@ logger = logging.getLogger("daypack")
 
 def raise_open_file_limit() -> None:
     """Raises the soft limit, which is often 1,024, towards the hard one."""
-    if sys.platform == "win32":
+    try:
+        import resource
+    except ImportError:  # Windows has no such limit.
         return
-    import resource
-
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     for wanted in _WANTED_FILES:
         allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)

@@ -23,7 +23,7 @@ _EVERY_S = 0.2
 _EVERY_S_FOR_A_LOOP = 0.025
 _MAX_GAP_S = 0.5
 """A longer gap between two looks counts as this, since the whole process may have been paused."""
-_HAS_SIGNALS = sys.platform != "win32"
+_HAS_SIGNALS = hasattr(signal, "SIGURG")
 
 logger = logging.getLogger("daypack")
 

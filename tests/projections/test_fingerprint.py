@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import sysconfig
@@ -13,6 +12,7 @@ import pytest
 import daypack
 from daypack import SpecError
 from daypack.spec_loader import load_apart, load_spec
+from tests.support.checkout import copy_package
 from tests.support.edits import CHANGE_NOTHING, CHANGE_ONLY_PACKETS, NEED_A_REPLAY, edit, installed, write
 
 EDITS = NEED_A_REPLAY | CHANGE_ONLY_PACKETS | CHANGE_NOTHING
@@ -87,7 +87,7 @@ def test_fingerprints_are_the_same_wherever_daypack_and_the_specs_packages_are_i
     write(tmp_path / "checkout", f"{own}{library}\n", 0)
     editable = '--- lib-1.0.dist-info/direct_url.json\n{"dir_info": {"editable": true}}\n'
     write(tmp_path / "editable", editable + installed("lib", ""), 0)
-    shutil.copytree(Path(daypack.__file__).parent, target / "daypack")
+    copy_package(target)
     (user / "others.pth").write_text(f"{sysconfig.get_path('purelib')}\n{Path(daypack.__file__).parent.parent}\n")
 
     names, outside_the_venv = ["study", "coach", "app.spec"], sys._base_executable

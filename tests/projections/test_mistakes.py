@@ -13,6 +13,7 @@ import daypack
 from daypack import SpecError
 from daypack.spec_loader import load_spec
 from daypack.testing import event, packet_from
+from tests.support.checkout import copy_package
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -170,7 +171,7 @@ def test_a_users_spec_passes_strict_mypy_against_the_installed_package(tmp_path)
     python = tmp_path / "env" / Path(sys.executable).parent.name / Path(sys.executable).name
     ask = [python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))"]
     installed = Path(subprocess.check_output(ask, text=True).strip())
-    shutil.copytree(Path(daypack.__file__).parent, installed / "daypack", ignore=shutil.ignore_patterns("__pycache__"))
+    copy_package(installed)
     (installed / "dependencies.pth").write_text(str(Path(pytest.__file__).parents[1]))
     shutil.copy(ROOT / "examples" / "support.py", tmp_path)
     (tmp_path / "mine.py").write_text(

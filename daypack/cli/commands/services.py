@@ -144,7 +144,10 @@ def run_service(service: Coroutine[Any, Any, None], failure: Future[None] | None
                 running.cancel()
 
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(stop_signal, stop)
+            try:
+                loop.add_signal_handler(stop_signal, stop)
+            except NotImplementedError:  # On Windows.
+                signal.signal(stop_signal, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(stop))
         if failure:
             failure.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(stop))
         await asyncio.wait([running])
@@ -154,8 +157,8 @@ def run_service(service: Coroutine[Any, Any, None], failure: Future[None] | None
             running.result()
 
     gc.freeze()
-    if sys.platform == "win32":
-        from asyncio import run
-    else:
+    try:
         from uvloop import run
+    except ImportError:  # It does not exist for Windows.
+        from asyncio import run  # type: ignore[assignment]
     run(main())
