@@ -17,7 +17,7 @@ import daypack
 from tests.support.deployment import ENVIRONMENT
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
+PAGES = ["README.md", "deploy/README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
 SNIPPET = re.compile(r"^```(python|sh)\n(.*?)^```\n(?:\n```json\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
 
 
@@ -60,3 +60,20 @@ def test_the_python_page_lists_the_public_names_and_no_others():
 def test_a_pages_links_lead_to_files(page):
     links = re.findall(r"\]\((?!https?:)([^)#]+)", text_of(page))
     assert [link for link in links if not ((ROOT / page).parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_pages_links_lead_to_headings(page):
+    def anchors(file):
+        headings = re.findall(r"^#+ (.*)", text_of(Path(page).parent / file if file else page), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", text_of(page))
+    assert [(file, anchor) for file, anchor in links if anchor not in anchors(file)] == []
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_paths_that_a_page_names_exist(page):
+    folders = "projections|streams|builder|daypack|tests|benchmarks|examples|deploy|docs|\\.ci"
+    paths = re.findall(rf"[` ]((?:{folders})/[\w./-]*)", text_of(page))
+    assert [path for path in paths if not (ROOT / path).exists()] == []
