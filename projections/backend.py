@@ -1,4 +1,7 @@
-"""What a back end is, and what it hands back. `streams` has the two, and `builder` uses either."""
+"""The interfaces of a back end, one for each job, and the values that they return.
+
+`streams` has the two implementations, embedded and Kafka. `builder` works with either.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -100,21 +103,41 @@ Progress = Callable[[int, int], None]
 """Is told how much is done, and of how much."""
 
 
-class Backend(Protocol):
-    @property
-    def log_id(self) -> str: ...
+@dataclass(frozen=True)
+class ViewStats:
+    """How far this process's views are behind the log, and what it has folded itself."""
 
-    @property
-    def generation(self) -> str: ...
+    lag: int
+    """The records of the log that the views are known to lack."""
+    stale_s: float = 0.0
+    """Events that were acknowledged longer ago than this are certain to be in what a read returns."""
+    uncopied: int = 0
+    """The records of the workers' views that this process must still copy before it can answer."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """What it has folded: events, repeats, differing_repeats, dead_letters and late_events."""
+
+
+class LogWriter(Protocol):
+    """Appends events to the log."""
 
     def append(self, entries: Iterable[Entry]) -> Future[Appended]:
-        """Is done once the entries are durable, or fails with `Unavailable`."""
+        """The future is done once the entries are durable, or fails with `Unavailable`."""
 
     def append_many(self, entries: Iterable[Entry]) -> Appended:
-        """Blocks, takes any number, and lets others publish meanwhile. So it may fail with some stored."""
+        """Blocks, takes any number of entries, and lets others publish meanwhile. So it may fail with some stored."""
 
     def note_import(self, notice: ImportBegan | ImportEnded) -> str:
-        """Blocks until it is durable. Of the runs that share this one's ids, returns the first to begin, or to end."""
+        """Blocks until the notice is durable. Of the runs that share its ids, returns the first to begin, or to end."""
+
+    def end(self) -> str:
+        """Returns the position after all that is in the log. It may block."""
+
+
+class ViewReader(Protocol):
+    """Reads users' views, and waits for them to reach a position."""
+
+    @property
+    def log_id(self) -> str: ...
 
     def read(
         self,
@@ -124,33 +147,29 @@ class Backend(Protocol):
         read_sheet: ReadSheet | None = None,
         asked_ns: int | None = None,
     ) -> Snapshot | Future[Snapshot]:
-        """Returns a future where the views are behind. That fails with `Unavailable` after `timeout_s`.
+        """Returns the user's views, or a future if they are behind. That fails with `Unavailable` after `timeout_s`.
 
         `asked_ns` is when the request came, by `perf_counter_ns`. Events that came later may be left out.
         """
 
     def visible(self, after: str | None, timeout_s: float) -> Future[Any] | None:
-        """The same wait, for the views of all users. Returns None if there is nothing to wait for."""
+        """Returns a future that is done once all users' views have reached `after`, or None if they already have."""
 
-    def end(self) -> str:
-        """Returns the position after all that is in the log. It may block."""
 
-    def lag(self) -> int:
-        """Returns how many records of the log the views are known to lack."""
-
-    def uncopied(self) -> int:
-        """Returns how many records of the workers' views this process must still copy before it can answer."""
-
-    def stale_s(self) -> float: ...
+class Health(Protocol):
+    """What probes, metrics and progress bars ask."""
 
     def ready(self) -> bool:
-        """Whether the views have caught up with the log as it was at the start."""
+        """Whether the views have caught up with the log as it was at the start. Asking starts them catching up."""
 
-    def counts(self) -> Mapping[str, int]:
-        """What this process has folded: events, repeats, differing_repeats, dead_letters and late_events."""
+    def stats(self) -> ViewStats: ...
 
     def failure(self) -> Future[None]:
         """Fails with a `StoreError` if the log turns out to be replaced or unsafe. Nothing is served after that."""
+
+
+class Backend(LogWriter, ViewReader, Health, Protocol):
+    """An open back end, as the process that owns it sees it. Code that does one job takes that job's interface."""
 
     def close(self) -> None: ...
 

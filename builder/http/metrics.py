@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from daypack.builder.fitting.packet import Packet
-from daypack.projections.backend import Backend
+from daypack.projections.backend import Health
 from daypack.projections.ingest.result import Published
 from daypack.projections.spec.spec import Spec, Unit
 from daypack.projections.user_functions.time_limits import stuck_functions
@@ -65,9 +65,10 @@ def worker_registry(
 
 
 class BuilderMetrics:
-    def __init__(self, spec: Spec, backend: Backend, waiting: Callable[[], int], held: Callable[[], int]) -> None:
-        self.registry = registry = _registry(backend.counts, backend.lag)
-        _gauge(registry, "staleness_seconds", "Events older than this are certain to be in the views.", backend.stale_s)
+    def __init__(self, spec: Spec, health: Health, waiting: Callable[[], int], held: Callable[[], int]) -> None:
+        self.registry = registry = _registry(lambda: health.stats().counts, lambda: health.stats().lag)
+        staleness = "Events older than this are certain to be in the views."
+        _gauge(registry, "staleness_seconds", staleness, lambda: health.stats().stale_s)
         _gauge(registry, "waiting_requests", "Requests that are waiting for the views or an erasure.", waiting)
         _gauge(registry, "held_body_bytes", "The bodies in hand, as they count towards their limit.", held)
 

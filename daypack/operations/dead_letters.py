@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import msgspec
 
-from daypack.projections.backend import Backend, Operations
+from daypack.projections.backend import LogWriter, Operations
 from daypack.projections.errors import BadEvents, Problem
 from daypack.projections.events.commands import Resolve, record_of
 from daypack.projections.events.envelope import (
@@ -73,7 +73,7 @@ def letters(operations: Operations) -> Iterator[Letter]:
 
 
 def resend(
-    spec: Spec, file: IO[bytes], backend: Backend, operations: Operations, publish: Callable[[Placed], Published]
+    spec: Spec, file: IO[bytes], log: LogWriter, operations: Operations, publish: Callable[[Placed], Published]
 ) -> Resent:
     """Publishes the corrected events, all or none, and then resolves their letters. It is safe to run again.
 
@@ -116,8 +116,8 @@ def resend(
     published = publish(_refusing_taken_ids(spec, operations, events()))
     result.unhandled, result.erased, result.position = published.unhandled, published.erased, published.position
     if resolved:
-        backend.append([(bytes.fromhex(key), record_of(Resolve(origin))) for key, origin in resolved]).result()
-        result.position = backend.end()
+        log.append([(bytes.fromhex(key), record_of(Resolve(origin))) for key, origin in resolved]).result()
+        result.position = log.end()
     return result
 
 

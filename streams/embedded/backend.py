@@ -13,7 +13,7 @@ from pathlib import Path
 
 import apsw
 
-from daypack.projections.backend import Appended, ImportBegan, ImportEnded, ReadSheet, SheetMaker, Snapshot
+from daypack.projections.backend import Appended, ImportBegan, ImportEnded, ReadSheet, SheetMaker, Snapshot, ViewStats
 from daypack.projections.errors import StoreError, Unavailable
 from daypack.projections.events.envelope import Entry
 from daypack.projections.events.positions import offsets_in, position
@@ -179,7 +179,7 @@ class EmbeddedBackend:
             if snapshot and last < max(snapshot.offset, 1):
                 return snapshot
             time.sleep(0.02)
-        raise Unavailable(f"The views are still {self.lag():,} events behind the log.")
+        raise Unavailable(f"The views are still {self.stats().lag:,} events behind the log.")
 
     def visible(self, after: str | None, timeout_s: float) -> Future[None] | None:
         with self._reading:
@@ -248,24 +248,16 @@ class EmbeddedBackend:
         with self._reading:
             return position(self.log_id, {0: self._log.end()})
 
-    def lag(self) -> int:
+    def stats(self) -> ViewStats:
+        lag = self._end_at_start  # If the views cannot be read.
         with self._reading, suppress(apsw.Error):
-            return max(self._log.end() - max(self._views.store.checkpoint(0).log_offset, 1), 0)
-        return self._end_at_start
-
-    def uncopied(self) -> int:
-        return 0
-
-    def stale_s(self) -> float:
-        return 0.0
+            lag = max(self._log.end() - max(self._views.store.checkpoint(0).log_offset, 1), 0)
+        return ViewStats(lag, counts=self._counts)
 
     def ready(self) -> bool:
         if self._views.offset < self._end_at_start:
             self._fold_soon()
         return self._views.offset >= self._end_at_start and not self._failure.done()
-
-    def counts(self) -> Counter[str]:
-        return self._counts
 
     def failure(self) -> Future[None]:
         return self._failure

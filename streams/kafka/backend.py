@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import apsw
 
-from daypack.projections.backend import Appended, ImportBegan, ImportEnded, ReadSheet, SheetMaker, Snapshot
+from daypack.projections.backend import Appended, ImportBegan, ImportEnded, ReadSheet, SheetMaker, Snapshot, ViewStats
 from daypack.projections.errors import DaypackError, Unavailable
 from daypack.projections.events.envelope import Entry
 from daypack.projections.events.positions import offsets_in, position
@@ -174,28 +174,16 @@ class KafkaBackend:
 
         return self.submit(ask()).result()
 
-    def lag(self) -> int:
+    def stats(self) -> ViewStats:
         with suppress(DaypackError):
-            return self._served().lag()
-        return 0
-
-    def uncopied(self) -> int:
-        with suppress(DaypackError):
-            return self._served().replica.uncopied
-        return 0
-
-    def stale_s(self) -> float:
-        with suppress(DaypackError):
-            return self._served().stale_s()
-        return float("inf")
+            self._check()
+            return ViewStats(self._serving.lag(), self._serving.stale_s(), self._serving.replica.uncopied)
+        return ViewStats(0, float("inf"))
 
     def ready(self) -> bool:
         with suppress(DaypackError):
             return self._served().is_ready()
         return False
-
-    def counts(self) -> Mapping[str, int]:
-        return {}
 
     def failure(self) -> Future[None]:
         return self._failure

@@ -14,6 +14,7 @@ import pytest
 
 from daypack import BadRequest, Daypack, Unavailable
 from daypack.cli.output import progress
+from daypack.projections.backend import ViewStats
 from daypack.projections.events.envelope import user_key
 from daypack.projections.fold.dead_letters import REUSED_ID
 from daypack.settings import GivenSettings, Settings
@@ -236,8 +237,8 @@ def test_a_new_data_folder_counts_the_views_that_it_has_to_copy(cluster, tmp_pat
     with cluster.open(data=tmp_path / "new") as pack:
         seen = set()
         while not pack.backend.ready():
-            seen.add(pack.backend.uncopied())
-        wait_until(lambda: pack.backend.uncopied() == 0, "the copy to end")
+            seen.add(pack.backend.stats().uncopied)
+        wait_until(lambda: pack.backend.stats().uncopied == 0, "the copy to end")
         assert max(seen) > 0
 
 
@@ -250,7 +251,7 @@ def test_a_copy_that_makes_progress_is_waited_for(monkeypatch):
         if left[0]:
             raise Unavailable("not yet")
 
-    backend = SimpleNamespace(visible=visible, lag=lambda: 50, uncopied=lambda: left[0])
+    backend = SimpleNamespace(visible=visible, stats=lambda: ViewStats(lag=50, uncopied=left[0]))
     monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(seconds)))
     progress.wait_for_views(SimpleNamespace(backend=backend, settings=Settings(kafka="a:1")), None)
     assert left == [0]

@@ -111,7 +111,8 @@ class Inspector:
         only(query_values(request.query))
 
         def status(_: Progress) -> Lag:
-            return Lag(self._shared.operations.status(), self._shared.backend.lag(), self._shared.backend.stale_s())
+            found, stats = self._shared.operations.status(), self._shared.backend.stats()
+            return Lag(found, stats.lag, stats.stale_s)
 
         return _reply(await self._read(request, status))
 

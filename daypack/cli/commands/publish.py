@@ -85,7 +85,7 @@ def _warn_of_lost_effects(pack: "Daypack", published: "Published") -> None:
             warn(f"The spec does not handle '{event_type}', so it reaches no packet.{meant}")
     if published.erased:
         warn(f"An erasure turned away {counted(published.erased, 'event')}, as part of a history that has been erased.")
-    folded = pack.backend.counts()
+    folded = pack.backend.stats().counts
     if count := folded.get("dead_letters"):
         warn(f"The fold made {counted(count, 'dead letter')}. `daypack dead` gives the causes.")
     if count := folded.get("differing_repeats"):

@@ -64,7 +64,7 @@ def catch_up(pack: "Daypack", after: str | None = None) -> None:
     try:
         wait_for_views(pack, after or pack.backend.end())
     except Unavailable as error:
-        if not pack.settings.kafka or pack.backend.uncopied():
+        if not pack.settings.kafka or pack.backend.stats().uncopied:
             raise
         message = str(error)
         with suppress(Unavailable):
@@ -89,10 +89,10 @@ def wait_for_views(pack: "Daypack", after: str | None) -> None:
     folding = "Waiting for the workers" if pack.settings.kafka else "Updating the views"
     with progress_bars() as bars:
         bar, most = bars.add_task(folding, total=None), dict[str, int]()
-        before, last_gain = (folding, backend.lag()), time.monotonic()
+        before, last_gain = (folding, backend.stats().lag), time.monotonic()
         while error := _waited(pack, after):
-            now, uncopied = time.monotonic(), backend.uncopied()
-            stage, left = ("Copying the views from Kafka", uncopied) if uncopied else (folding, backend.lag())
+            now, stats = time.monotonic(), backend.stats()
+            stage, left = ("Copying the views from Kafka", stats.uncopied) if stats.uncopied else (folding, stats.lag)
             if stage not in most or left < before[1]:
                 last_gain = now
             before, most[stage] = (stage, left), max(left, most.get(stage, 0))
