@@ -117,8 +117,8 @@ def _full_part(layout: Layout, piece: Piece, pinned: list[int]) -> Part:
         total = count
     view = layout.join([piece] * max(count, sum(pinned)), [*pinned, total])
     if layout.firm_tiers:  # The protected items, which are left out here, add these reports.
-        for at, level in enumerate(view.levels):
-            level.lost[0] = piece[3 * at + 2]
+        for at, shaped in enumerate(view.shapes):
+            shaped.lost[0] = piece[3 * at + 2]
     return _WorstPart(layout, view)
 
 

@@ -12,14 +12,14 @@ _EMPTY = (b"", b"{}", b'""', b"null")
 
 
 class Part:
-    __slots__ = ("layout", "level", "shown", "total", "view")
+    __slots__ = ("layout", "shape", "shown", "total", "view")
 
     def __init__(self, layout: Layout, view: View) -> None:
         self.layout = layout
         self.view = view
-        self.level = 0
+        self.shape = 0
         self.total = sum(view.totals)
-        self.shown = len(view.levels[0].chars) - 1
+        self.shown = len(view.shapes[0].chars) - 1
         if layout.cap.in_steps_of > 1:
             self.limit(kept_in_steps(self.total, layout.cap.max_items or 0, layout.cap.in_steps_of))
 
@@ -30,7 +30,7 @@ class Part:
 
     @property
     def holds_something(self) -> bool:
-        return self.total > 0 if self.layout.is_list else self.view.levels[0].text not in _EMPTY
+        return self.total > 0 if self.layout.is_list else self.view.shapes[0].text not in _EMPTY
 
     def limit(self, at_most: int) -> None:
         """Shows fewer items, but never fewer than are pinned."""
@@ -38,8 +38,8 @@ class Part:
 
     def follow(self, move: Move) -> Iterator[None]:
         """Makes the move, and yields after each change."""
-        if move.level:
-            self.level = move.level
+        if move.shape:
+            self.shape = move.shape
             yield
             return
         if not self.layout.is_list and not self.holds_something:
@@ -51,11 +51,11 @@ class Part:
             yield
 
     def size_in_chars(self) -> int:
-        return self._size(self.view.levels[self.level].chars, self.layout.frame_chars)
+        return self._size(self.view.shapes[self.shape].chars, self.layout.frame_chars)
 
     def size_in_bytes(self) -> int:
         layout = self.layout
-        return self._size(self.view.levels[self.level].sizes, len(layout.opening) + len(layout.closing))
+        return self._size(self.view.shapes[self.shape].sizes, len(layout.opening) + len(layout.closing))
 
     def _size(self, running: list[int], frame: int) -> int:
         if self.shown:
@@ -64,11 +64,11 @@ class Part:
 
     def chunks(self) -> tuple[bytes, ...]:
         """Returns the section's text unjoined, so that a body is copied only once."""
-        layout, level, shown = self.layout, self.view.levels[self.level], self.shown
+        layout, shaped, shown = self.layout, self.view.shapes[self.shape], self.shown
         if not shown:
             return (layout.opening, layout.closing) if layout.is_list else ()
-        length = level.sizes[shown] + shown - 1
-        return layout.opening, level.text[-length:] if layout.cap.from_end else level.text[:length], layout.closing
+        length = shaped.sizes[shown] + shown - 1
+        return layout.opening, shaped.text[-length:] if layout.cap.from_end else shaped.text[:length], layout.closing
 
     def text(self) -> bytes:
         return b"".join(self.chunks())
@@ -80,10 +80,10 @@ class Part:
     def cuts(self) -> bytes:
         """Returns this section's entries of `truncated`, each after a comma."""
         layout, shown = self.layout, self.shown
-        lost = self.view.levels[self.level].lost[shown]
+        lost = self.view.shapes[self.shape].lost[shown]
         if not (lost or shown < self.total or self.view.is_partial):
             return b""
-        own, nested = layout.shapes[self.level].report(lost, self.lengths()) if lost else (b"", b"")
+        own, nested = layout.shapes[self.shape].report(lost, self.lengths()) if lost else (b"", b"")
         if shown < self.total:
             own = b',"shown":%d,"total":%d%b' % (shown, self.total, own) if layout.is_list else b',"dropped":true'
         if self.view.is_partial:

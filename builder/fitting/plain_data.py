@@ -12,7 +12,7 @@ import orjson
 from daypack.projections.errors import BadRequest, quoted
 from daypack.projections.views.layout import Layout
 from daypack.projections.views.shapes import Shape
-from daypack.projections.views.view import ShapedItems, View, levels_of
+from daypack.projections.views.view import ShapedItems, View, join_pieces
 
 _PLAIN = {dict, list, str, int, float, bool, type(None)}
 
@@ -31,7 +31,7 @@ def sections_of(data: Mapping[str, Any]) -> dict[str, "PlainSection"]:
 
 
 class PlainSection(dict[int, ShapedItems]):
-    """It serves as a view's levels, and renders each when the ladder reaches it."""
+    """It serves as a view's shapes, and renders each when the ladder reaches it."""
 
     def __init__(self, name: str, value: Any) -> None:
         while isinstance(value, Enum):
@@ -61,11 +61,11 @@ class PlainSection(dict[int, ShapedItems]):
         self._layout = layout
         return View([len(self[0].sizes) - 1], self)  # type: ignore[arg-type]
 
-    def __missing__(self, level: int) -> ShapedItems:
-        shape = self._layout.shapes[level]
+    def __missing__(self, number: int) -> ShapedItems:
+        shape = self._layout.shapes[number]
         items = self._items if self._is_plain_to(shape) else self.parsed()
-        self[level] = levels_of(map(shape.render, items), 1, False)[0]
-        return self[level]
+        self[number] = join_pieces(map(shape.render, items), 1, False)[0]
+        return self[number]
 
     def _is_plain_to(self, shape: Shape) -> bool:
         """Whether all that the shape looks at is already as JSON has it. Clipping looks at everything."""

@@ -53,7 +53,7 @@ def page(
         return next((part for part in parts if part.layout.name == section), None), named
 
     part, withheld = read(spec, snapshot.views)
-    rungs = [(step, [move for move in moves if move.section == section and move.level]) for step, moves in spec.rungs]
+    rungs = [(step, [move for move in moves if move.section == section and move.shape]) for step, moves in spec.rungs]
     if part is None or isinstance(part, FailedPart) or not part.layout.is_list:
         packet = pack(Draft([part] if part else [], meter, withheld), rungs, budget, request.reserve)
     else:

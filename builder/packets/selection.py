@@ -17,38 +17,38 @@ logger = logging.getLogger("daypack")
 _NOTHING = Mask()
 
 
-def select(reading: PacketContext, topic: Mask, paged: str | None = None) -> tuple[list[Part], list[str]]:
+def select(context: PacketContext, topic: Mask, paged: str | None = None) -> tuple[list[Part], list[str]]:
     """Returns the parts of the packet, and the sections and fields that hold something but are withheld.
 
     A field counts if an item that is shown has it or, in the `paged` section, any row that the view keeps.
     """
-    private = reading.private()
+    private = context.private()
     parts, withheld = [], []
-    for section in reading.spec.sections:
+    for section in context.spec.sections:
         name = section.name
-        absent = name in topic.sections or (private is not reading and private.masks(section))
+        absent = name in topic.sections or (private is not context and private.masks(section))
         part = None if absent else _part(private, section, topic)
         if part:
             parts.append(part)
         if (
             absent
             or name in topic.fields
-            or (private is not reading and (section.needs or name in private.mask.fields))
+            or (private is not context and (section.needs or name in private.mask.fields))
         ):
-            whole = _part(reading, section, _NOTHING, required=False)
+            whole = _part(context, section, _NOTHING, required=False)
             withheld += (
                 _missing(_with_kept_rows(whole), _with_kept_rows(part)) if name == paged else _missing(whole, part)
             )
     return parts, withheld
 
 
-def _part(reading: PacketContext, section: Section[Any], topic: Mask, *, required: bool = True) -> Part | None:
-    layout = reading.spec.layouts[section.name]
+def _part(context: PacketContext, section: Section[Any], topic: Mask, *, required: bool = True) -> Part | None:
+    layout = context.spec.layouts[section.name]
     try:
-        view = reading.view(section)
+        view = context.view(section)
         if topic.fields:
-            view = reading.without(section, view, topic.fields.get(section.name))
-        return None if view is None else Part(layout, section.finish(reading, view))
+            view = context.without(section, view, topic.fields.get(section.name))
+        return None if view is None else Part(layout, section.finish(context, view))
     except SectionFailed as error:
         if section.structural and required:
             raise
@@ -80,5 +80,5 @@ def _missing(whole: Part | None, shown: Part | None) -> list[str]:
 
 
 def _filled_fields(part: Part) -> dict[str, None]:
-    items = orjson.loads(b"[%b]" % part.view.levels[0].text)
+    items = orjson.loads(b"[%b]" % part.view.shapes[0].text)
     return {name: None for item in items for name, value in item.items() if holds_something(value)}

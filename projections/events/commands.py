@@ -9,7 +9,7 @@ from hashlib import blake2b
 import msgspec
 
 COMMAND_PREFIX = b"!"
-"""Starts each record of the log that is an order to the fold. No event starts with it."""
+"""Starts each record of the log that is a command to the fold. No event starts with it."""
 
 _IDS_IN_A_COMMAND = 10_000
 
@@ -43,22 +43,22 @@ class Resolve(msgspec.Struct, tag="resolve"):
 
 
 Relayable = Block | EraseIds | Lift
-"""The orders that change only what is turned away from now on."""
+"""The commands that change only what is turned away from now on."""
 Command = Erase | Relayable | Resolve
 
 _decode_command = msgspec.json.Decoder(Command).decode
 
 
-def record_of(order: Command) -> bytes:
-    return COMMAND_PREFIX + msgspec.json.encode(order)
+def record_of(command: Command) -> bytes:
+    return COMMAND_PREFIX + msgspec.json.encode(command)
 
 
 def command_in(raw: bytes) -> Command | None:
     try:
-        order: Command | None = _decode_command(raw[1:]) if raw.startswith(COMMAND_PREFIX) else None
+        command: Command | None = _decode_command(raw[1:]) if raw.startswith(COMMAND_PREFIX) else None
     except ValueError:
         return None
-    return order
+    return command
 
 
 def hashed_id(identity: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""Carries out the log's orders in the fold: erasing a user, and resolving a dead letter."""
+"""Carries out the log's commands in the fold: erasing a user, and resolving a dead letter."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -33,13 +33,13 @@ class CommandRunner:
         left = defaultdict[bytes, list[LogRecord]](list)
         for record in (record for record in records if record[1] in concerned):
             offset, user, raw = record
-            order = command_in(raw)
-            if isinstance(order, Resolve):
-                after.append((user, order.origin))
-            elif order is not None:
-                self._erased.apply(user, order)
-                if isinstance(order, Erase):
-                    before.erased.append((user, offset, order.time_us))
+            command = command_in(raw)
+            if isinstance(command, Resolve):
+                after.append((user, command.origin))
+            elif command is not None:
+                self._erased.apply(user, command)
+                if isinstance(command, Erase):
+                    before.erased.append((user, offset, command.time_us))
                     self._erase(user, left.pop(user, []), before)
             elif self._erased.covers(user, raw):
                 before.late.append(offset)

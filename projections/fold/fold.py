@@ -57,7 +57,7 @@ class Fold:
             for event_type, handlers in spec.handlers.items()
         }
         self.counts = Counter[str]() if counts is None else counts
-        self._orders = CommandRunner(spec, store)
+        self._commands = CommandRunner(spec, store)
 
     def fold(self, records: Sequence[LogRecord], end_offset: int, *, views: bool = True) -> Iterator[Output]:
         """Folds the log's next `records`, all those before `end_offset`, inside the caller's transaction.
@@ -66,7 +66,7 @@ class Fold:
         user's views are built once. The batch is complete only when the last output has been taken.
         """
         first, last = Output(), Output()
-        by_user = sorted(self._orders.apply_and_filter(records, first, last.resolved), key=itemgetter(1))
+        by_user = sorted(self._commands.apply_and_filter(records, first, last.resolved), key=itemgetter(1))
         self.counts.update(late_events=len(first.late))
         yield first
         touched: Touched = defaultdict(set)
@@ -76,12 +76,12 @@ class Fold:
             self._fold_events(by_user[start:end], output, touched)
             # The last user's events may go on in the next chunk.
             unfinished = by_user[end][1] if end < len(by_user) else None
-            carried = {prefix: touched.pop(prefix) for prefix in list(touched) if prefix[:USER_KEY_BYTES] == unfinished}
+            pending = {prefix: touched.pop(prefix) for prefix in list(touched) if prefix[:USER_KEY_BYTES] == unfinished}
             failed = self._writer.roll_up(touched)
             if views:
                 output.views += [view for view in self._losses(user for user, _, _ in output.dead) if view[2]]
             yield from self._views(touched if views else (), failed, output)
-            touched = defaultdict(set, carried)
+            touched = defaultdict(set, pending)
         self._store.resolve(last.resolved)
         last.views += self._losses(user for user, _ in last.resolved) if views else ()
         self._store.advance(end_offset)
@@ -100,7 +100,7 @@ class Fold:
             self._store.unremember(seen)
             if len(records) == 1:
                 offset, user, raw = records[0]
-                self._bury(user, dead_letter(f"{self._origin}/{offset}", raw, error), output)
+                self._add_dead_letter(user, dead_letter(f"{self._origin}/{offset}", raw, error), output)
                 return
         else:
             self._store.write(changes)
@@ -122,9 +122,9 @@ class Fold:
         else:
             self.counts["differing_repeats"] += 1
             letter = DeadLetter(f"{self._origin}/{offset}", REUSED_ID, raw.decode(errors="backslashreplace"))
-            self._bury(user, letter, output)
+            self._add_dead_letter(user, letter, output)
 
-    def _bury(self, user: bytes, letter: DeadLetter, output: Output) -> None:
+    def _add_dead_letter(self, user: bytes, letter: DeadLetter, output: Output) -> None:
         encoded = msgspec.json.encode(letter)
         self._store.add_dead_letter(user, letter.origin, encoded, lost_type(self._spec, user, letter))
         output.dead.append((user, letter.origin, encoded))

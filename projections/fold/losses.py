@@ -21,7 +21,7 @@ LOSSES_VIEW = "#losses"
 """The view's name, which no section can have."""
 
 
-class _Addressed(msgspec.Struct):
+class _TypeAndSubject(msgspec.Struct):
     type: str
     subject: str
 
@@ -29,7 +29,7 @@ class _Addressed(msgspec.Struct):
 def lost_type(spec: Spec, user: bytes, letter: DeadLetter) -> str | None:
     """Returns the type of the letter's event, or None unless it is the user's event and the spec handles it."""
     try:
-        event = msgspec.json.decode(letter.record, type=_Addressed)
+        event = msgspec.json.decode(letter.record, type=_TypeAndSubject)
     except (ValueError, RecursionError):
         return None
     return event.type if event.type in spec.handlers and user_key(event.subject) == user else None

@@ -16,6 +16,6 @@ class Output:
     resolved: list[tuple[bytes, str]] = field(default_factory=list)
     """The user and origin of each dead letter that is gone."""
     erased: list[tuple[bytes, int, int]] = field(default_factory=list)
-    """For each order to erase: its user, its offset, and its time in microseconds."""
+    """For each command to erase: its user, its offset, and its time in microseconds."""
     late: list[int] = field(default_factory=list)
     """The offsets of events that an erasure covers. They must leave the log."""

@@ -73,10 +73,10 @@ class Section(ABC, Generic[T]):
         """Returns a fresh layout, for one spec to adapt to its ladder."""
 
     @abstractmethod
-    def read(self, reading: "ReadContext", layout: Layout) -> View | None:
+    def read(self, context: "ReadContext", layout: Layout) -> View | None:
         """Returns the view for one request, or None if the section is absent from the packet."""
 
-    def finish(self, reading: "ReadContext", view: View) -> View:
+    def finish(self, context: "ReadContext", view: View) -> View:
         """Returns the view as the packet shows it."""
         return view
 
@@ -238,8 +238,8 @@ class Stored(Section[T]):
         piece = layout.render(fields)
         return _encode_piece((*piece, key, orjson.dumps(fields)) if layout.shares_rows else piece)
 
-    def read(self, reading: "ReadContext", layout: Layout) -> View:
-        if stored := reading.stored.get(self.name):
+    def read(self, context: "ReadContext", layout: Layout) -> View:
+        if stored := context.stored.get(self.name):
             if stored.startswith(FAILED_VIEW):
                 raise SectionFailed(stored[1:].decode())
             return decode_view(stored)

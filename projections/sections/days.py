@@ -128,8 +128,8 @@ class Days(Rollup[T]):
         figures, total = first_rows(rows, b"", self.last + SPARE_DAYS)
         return View([total], []).share(figures)
 
-    def kept(self, reading: ReadContext, layout: Layout) -> View:
-        return super().read(reading, layout)
+    def kept(self, context: ReadContext, layout: Layout) -> View:
+        return super().read(context, layout)
 
     def window(self, kept: View, today: date, last: int) -> tuple[list[tuple[date, bytes]], bool]:
         """Returns the figures of the `last` days up to `today`, newest first, as JSON, and whether any is partial."""
@@ -147,14 +147,14 @@ class Days(Rollup[T]):
         shown = [(day, figure) for day, shortfall, figure in inside if shortfall != _TOO_LARGE]
         return shown, any(shortfall for _, shortfall, _ in inside)
 
-    def read(self, reading: ReadContext, layout: Layout) -> View:
-        kept = reading.kept_days(self)
+    def read(self, context: ReadContext, layout: Layout) -> View:
+        kept = context.kept_days(self)
 
         def render() -> View:
-            figures, is_partial = self.window(kept, reading.today, self.last)
+            figures, is_partial = self.window(kept, context.today, self.last)
             return layout.view_of([orjson.loads(figure) for _, figure in figures], is_partial=is_partial)
 
-        return reading.remembered((self, reading.today, kept.digest, kept.totals[0]), render)
+        return context.remembered((self, context.today, kept.digest, kept.totals[0]), render)
 
 
 def _key_of(day: date) -> bytes:

@@ -30,8 +30,8 @@ class Views:
     A section keeps only its first items. If the function needed others too, its result is reported as partial.
     """
 
-    def __init__(self, reading: ReadContext, owner: Section[Any]) -> None:
-        self._reading = reading
+    def __init__(self, context: ReadContext, owner: Section[Any]) -> None:
+        self._context = context
         self._owner = owner
         self._by_key: dict[str, dict[bytes, bytes]] = {}
         self.is_partial = False
@@ -40,13 +40,13 @@ class Views:
     @property
     def today(self) -> date:
         """The date in the user's time zone."""
-        return self._reading.today
+        return self._context.today
 
     @property
     def now(self) -> datetime:
         """The time in the user's time zone. A section that uses it is computed anew for every packet."""
-        self._reading.clock_readers.add(self._owner.name)
-        return self._reading.now.astimezone(self._reading.zone)
+        self._context.clock_readers.add(self._owner.name)
+        return self._context.now.astimezone(self._context.zone)
 
     def __getitem__(self, section: Section[S]) -> list[S]:
         """The section's items, in its order. If it does not keep them all, the result is partial."""
@@ -87,8 +87,8 @@ class Views:
         """The true number of the section's items, kept or not."""
         if isinstance(section, Record):
             return len(self._rows(section))
-        self.is_partial |= self._reading.is_partial(self._needed(section))
-        return self._reading.total(section)
+        self.is_partial |= self._context.is_partial(self._needed(section))
+        return self._context.total(section)
 
     def days(self, section: Section[S], last: int | None = None) -> dict[date, S]:
         """The figures of the section's window, or of its `last` days, oldest first."""
@@ -97,18 +97,18 @@ class Views:
             raise self._owner.mistake(
                 f"'{section.name}' has no figures for {last or 'any'} days. Use @buckets(per='day')."
             )
-        figures, is_partial = days.window(self._reading.kept_days(days), self.today, last or days.last)
+        figures, is_partial = days.window(self._context.kept_days(days), self.today, last or days.last)
         self.is_partial |= is_partial
         return {day: section.form.load(figure) for day, figure in reversed(figures)}
 
     def _rows(self, section: Section[Any]) -> list[tuple[bytes, bytes]]:
-        view = self._reading.view(self._needed(section))
-        self.is_partial |= self._reading.is_partial(section)
+        view = self._context.view(self._needed(section))
+        self.is_partial |= self._context.is_partial(section)
         rows = view.rows() if view else []
         return [] if isinstance(section, Record) and rows and rows[0][1] == b"{}" else rows
 
     def _lacks_rows(self, section: Section[Any], kept: int) -> bool:
-        return not isinstance(section, Record) and kept < self._reading.total(section)
+        return not isinstance(section, Record) and kept < self._context.total(section)
 
     def _item(self, section: Section[S], row: bytes) -> S:
         self.is_partial |= not section.is_whole(row)
@@ -155,11 +155,11 @@ class Derived(Section[T]):
     def layout(self) -> Layout:
         return Layout(self.name, self.fields, is_list=self.is_list, cap=self.cap, structural=self.structural)
 
-    def read(self, reading: ReadContext, layout: Layout) -> View | None:
-        views = Views(reading, self)
-        key = (self, reading.today, *map(reading.version, self.needs))
-        return reading.remembered(
-            key, lambda: self._compute(views, layout), lambda: self.name not in reading.clock_readers
+    def read(self, context: ReadContext, layout: Layout) -> View | None:
+        views = Views(context, self)
+        key = (self, context.today, *map(context.version, self.needs))
+        return context.remembered(
+            key, lambda: self._compute(views, layout), lambda: self.name not in context.clock_readers
         )
 
     def _compute(self, views: Views, layout: Layout) -> View | None:

@@ -55,12 +55,12 @@ class Input(Section[T]):
     def layout(self) -> Layout:
         return Layout(self.name, self.fields, is_list=True, cap=self.cap)
 
-    def read(self, reading: ReadContext, layout: Layout) -> View:
-        if self.name not in reading.inputs:
+    def read(self, context: ReadContext, layout: Layout) -> View:
+        if self.name not in context.inputs:
             layout.empty = layout.empty or layout.view_of([])
             return layout.empty
-        with using_clock(lambda: reading.now), TimeLimit(), SpecCode("section", self.name):
-            items = self._checked(reading.inputs[self.name])
+        with using_clock(lambda: context.now), TimeLimit(), SpecCode("section", self.name):
+            items = self._checked(context.inputs[self.name])
         if self.order:
             items.sort(key=self.order.sort)
         shown = items[:: -1 if self.cap.from_end and not self.order else 1][: layout.cap.max_items]

@@ -68,19 +68,19 @@ class Record(Keyed[T]):
         [(key, row)] = view.rows()
         return self.defaults if key == _MISSING else orjson.loads(row)
 
-    def finish(self, reading: ReadContext, view: View) -> View:
+    def finish(self, context: ReadContext, view: View) -> View:
         members, is_partial = b"", False
         for field, section in self.counts.items():
-            if not reading.masks(section):
-                members += b",%b:%d" % (orjson.dumps(field), reading.total(section))
-                is_partial |= reading.is_partial(section)
+            if not context.masks(section):
+                members += b",%b:%d" % (orjson.dumps(field), context.total(section))
+                is_partial |= context.is_partial(section)
         if not members:
             return view
-        levels = [_with_members(level, members) for level in view.levels]
-        return View(view.totals, levels, lengths=view.lengths, is_partial=is_partial)
+        shapes = [_with_members(shaped, members) for shaped in view.shapes]
+        return View(view.totals, shapes, lengths=view.lengths, is_partial=is_partial)
 
 
-def _with_members(level: ShapedItems, members: bytes) -> ShapedItems:
-    added = members[1:] if level.text == b"{}" else members
-    text = level.text[:-1] + added + b"}"
-    return ShapedItems(text, [0, len(text)], [0, level.chars[1] + len(added)], level.lost)
+def _with_members(shaped: ShapedItems, members: bytes) -> ShapedItems:
+    added = members[1:] if shaped.text == b"{}" else members
+    text = shaped.text[:-1] + added + b"}"
+    return ShapedItems(text, [0, len(text)], [0, shaped.chars[1] + len(added)], shaped.lost)

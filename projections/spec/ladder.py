@@ -27,10 +27,10 @@ def name_of(section: Named | str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Move:
-    """What a step does to one section. It moves to the shape `level`, or else leaves items out."""
+    """What a step does to one section. It moves to the shape with the number `shape`, or else leaves items out."""
 
     section: str
-    level: int = 0
+    shape: int = 0
     down_to: int = 0
     tier: int = -1
     """The tier that `down_to` counts in. The tiers before it stay whole."""
@@ -175,7 +175,7 @@ def rungs_of(ladder: Iterable[Step], layouts: Mapping[str, Layout]) -> list[Rung
 
 
 def _open_tier(move: Move, layout: Layout, emptied: set[tuple[str, int]]) -> None:
-    if move.level:
+    if move.shape:
         return
     tier = move.tier % (len(layout.pins) + 1)
     if tier < len(layout.pins) and (layout.name, tier + 1) not in emptied:
@@ -238,7 +238,7 @@ def _reshape(layout: Layout, field: str, **change: Any) -> list[Move]:
         raise SpecError(f"{where} is not free text. Use CapList or DropField.")
     _check_smaller(where, limits[path], change)
     layout.shapes.append(Shape(layout.name, {**limits, path: replace(limits[path], **change)}))
-    return [Move(layout.name, level=len(layout.shapes) - 1)]
+    return [Move(layout.name, shape=len(layout.shapes) - 1)]
 
 
 def _check_smaller(where: str, limit: Limit, change: Mapping[str, Any]) -> None:

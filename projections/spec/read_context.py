@@ -110,7 +110,7 @@ class PacketContext:
         if view is None or not fields:
             return view
         layout, rows = self.spec.layouts[section.name], [(key, _without(row, fields)) for key, row in view.rows()]
-        shown = rows[: len(view.levels[0].chars) - 1]
+        shown = rows[: len(view.shapes[0].chars) - 1]
         stripped = layout.join([layout.render(item) for _, item in shown], view.totals, is_partial=view.is_partial)
         return stripped.share([(key, orjson.dumps(item)) for key, item in rows])
 

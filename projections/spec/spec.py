@@ -151,7 +151,7 @@ class Spec:
                     if isinstance(section, Record)
                 ],
                 [
-                    [[move.section, move.level, move.down_to, move.tier, move.in_steps_of] for move in moves]
+                    [[move.section, move.shape, move.down_to, move.tier, move.in_steps_of] for move in moves]
                     for _, moves in self.rungs
                 ],
                 [mask.declaration() for mask in self.privacy],

@@ -9,7 +9,7 @@ import orjson
 
 from daypack.projections.schema.bounds import Declared, Limit, Path
 from daypack.projections.views.shapes import Shape, length_at
-from daypack.projections.views.view import Piece, View, levels_of
+from daypack.projections.views.view import Piece, View, join_pieces
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Layout:
     def join(self, pieces: Iterable[Piece], totals: list[int], *, is_partial: bool = False) -> View:
         pieces, shapes = list(pieces), len(self.shapes)
         lengths = pieces[0][3 * shapes] if pieces and self.capped_lists else ()
-        return View(totals, levels_of(pieces, shapes, self.cap.from_end), lengths=lengths, is_partial=is_partial)
+        return View(totals, join_pieces(pieces, shapes, self.cap.from_end), lengths=lengths, is_partial=is_partial)
 
     def view_of(self, items: list[Any], total: int | None = None, *, is_partial: bool = False) -> View:
         """Renders a view now, from the first items of `total`."""

@@ -32,7 +32,7 @@ class ShapedItems(msgspec.Struct, array_like=True, gc=False):
 class View(msgspec.Struct, array_like=True, gc=False):
     totals: list[int]
     """The true number of rows in each pinned tier, and last of the unpinned ones."""
-    levels: Sequence[ShapedItems]
+    shapes: Sequence[ShapedItems]
     """One for each of the section's shapes, the fullest first."""
     shared: bytes = b""
     """The rows, where something is computed from them at reading. They are decoded only if it is."""
@@ -60,7 +60,7 @@ FAILED_VIEW = b"!"
 """Starts what is stored in place of a view that could not be built. The error's message follows."""
 
 
-def levels_of(pieces: Iterable[Piece], shapes: int, from_end: bool) -> list[ShapedItems]:
+def join_pieces(pieces: Iterable[Piece], shapes: int, from_end: bool) -> list[ShapedItems]:
     """Joins pieces. With `from_end`, the first piece is printed last."""
     columns = list(zip(*pieces, strict=True)) or [()] * (3 * shapes)
     return [
