@@ -1,4 +1,4 @@
-"""Walks the ladder, on sizes alone, until the packet fits."""
+"""Applies the ladder's steps until the packet fits. It works on known sizes, and joins the text only at the end."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ _HEAD = b'{"'
 
 
 class Draft:
-    """A packet in one state of the ladder."""
+    """A packet while it is being fitted. Each step of the ladder changes it in place."""
 
     def __init__(self, parts: Sequence[Part], meter: Meter, withheld: Sequence[str] = ()) -> None:
         self.parts = parts
@@ -24,7 +24,7 @@ class Draft:
         self.sizes: list[int] = []
         self._cuts: list[bytes] = []
         self.overflowing: list[str] = []
-        """The sections whose protected items were too many for their views, so that no state will do."""
+        """The sections that have more protected items than their views hold. With any, no packet can be built."""
         for part in parts:
             self.sizes.append(measure(part))
             self._cuts.append(part.cuts())
@@ -53,12 +53,12 @@ class Draft:
         return chunks
 
     def shares(self, sizes: Sequence[int], total: int) -> dict[str, int]:
-        """Names the sizes of one state's sections. The report of the cuts gets the rest."""
+        """Returns each section's size by its name. What is left of `total` goes under "truncated"."""
         named = {part.layout.name: size for part, size in zip(self.parts, sizes, strict=True) if size}
         return named | {"truncated": total - sum(sizes)}
 
     def states(self, rungs: Sequence[Rung]) -> Iterator[Step | None]:
-        """Goes down the ladder. Yields in the first state, and then in each new one the step that made it."""
+        """Applies the steps one by one. Yields None before the first, and then the step after each change."""
         yield None
         places = {part.layout.name: at for at, part in enumerate(self.parts)}
         for step, moves in rungs:
@@ -77,7 +77,7 @@ class Draft:
                 yield step
 
     def walk(self, rungs: Sequence[Rung]) -> Iterator[tuple[int, list[Step]]]:
-        """Yields in each state its size, and the steps that have cut something so far."""
+        """Applies the steps one by one, and yields the packet's size and the steps that have cut something so far."""
         fired: list[Step] = []
         before = None
         for step in self.states(rungs):

@@ -1,4 +1,4 @@
-"""What the builder hands back."""
+"""A packet: the bytes for the model, with their size and what was cut."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -31,7 +31,7 @@ def sections_of(data: Mapping[str, Any]) -> dict[str, "PlainSection"]:
 
 
 class PlainSection(dict[int, ShapedItems]):
-    """It serves as a view's shapes, and renders each when the ladder reaches it."""
+    """One value of the dict that `fit` was given. It acts as a view's `shapes`, and renders each on first use."""
 
     def __init__(self, name: str, value: Any) -> None:
         while isinstance(value, Enum):
@@ -68,7 +68,7 @@ class PlainSection(dict[int, ShapedItems]):
         return self[number]
 
     def _is_plain_to(self, shape: Shape) -> bool:
-        """Whether all that the shape looks at is already as JSON has it. Clipping looks at everything."""
+        """Whether the shape can cut the caller's own values, or needs them parsed from their JSON first."""
         return set(map(type, self._items)) == {dict} and all(
             len(path) == 1 and not limit.max_chars and {type(item.get(path[0])) for item in self._items} <= _PLAIN
             for path, limit in shape.limits.items()

@@ -15,13 +15,13 @@ _IDS_IN_A_COMMAND = 10_000
 
 
 class Erase(msgspec.Struct, tag="erase"):
-    """Drops all that came before. Later events are dropped if they are dated before `time_us`."""
+    """Erases the user's earlier records. Later events are dropped too if they are dated before `time_us`."""
 
     time_us: int
 
 
 class Block(msgspec.Struct, tag="block"):
-    """An erasure that was made in another log. It drops later events as that would, and nothing that came before."""
+    """An erasure from another log. It drops later events that are dated before `time_us`, and erases nothing."""
 
     time_us: int
 
@@ -43,7 +43,7 @@ class Resolve(msgspec.Struct, tag="resolve"):
 
 
 Relayable = Block | EraseIds | Lift
-"""The commands that change only what is turned away from now on."""
+"""The commands that erase nothing, and change only which later events are dropped."""
 Command = Erase | Relayable | Resolve
 
 _decode_command = msgspec.json.Decoder(Command).decode

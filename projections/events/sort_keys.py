@@ -20,7 +20,7 @@ def integer(value: int) -> bytes:
 
 
 def microseconds(moment: datetime) -> int:
-    """Since 1970."""
+    """Returns the microseconds since 1970."""
     return (moment - EPOCH) // MICROSECOND
 
 
@@ -29,7 +29,7 @@ def instant(value: datetime) -> bytes:
 
 
 def instant_in(written: str) -> bytes:
-    """A time without a zone counts as UTC."""
+    """Encodes an ISO 8601 time. One without a zone counts as UTC."""
     moment = datetime.fromisoformat(written)
     return instant(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
 
@@ -44,5 +44,5 @@ def number(value: float) -> bytes:
 
 
 def text(value: str) -> bytes:
-    """No encoding starts with another, so more may follow it."""
+    """Encodes text with an end mark, so that another encoded value can follow it."""
     return value.encode().replace(b"\0", b"\0\xff") + b"\0\0"

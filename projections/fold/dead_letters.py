@@ -1,4 +1,4 @@
-"""A dead letter says which record of the log changed nothing, and why."""
+"""A dead letter is a record of the log that could not be folded, with the cause. It changes no view."""
 
 import msgspec
 from pydantic import ValidationError

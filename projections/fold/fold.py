@@ -115,7 +115,7 @@ class Fold:
         self._fold_events(records[half:], output, touched)
 
     def _repeat_or_reuse(self, record: LogRecord, event: Seen, first_digest: int, output: Output) -> None:
-        """Takes an event whose id is taken. With other content it is a dead letter, the first time that it comes."""
+        """Handles an event whose id was used before. It is a repeat if its content is too, and else a dead letter."""
         (offset, user, raw), (key, _, digest) = record, event
         if same_content(digest, first_digest) or not self._store.remember_reuse(key, digest):
             self.counts["repeats"] += 1

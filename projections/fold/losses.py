@@ -73,7 +73,7 @@ class LossTally:
         self._users.update(of_user.keys())
 
     def losses(self) -> list[Loss]:
-        """The greatest come first."""
+        """Returns each section's loss, the greatest first."""
         ranked = sorted(self._events.items(), key=lambda found: (-found[1], found[0]))
         return [Loss(section, events, self._users[section]) for section, events in ranked]
 

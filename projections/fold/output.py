@@ -7,10 +7,10 @@ from daypack.projections.storage.view_store import ChangedView
 
 @dataclass
 class Output:
-    """A bounded part of what a batch changed."""
+    """Some of the changes of one batch. The fold yields several, so that memory stays bounded."""
 
     views: list[ChangedView] = field(default_factory=list)
-    """An erased user's are empty."""
+    """The changed views. Those of an erased user are empty."""
     dead: list[tuple[bytes, str, bytes]] = field(default_factory=list)
     """Each new dead letter's user, its origin and its JSON."""
     resolved: list[tuple[bytes, str]] = field(default_factory=list)

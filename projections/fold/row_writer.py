@@ -1,4 +1,4 @@
-"""Merges writes into their rows, and recomputes the rollups that those rows bear on."""
+"""Merges writes into their rows, and recomputes the groups and days that are made of those rows."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -19,7 +19,7 @@ Batched = TypeVar("Batched", Entry, LogRecord)
 
 
 class TemporaryFold:
-    """It is held in memory while it is small, and then in a file that has no name."""
+    """A fold with a store of its own, which SQLite keeps in memory while it is small, and then in a temporary file."""
 
     def __init__(self, spec: Spec, origin: str = "log") -> None:
         self._db = apsw.Connection("")

@@ -1,4 +1,4 @@
-"""What a rollup sees of one user during the fold."""
+"""Gives a rollup (a group or day section) one user's rows, and tells it which of them the batch has changed."""
 
 from collections import defaultdict
 from collections.abc import Set
@@ -14,7 +14,7 @@ from daypack.projections.storage.row_store import RowStore, SectionRows
 from daypack.projections.views.layout import Layout
 
 Touched = defaultdict[bytes, set[bytes]]
-"""For each user and section that changed: the moments, or else the tiers, that rows entered or left."""
+"""For each user and section that a batch changed: the times of the changed rows or, if it has no days, their tiers."""
 
 
 class UserRows:

@@ -9,7 +9,7 @@ from daypack.projections.errors import BadEvents, Problem
 from daypack.projections.ingest.unreadable import why_compressed
 
 MAX_RECORD_BYTES = 2 << 20
-"""Above an event's limit, as a foreign record may be a batch, or carry its schema."""
+"""The largest JSON record. It is more than an event's limit, as a source's record may be a batch or hold a schema."""
 
 # Files that were joined have a byte-order mark each.
 _BLANK = re.compile(r"[ \t\r\n]*(?:\xef\xbb\xbf[ \t\r\n]*)*")
@@ -18,7 +18,7 @@ _scan = json.JSONDecoder().raw_decode
 
 
 def json_records(file: IO[bytes]) -> Iterator[tuple[str, bytes | BadEvents]]:
-    """Yields each record's JSON, or why it has none, after the line or the place in the array where it stands."""
+    """Yields a pair for each record: its place, such as "line 3", and its JSON or the error that it is not JSON."""
     window, count = _Window(file), 0
     if window.peek() not in ("{", "[") and (cause := why_compressed(window.text[:16].encode("latin-1"))):
         yield "line 1", BadEvents([Problem("", cause)])
@@ -48,7 +48,7 @@ class _Broken(Exception):
 
 
 class _Window:
-    """A stretch of the file, as Latin-1: each character is a byte, and whoever decodes a record checks its UTF-8."""
+    """A sliding buffer over the file. It is Latin-1, so that each character is one byte. UTF-8 is checked later."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self.text, self.at = "", 0
@@ -56,14 +56,14 @@ class _Window:
         self._line, self._counted = 1, 0
 
     def line(self, at: int | None = None) -> int:
-        """Places must be asked for in order."""
+        """Returns the line number of a place in the buffer. Each call must be for a later place than the last."""
         at = self.at if at is None else at
         self._line += self.text.count("\n", self._counted, at)
         self._counted = at
         return self._line
 
     def peek(self) -> str:
-        """Skips blanks, and returns the next character, after which a whole record is in view."""
+        """Skips white space, reads on until the buffer can hold a whole record, and returns the next character."""
         while True:
             self.at = _BLANK.match(self.text, self.at).end()  # type: ignore[union-attr]
             if self._has_ended or len(self.text) - self.at > MAX_RECORD_BYTES:

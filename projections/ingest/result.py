@@ -1,4 +1,4 @@
-"""What a publisher is told."""
+"""The result of publishing."""
 
 from collections import Counter
 from dataclasses import dataclass

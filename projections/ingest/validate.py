@@ -39,7 +39,7 @@ _EXTENSION_NAME = re.compile(r"[a-z0-9]+")
 _CHUNK_BYTES = 64 << 10
 
 Placed = Iterable[tuple[str, bytes | BadEvents]]
-"""Each event's JSON, or why it has none, after the place where it stands."""
+"""Pairs of a place, such as "line 3", and that event's JSON or the error that it has none."""
 _Chunk = list[tuple[str, Entry | BadEvents]]
 
 
@@ -68,7 +68,7 @@ _clock = Clock()
 
 
 class NumberingClock(Clock):
-    """Its ids are one prefix and a count, so another run of the same events can be given the same ones."""
+    """A clock whose ids are one prefix and a counter. A retried import reuses the prefix, and so gets the same ids."""
 
     def __init__(self) -> None:
         self.now = _clock.now
@@ -91,19 +91,19 @@ class Arrival:
     """When a request was received. Its events share that time, so `sequence` and then their places settle ties."""
 
     def __init__(self, clock: Clock = _clock, recorded: datetime | None = None) -> None:
-        """`recorded` is a Kafka record's timestamp, which counts instead if it is earlier than the clock."""
+        """Takes the time from the clock, or from `recorded`, a Kafka record's timestamp, if that is earlier."""
         self.clock = clock
         self._is_recorded = recorded is not None
         self.time = min(recorded, clock.receive()) if recorded else clock.receive()
 
     def catch_up(self, dated: datetime) -> None:
-        """A request may be a stream, with events that happened after it began. Their times must not be capped."""
+        """Reads the clock again for an event dated after the arrival, since a streamed request may take long."""
         if not self._is_recorded and self.time < dated <= self.clock.now():
             self.time = self.clock.receive()
 
 
 class EventValidator:
-    """Lets one request's events through, and counts them."""
+    """Checks one request's events against the spec, and counts those that it accepts."""
 
     def __init__(self, spec: Spec, clock: Clock = _clock) -> None:
         self._spec = spec
@@ -222,7 +222,7 @@ def parse_time(text: Any) -> datetime:
 
 
 def is_too_deep(value: Any, encoded: bytes) -> bool:
-    """`encoded` is the value's JSON. It seldom has enough brackets for the value to need a walk."""
+    """Whether the value is nested too deeply. Counting the brackets in its JSON, `encoded`, usually settles that."""
     if encoded.count(b"{") + encoded.count(b"[") <= MAX_DEPTH:
         return False
     level = [value]
@@ -278,7 +278,7 @@ def _check_attributes(event: dict[str, Any]) -> Iterator[Problem]:
 
 
 def _check_sequence(event: dict[str, Any]) -> Iterator[Problem]:
-    """Unlike other attributes it may be an integer of any width, such as a time in milliseconds."""
+    """Checks `sequence`. Unlike other attributes, it may be an integer of any width, such as epoch milliseconds."""
     if (value := event.get("sequence")) is None or (isinstance(value, str) and "daypackfirstrelease" in event):
         return
     if not isinstance(value, str | int) or len(str(value)) > MAX_SEQUENCE_CHARS:

@@ -1,4 +1,4 @@
-"""Reads the bounds off an item's annotations, and refuses whatever has none."""
+"""Reads each field's bound from an item's annotations, and refuses a field that has none."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ class Limit:
 
 @dataclass(frozen=True)
 class Declared:
-    """What is known of one field. For a list or a map, `types` and `max_length` describe its values."""
+    """What a field's annotation says. For a list or a map, `types` and `max_length` describe its values."""
 
     limit: Limit = Limit()
     container: type | None = None

@@ -56,7 +56,7 @@ def _time_of_day(value: str) -> bytes:
 
 
 def _number(value: Any) -> bytes:
-    """The nearest float, and then what that is off by: a large integer or a fraction has more digits than a float."""
+    """Encodes a number as the nearest float and then the remainder, so that large integers keep their order."""
     nearest, rest = float(value), 0.0
     if type(value) is not float:
         (a, b), (c, d) = value.as_integer_ratio(), nearest.as_integer_ratio()

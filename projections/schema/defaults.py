@@ -75,7 +75,7 @@ def _is_the_present(value: object, within: timedelta = timedelta(seconds=2)) -> 
 
 
 def reaches_a_clock(function: object) -> bool:
-    """Calling a factory twice does not show that it reads a slow clock, such as `date.today`, so its code is read."""
+    """Whether a function's code, or code that it names, uses the time or random numbers."""
     reached, seen = [function], set[int]()
     for value in reached:  # It grows as it is walked.
         if id(value) in seen:

@@ -36,11 +36,11 @@ class Handler:
             return list(self._convert(self.reader.read_events(events), events, stamps))
 
     def muted(self) -> "Handler":
-        """Returns one that raises for the same events, and writes nothing."""
+        """Returns a handler that refuses the same events as this one, but writes nothing."""
         return Handler(self.reader, lambda *given: [() for _ in self._convert(*given)])
 
     def guarded(self, guard: Callable[[Write, Envelope], None]) -> "Handler":
-        """Returns one that shows `guard` each write, with its event."""
+        """Returns a handler that also passes each write and its event to `guard`, which may refuse it by raising."""
 
         def convert(items: list[Any], events: Sequence[Envelope], stamps: Iterable[bytes]) -> Iterable[Sequence[Write]]:
             for writes, event in zip(self._convert(items, events, stamps), events, strict=True):

@@ -8,11 +8,11 @@ import msgspec
 from daypack.projections.schema.items import Fields
 
 _NEWEST_INITIALS = 32
-"""A delete that comes late makes a later patch the first. Only so many are kept, so that a row's state is bounded."""
+"""How many patches' times a row remembers. After a late delete, the first later patch gives the row its time."""
 
 
 class Write(msgspec.Struct, gc=False):
-    """Puts `fields`, patches them, or deletes the row where there are none."""
+    """One change to a row: a put or a patch of `fields`, or a delete if they are None."""
 
     key: bytes
     stamp: bytes
@@ -24,12 +24,12 @@ class Write(msgspec.Struct, gc=False):
 
 
 class Row(msgspec.Struct, gc=False):
-    """A row after its writes. A deleted one has only its state, which outranks older writes."""
+    """A row after its writes. A deleted row has no fields, but keeps its state so that older writes stay deleted."""
 
     state: bytes
     fields: Any = None
     tier: bytes = b""
-    """Rows are counted and read by tier."""
+    """The part of the section that the row is in, such as one pin's rows or one group. Each is counted apart."""
     sort: bytes = b""
 
 
@@ -42,7 +42,7 @@ class Layer(msgspec.Struct, array_like=True, gc=False):
     """The stamp and the initial fields of the oldest patch and of the newest ones, in order."""
 
     def initial(self) -> Fields:
-        """Returns those of the first patch since the last delete."""
+        """Returns the initial fields of the first patch since the last delete."""
         return next((fields for stamp, fields in self.initials if stamp >= self.stamp), {})
 
     def last_stamp(self, is_versioned: bool) -> bytes:

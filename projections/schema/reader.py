@@ -21,7 +21,7 @@ _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Reader:
-    """Data is always read as JSON, since pydantic's strict mode treats Python values in another way."""
+    """Makes items of one class from events' data. It always reads JSON, as strict mode differs for Python values."""
 
     def __init__(self, section: str, model: type[Item], *, is_patch: bool = False) -> None:
         self.model = model
@@ -48,7 +48,7 @@ class Reader:
             return self.read(bytes(self._timed(event)), by_name)
 
     def read(self, data: bytes, by_name: bool | None = None) -> Any:
-        """Many producers write null for a field that they do not have, so where None is not allowed it is absent."""
+        """Reads one event's data. Where None is not allowed, a null counts as an absent field."""
         try:
             return self.model.model_validate_json(data, by_name=by_name)
         except Exception:
@@ -75,7 +75,7 @@ class Reader:
         return msgspec.json.encode(members | dict.fromkeys(self.time_keys.values(), event.time))
 
     def _without_nulls(self, data: Any, under: Keys) -> Any:
-        """At the top of a patch, null clears a field, so it stays."""
+        """Removes the nulls that the class does not allow. Those at the top of a patch stay, as they clear fields."""
         if isinstance(data, list):
             return [self._without_nulls(value, under) for value in data]
         if not isinstance(data, dict) or under in self._maps_with_nulls:

@@ -114,7 +114,7 @@ class StoredForm:
         return schema
 
     def _if_absent(self, field: str) -> Any:
-        """A row lacks a field that is None, or that privacy withholds. Only the second calls for its default."""
+        """Returns the value for a field that a row lacks: None if that is allowed, and else its default."""
         info = self.model.model_fields[field]
         if self._fields[field].optional or not has_fixed_default(info):
             return None
@@ -175,7 +175,7 @@ def _as_written(union: SchemaValidator, value: Any, handler: Callable[[Any], Any
 
 
 def _with_private_attributes(item: Item) -> Item:
-    """`model_post_init` sets them up. What it did to the fields is in the row already."""
+    """Runs `model_post_init` to set up private attributes, and undoes what it does to the fields."""
     fields = deepcopy(vars(item))
     item.model_post_init(None)
     vars(item).update(fields)

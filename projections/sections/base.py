@@ -37,7 +37,7 @@ class Section(ABC, Generic[T]):
     needs: tuple["Section[Any]", ...] = ()
     """The sections that this one is computed from."""
     reads_rows = False
-    """Whether it is computed from their rows at reading."""
+    """Whether it is computed from the rows of those sections when a packet is built, as a derived section is."""
     key: tuple[str, ...] | None = None
     """The fields that name a row, if any do."""
 
@@ -70,14 +70,14 @@ class Section(ABC, Generic[T]):
 
     @abstractmethod
     def layout(self) -> Layout:
-        """Returns a fresh layout, for one spec to adapt to its ladder."""
+        """Returns a new layout of the section. Each spec adds the shapes of its own ladder to it."""
 
     @abstractmethod
     def read(self, context: "ReadContext", layout: Layout) -> View | None:
         """Returns the view for one request, or None if the section is absent from the packet."""
 
     def finish(self, context: "ReadContext", view: View) -> View:
-        """Returns the view as the packet shows it."""
+        """Adds to the view what only the packet shows, such as a record's counts."""
         return view
 
     @property
@@ -86,7 +86,7 @@ class Section(ABC, Generic[T]):
         return any(need.can_be_partial for need in self.needs)
 
     def is_whole(self, row: bytes) -> bool:
-        """Whether a row of its view holds all that was written to it."""
+        """Whether a row of its view is complete. A group's row lacks the entries past its cap."""
         return True
 
     def all_but(self, *kept: str) -> list[str]:
@@ -127,7 +127,7 @@ class Section(ABC, Generic[T]):
                 )
 
     def encoder(self, option: str, field: str, *, caseless: bool = False) -> Encode:
-        """Returns what makes a field's values comparable, for the `option` that names it."""
+        """Returns the function that encodes a field's values for comparing. `option` is for the error message."""
         try:
             return encoder_for(self.fields[field,], caseless=caseless)
         except ValueError as error:
@@ -145,7 +145,7 @@ class Section(ABC, Generic[T]):
         return self.fields | {(name,): replace(self.fields[name,], structural=True) for name in self.key or ()}
 
     def require_no_validators(self, fields: Iterable[str]) -> None:
-        """For an item that is put together from many events, and so is never validated."""
+        """Refuses validators on these fields or on the item. Totals and groups are assembled, so none would run."""
         culprits = [function.__name__ for _, function in model_validators_of(self.item)]
         culprits += (f"the validator of '{field}'" for field in fields if field_validators_of(self.item, field))
         if culprits:
@@ -177,7 +177,7 @@ def needs_in(name: str, given: Iterable[Section[Any]]) -> tuple[Section[Any], ..
 
 
 class Rows(Protocol):
-    """One user's live rows of one section, in sort order."""
+    """One user's rows of one section, in sort order, without the deleted ones."""
 
     def pieces(self, tier: bytes, limit: int, skip: int = 0) -> list[bytes]: ...
 
@@ -191,7 +191,7 @@ class TimedRows(Rows, Protocol):
 
 
 class ReadContext(Protocol):
-    """What a section can ask of the request that it is read for. `spec/read_context.py` describes each member."""
+    """What a section can ask of the request that it is read for. `spec/read_context.py` implements it."""
 
     stored: Mapping[str, bytes]
     inputs: Mapping[str, Any]
@@ -212,7 +212,7 @@ class ReadContext(Protocol):
 
 
 class RollupContext(Protocol):
-    """What a rollup can ask of one user during the fold. `fold/user_rows.py` describes each member."""
+    """What a rollup can ask of one user during the fold. `fold/user_rows.py` implements it."""
 
     @property
     def zone(self) -> ZoneInfo: ...
@@ -234,7 +234,7 @@ class Stored(Section[T]):
         return joined(pieces, [total], layout)
 
     def piece(self, key: bytes, fields: Any, layout: Layout) -> bytes:
-        """Renders and measures a row, once, for every view that it will be in."""
+        """Renders and measures a row in each shape. The result is stored, so a view only has to join such pieces."""
         piece = layout.render(fields)
         return _encode_piece((*piece, key, orjson.dumps(fields)) if layout.shares_rows else piece)
 
@@ -275,7 +275,7 @@ class Folded(Stored[T]):
         """Returns the row after `writes`, or None if they change nothing. It never raises."""
 
     def moment(self, fields: Any) -> bytes:
-        """Says where a row lies on the timeline, in eight bytes. Only a section with a time or a date can."""
+        """Returns the row's time or date as eight sortable bytes, by which day sections find it."""
         return b""
 
 
@@ -284,7 +284,7 @@ class Rollup(Stored[T]):
 
     @abstractmethod
     def roll_up(self, user: "RollupContext") -> dict[bytes, Row]:
-        """Returns, by key, the rows that one user's changed rows bear on. It never raises."""
+        """Recomputes the rows that depend on one user's changed rows, and returns them by key."""
 
 
 class _NoRows:

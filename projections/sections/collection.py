@@ -26,7 +26,7 @@ _PAGE = 512
 _BEFORE_EVERY_WINDOW = "0001-01-01"
 """Stands in for the time of a row that has none."""
 _STORED_BYTES_PER_CHAR = 64
-"""Bounds a view whose rows are small in their smallest shape, and huge in the others."""
+"""A second limit on protected rows, in stored bytes, for rows that are small when cut but huge when whole."""
 
 
 class Every(Enum):
@@ -168,7 +168,7 @@ class Collection(Keyed[T]):
         return ordering.instant_in(fields.get(self.time_field or "", _BEFORE_EVERY_WINDOW))
 
     def refuse_the_future(self, write: Write, event: Envelope) -> None:
-        """A day section keeps its newest days, so days that are yet to come would push real ones out."""
+        """Refuses a row that is dated over a day after its event. Future days would push real ones out of the view."""
         field = self.date_field or self.time_field
         dated = (write.fields or {}).get(field)
         if dated and ordering.instant_in(dated) > ordering.instant(event.time + timedelta(1)):
@@ -196,7 +196,7 @@ def _all_rows(rows: Rows, tiers: list[bytes], totals: list[int]) -> Iterator[byt
 
 
 def _within(encoded: Iterator[bytes], protected_chars: int, layout: Layout) -> Iterator[Any]:
-    """Yields protected rows until, in their smallest shape, they pass `protected_chars`."""
+    """Yields pinned or EVERY rows, until their smallest shapes add up to more than `protected_chars`."""
     smallest = 3 * len(layout.shapes) - 2
     chars, stored_bytes = protected_chars, _STORED_BYTES_PER_CHAR * protected_chars + MAX_EVENT_BYTES
     for raw in encoded:

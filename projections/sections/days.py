@@ -62,7 +62,7 @@ class Bucket:
 
 
 class Days(Rollup[T]):
-    """Its view keeps the figures of the newest days that have one. The window is applied at reading."""
+    """A figure for each local day. The view keeps the newest figures, and each request picks those in its window."""
 
     can_be_partial = True
 

@@ -87,7 +87,7 @@ class Groups(Rollup[T]):
 
 
 class _Entries(Keyed[Item]):
-    """The rows behind the groups, with a tier for each group."""
+    """A hidden section that holds the entries of all groups. Each group's entries are one tier."""
 
     has_view = False
 

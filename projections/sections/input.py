@@ -91,7 +91,7 @@ class Input(Section[T]):
         return items
 
     def _read(self, data: object) -> Any:
-        """Reads it as JSON, which is how it would come over HTTP. Fields that the spec ignores may hold anything."""
+        """Reads it as JSON, which is how it would come over HTTP. Undeclared fields may hold anything."""
         try:
             encoded = to_json(data, fallback=repr)
         except ValueError:  # It has no JSON, and pydantic can say which field is to blame.

@@ -187,7 +187,7 @@ class Keyed(Folded[T]):
                 raise self.mistake(f"a handler's Patch has '{name}', which is no field of {self.item.__name__}.")
 
     def _keyed(self, change: Patch | Delete) -> dict[str, Any]:
-        """A missing key is the handler's fault, so it must not be reported as the event's."""
+        """Returns the change's fields. A missing key is reported as the handler's mistake, not as the sender's."""
         fields = dict(change.fields)
         for name in () if self._optional_key else self.key or ():
             if name not in fields and not any(keys[0] in fields for keys in keys_of(self.item, name)):
@@ -257,5 +257,5 @@ class Keyed(Folded[T]):
         return row if is_whole else None
 
     def place(self, state: bytes, fields: Fields, stamp: bytes) -> Row:
-        """Says where a live row stands among the others. `stamp` is that of its last write's event."""
+        """Returns the row with its tier and its sort key. `stamp` is that of the last event that wrote to it."""
         return Row(state, fields)

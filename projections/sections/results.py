@@ -32,7 +32,7 @@ def _choices_in(annotation: Any) -> tuple[Any, ...]:
 
 
 def plain_result(result: object, item: type[Item]) -> Fields:
-    """A subclass could hold fields that the section has no bounds for."""
+    """Returns a function's result as a row. A subclass is refused, as it could hold fields that have no bounds."""
     if type(result) is not item:
         raise TypeError(f"expected a {item.__name__}")
     return stored_form(item).dump([result])[0]

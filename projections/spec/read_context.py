@@ -1,4 +1,4 @@
-"""One request's reading of one user's sections."""
+"""Gives one request the views of one user's sections. It decodes or computes each once, and applies privacy."""
 
 from collections.abc import Callable, Hashable, Mapping, Set
 from datetime import date, datetime
@@ -51,7 +51,7 @@ class PacketContext:
         return mask
 
     def private(self) -> "PacketContext":
-        """Returns a reading in which what privacy withholds is empty, for all that is computed from it too."""
+        """Returns a context in which withheld sections and fields are empty, so derived sections cannot leak them."""
         mask = self.opted_out()
         if mask is _NO_MASK:
             return self
@@ -75,7 +75,7 @@ class PacketContext:
         return record.values_in(view) if view else record.defaults
 
     def masks(self, section: Section[Any]) -> bool:
-        """A rollup was computed before anything was withheld, so it goes as a whole if any of its sources does."""
+        """Whether privacy withholds the section. A rollup is stored, so it is withheld if any part of its input is."""
         if self.mask is _NO_MASK:
             return False
         if section.name in self.mask.sections:
@@ -123,7 +123,7 @@ class PacketContext:
         return bool(view and view.is_partial)
 
     def version(self, section: Section[Any]) -> Hashable:
-        """Returns a value that is the same only where all that can be read of the section is."""
+        """Returns a cache key for the section's contents: it changes whenever they do."""
         try:
             view = self.kept_days(section) if isinstance(section, Days) else self.view(section)
         except SectionFailed:
@@ -131,7 +131,7 @@ class PacketContext:
         return view and (view.digest, view.is_partial, *view.totals)
 
     def remembered(self, key: Hashable, compute: Callable[[], R], keep: Callable[[], bool] = lambda: True) -> R:
-        """Computes a section once for each `key`, so a write costs only the sections that it bears on."""
+        """Returns the cached result for `key`, or computes it. A new result is cached if `keep` returns True."""
         slot = _slot(self.spec, key)
         if not slot:
             result = compute()

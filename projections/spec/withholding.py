@@ -32,7 +32,7 @@ class Is:
         self._encoders = {name: record.encoder("Is", name) for name in values}
 
     def _stored(self, name: str, given: object) -> Any:
-        """A rule that could never hold would withhold nothing, without a word."""
+        """Returns the value as rows hold it. One that the field cannot have is refused: the rule would never apply."""
         try:
             value = self.record.form.value_of(name, given, strict=True)
         except ValueError:

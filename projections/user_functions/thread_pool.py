@@ -54,7 +54,7 @@ class SpecThreads:
         return next((stuck[thread.ident] for thread in self._threads.copy() if thread.ident in stuck), "")
 
     def stop(self, may_wait: Callable[[], bool] = lambda: True) -> bool:
-        """Drops the queue, and waits for the work in hand, whose time in the spec's functions is then over.
+        """Fails the queued work, interrupts any function of the spec that is running, and waits for the rest.
 
         Returns whether all work has ended. It stops waiting when `may_wait` returns False.
         """

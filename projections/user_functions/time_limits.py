@@ -1,6 +1,6 @@
-"""Marks where a spec's own functions run, and for how long they may. `watchdog.py` acts on these marks.
+"""Context managers that record where a spec's functions run, and their time limit. `watchdog.py` enforces it.
 
-A mark costs two writes to a dict, so it can stand on every path.
+Entering one costs two writes to a dict, so they can be used on hot paths.
 """
 
 import sys
@@ -44,7 +44,7 @@ class SpecCode:
     running_s = 0.0
     looked_at = 0.0
     stuck = ""
-    """Names that call, once it has run for long."""
+    """The name and place of that call, once it has run for over a second."""
 
     def __init__(self, kind: str, name: str) -> None:
         self._kind = kind

@@ -18,14 +18,14 @@ class Layout:
     fields: Mapping[Path, Declared]
     is_list: bool
     cap: Limit = field(default_factory=Limit)
-    """The standing cap of a list. Without `max_items`, every item is shown."""
+    """The cap that `show` puts on a list before any step. Without `max_items`, every item is shown."""
     structural: bool = False
     keeps_every_item: bool = False
     pins: tuple[str, ...] = ()
     shares_rows: bool = False
-    """Whether something is computed from the section's rows at reading."""
+    """Whether its views also hold the uncut rows, for derived sections, privacy rules or pages."""
     on_timeline: bool = False
-    """Whether its rows are put into days."""
+    """Whether a day section is made of it, so that its rows are also indexed by time."""
 
     def __post_init__(self) -> None:
         self.shapes = [Shape(self.name, {path: known.limit for path, known in self.fields.items()})]

@@ -1,4 +1,4 @@
-"""A shape is a limit for each field. It cuts an item, and says what the item lost."""
+"""A shape is one way to cut a section's items: a limit for each field. Each step that cuts a field adds a shape."""
 
 import math
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ _GONE = object()
 
 
 def kept_in_steps(total: int, at_most: int, in_steps_of: int) -> int:
-    """Returns how many of `total` items stay, when items leave `in_steps_of` at a time."""
+    """Returns how many of `total` items stay if they leave `in_steps_of` at a time: 9 of 13, at most 12, in fours."""
     return total if total <= at_most else max(at_most - (at_most - total) % in_steps_of, 0)
 
 

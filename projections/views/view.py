@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 Piece = Sequence[Any]
-"""One item in each of its section's shapes in turn: its JSON, its characters, what it lost.
+"""One rendered item. For each shape it has three values: the JSON, its length in characters, and the cuts as bits.
 
 If the section has capped lists, their lengths follow.
 """
@@ -20,22 +20,22 @@ SharedRow = tuple[bytes, bytes]
 
 
 class ShapedItems(msgspec.Struct, array_like=True, gc=False):
-    """A view's items in one shape. At index n, each list describes the first n items, commas aside."""
+    """A view's items, rendered in one shape. The lists are running totals: `chars[3]` is for the first three items."""
 
     text: bytes
     sizes: list[int]
-    """In bytes."""
+    """In bytes, without the commas between items."""
     chars: list[int]
     lost: list[int]
 
 
 class View(msgspec.Struct, array_like=True, gc=False):
     totals: list[int]
-    """The true number of rows in each pinned tier, and last of the unpinned ones."""
+    """The true number of rows in each tier: one tier for each pin, and a last one for the unpinned rows."""
     shapes: Sequence[ShapedItems]
     """One for each of the section's shapes, the fullest first."""
     shared: bytes = b""
-    """The rows, where something is computed from them at reading. They are decoded only if it is."""
+    """The uncut rows, encoded. They are there only if a derived section, a privacy rule or a page needs them."""
     digest: bytes = b""
     lengths: Sequence[int | None] = ()
     """The true length of each of the layout's capped lists, in the first item. `fit` gives none."""
