@@ -40,7 +40,7 @@ def fold_embedded(deployment: Deployment, events: list[dict[str, object]]) -> fl
 def fold_on_kafka(deployment: Deployment, events: int) -> WorkerRun:
     """Times one worker, from taking over its first partition to committing its last event."""
     with deployment.open() as pack:
-        topics, generation = pack.backend.namespace.topics, pack.backend.generation
+        topics, generation = pack.backend.connection.topics, pack.backend.generation
     worker = deployment.worker()
     run = asyncio.run(_watch(worker, topics, generation, events))
     worker.terminate()

@@ -92,9 +92,9 @@ class Settings:
         """Returns this namespace if it has a log, or else the others here that do. It creates nothing."""
         folder = self.folder
         if self.kafka:
-            from daypack.streams.kafka.operations import namespaces_at
+            from daypack.streams.kafka.operations import fetch_namespaces
 
-            return namespaces_at(self.for_kafka())
+            return fetch_namespaces(self.for_kafka())
         try:
             (folder / "log.sqlite").stat()
         except FileNotFoundError:

@@ -185,7 +185,7 @@ class Operations(Protocol):
 
     def erase(self, user: bytes) -> Erased: ...
 
-    def relay(self, orders: Sequence[tuple[bytes, Relayable]]) -> None:
+    def relay(self, commands: Sequence[tuple[bytes, Relayable]]) -> None:
         """Gives each user's order to the fold, and to publishers."""
 
     def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:

@@ -17,13 +17,13 @@ from daypack.streams.registry import Erasure, Registry
 
 def purge_local_files(folder: Path, registry: Registry) -> None:
     """Takes every store under `folder`. Other processes may be using them."""
-    for path in _stores_in(folder) if registry.last_number() else ():
+    for path in _list_stores(folder) if registry.last_number() else ():
         # A store that has just been deleted, by us or by another process, holds nothing to purge.
         with suppress(apsw.CantOpenError, Discarded), discard_on_damage(path), closing(connect(path)) as db:
             _purge_store(db, path, registry)
 
 
-def _stores_in(folder: Path) -> list[Path]:
+def _list_stores(folder: Path) -> list[Path]:
     """`Path.rglob` would skip a folder that cannot be listed just now, and the erasure would pass for finished."""
 
     def raise_unless_deleted(error: OSError) -> None:
@@ -44,15 +44,15 @@ def _purge_store(db: apsw.Connection, path: Path, registry: Registry) -> None:
     with writing(db):
         for found in concerned:
             _forget(db, tables, found)
-        littered = "folded" in tables and db.execute("SELECT littered FROM folded").get
-        if littered:
+        needs_vacuum = "folded" in tables and db.execute("SELECT littered FROM folded").get
+        if needs_vacuum:
             db.execute("UPDATE folded SET littered = 2")
-    if concerned or littered:
+    if concerned or needs_vacuum:
         # Moving rows between pages leaves copies behind that `secure_delete` never reaches.
         db.execute("VACUUM")
     truncate_wal(path)  # Before the store is marked as clean, so that an interrupted scrub is repeated.
     with writing(db):
-        if littered:
+        if needs_vacuum:
             db.execute("UPDATE folded SET littered = 0 WHERE littered = 2")  # Unless it was set again meanwhile.
         if erasures:
             db.pragma("application_id", max(erasures))

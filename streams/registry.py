@@ -41,7 +41,7 @@ class Relayed(msgspec.Struct, tag="order"):
     """Another order about erasure, for publishers, who do not read the log."""
 
     user: bytes
-    order: Relayable
+    command: Relayable = msgspec.field(name="order")
 
 
 class GenerationState(msgspec.Struct, tag="succession"):
@@ -76,7 +76,7 @@ class Registry:
                 if is_new:  # A repeat may come after the erasure has been lifted.
                     self.erased.apply(notice.user, Erase(notice.time_us))
             case Relayed():
-                self.erased.apply(notice.user, notice.order)
+                self.erased.apply(notice.user, notice.command)
             case GenerationState():
                 self.db.execute("REPLACE INTO succession VALUES(?, ?, ?)", msgspec.structs.astuple(notice))
             case ImportBegan():
@@ -87,7 +87,7 @@ class Registry:
     def knows(self, erasure: Erasure) -> bool:
         return bool(self.erasures("user = ? AND offset = ?", erasure.user, erasure.offset))
 
-    def succession(self, base: str) -> GenerationState:
+    def read_generation_state(self, base: str) -> GenerationState:
         found = select(self.db, "SELECT * FROM succession WHERE base = ?", base)
         return GenerationState(*found[0]) if found else GenerationState(base, base)
 

@@ -30,7 +30,7 @@ from daypack.projections.ingest.validate import Placed, complete
 from daypack.projections.spec.spec import Spec
 from daypack.projections.storage.row_store import Seen
 
-_MAX_USERS_READ_APART = 50
+_MAX_USERS_READ_SINGLY = 50
 """For more users than this, one pass over the whole log is quicker than a read for each."""
 
 
@@ -135,9 +135,9 @@ def _refusing_taken_ids(spec: Spec, operations: Operations, events: Placed) -> P
                 event, offset = decode_envelope(logged), -len(seen) - 1  # No logged event has a negative offset.
                 places[offset] = where
                 seen.append((user + identity_of(event), offset, digest_of(event)))
-    with closing(TemporaryFold(spec)) as scratch:
-        scratch.fold(_logged_under({key for key, _, _ in seen}, operations))
-        taken = scratch.rows.remember(seen)
+    with closing(TemporaryFold(spec)) as temporary:
+        temporary.fold(_read_logged_events({key for key, _, _ in seen}, operations))
+        taken = temporary.rows.remember(seen)
     for _, offset, digest in seen:
         if offset in taken and not same_content(digest, taken[offset]):
             yield (
@@ -146,10 +146,10 @@ def _refusing_taken_ids(spec: Spec, operations: Operations, events: Placed) -> P
             )
 
 
-def _logged_under(keys: set[bytes], operations: Operations) -> Iterator[LogRecord]:
+def _read_logged_events(keys: set[bytes], operations: Operations) -> Iterator[LogRecord]:
     """Yields the log's events that have one of these keys, each a user's key and an identity."""
     users = {key[:USER_KEY_BYTES] for key in keys}
-    few = len(users) <= _MAX_USERS_READ_APART
+    few = len(users) <= _MAX_USERS_READ_SINGLY
     for offset, user, raw in chain.from_iterable(map(operations.records, users)) if few else operations.records(None):
         if user in users and (event := envelope_in(raw)) and user + identity_of(event) in keys:
             yield offset, user, raw

@@ -22,11 +22,11 @@ _YEAR_9000_US = 221_845_392_000_000_000
 
 class _Line(msgspec.Struct, forbid_unknown_fields=True):
     user: Annotated[bytes, msgspec.Meta(min_length=USER_KEY_BYTES, max_length=USER_KEY_BYTES)]
-    order: Block | EraseIds
+    command: Block | EraseIds = msgspec.field(name="order")
 
 
 @contextmanager
-def _nobody_erased() -> Iterator[ErasedUsers]:
+def _temporary_erased_users() -> Iterator[ErasedUsers]:
     with closing(apsw.Connection("")) as db:  # A temporary file, so that memory stays bounded.
         db.execute(f"{SCHEMA} BEGIN")
         yield ErasedUsers(db)
@@ -35,35 +35,35 @@ def _nobody_erased() -> Iterator[ErasedUsers]:
 def write_erasures(records: Iterable[LogRecord], file: IO[bytes]) -> int:
     """Writes those that have not been lifted, and returns their number."""
     count = 0
-    with _nobody_erased() as erased:
+    with _temporary_erased_users() as erased:
         for _, user, raw in records:
-            if order := command_in(raw):
-                erased.apply(user, order)
-        for user, order in erased.orders():
-            file.write(msgspec.json.encode(_Line(user, order)) + b"\n")
-            count += isinstance(order, Block)
+            if command := command_in(raw):
+                erased.apply(user, command)
+        for user, command in erased.commands():
+            file.write(msgspec.json.encode(_Line(user, command)) + b"\n")
+            count += isinstance(command, Block)
     return count
 
 
 def take_erasures(file: IO[bytes], operations: Operations, progress: Progress | None = None) -> int:
     """Returns their number. It is safe to run again, and refuses a log that an erased user is back in already."""
-    lines = [_line_in(raw, number) for number, raw in enumerate(file, 1) if raw.strip()]
-    with _nobody_erased() as erased:
+    lines = [_parse_line(raw, number) for number, raw in enumerate(file, 1) if raw.strip()]
+    with _temporary_erased_users() as erased:
         for line in lines:
-            erased.apply(line.user, line.order)
+            erased.apply(line.user, line.command)
         if back := {user for _, user, raw in operations.records(None, progress) if erased.covers(user, raw)}:
             raise BadRequest(
                 f"Nothing was stored: this log already has erased events of {len(back):,} of these users. "
                 "Erase those users here, or start a new namespace with the erasures and then the events."
             )
-    operations.relay([(line.user, line.order) for line in lines])
-    return sum(isinstance(line.order, Block) for line in lines)
+    operations.relay([(line.user, line.command) for line in lines])
+    return sum(isinstance(line.command, Block) for line in lines)
 
 
-def _line_in(raw: bytes, number: int) -> _Line:
+def _parse_line(raw: bytes, number: int) -> _Line:
     try:
         line = msgspec.json.decode(raw, type=_Line)
-        if isinstance(line.order, Block) and not 0 <= line.order.time_us < _YEAR_9000_US:
+        if isinstance(line.command, Block) and not 0 <= line.command.time_us < _YEAR_9000_US:
             raise ValueError("its time is out of range")
     except (ValueError, RecursionError) as error:
         cause = why_compressed(raw) or error

@@ -29,21 +29,21 @@ def export(spec: Spec, records: Iterable[LogRecord], file: IO[bytes] | str | os.
     exported, erased = Exported(), set[bytes]()
     with writing_to(file) as opened:
         for batch in batches(records, _BATCH_BYTES):
-            good = _good_in(spec, batch)
+            good = _valid_events(spec, batch)
             opened.write(b"".join([raw.replace(b"\n", b" ") + b"\n" for raw in good]))
-            orders = [(user, order) for _, user, raw in batch if (order := command_in(raw))]
+            commands = [(user, command) for _, user, raw in batch if (command := command_in(raw))]
             exported.events += len(good)
-            exported.left_out += len(batch) - len(good) - len(orders)
-            for user, order in orders:
-                if isinstance(order, Erase | Block):
+            exported.left_out += len(batch) - len(good) - len(commands)
+            for user, command in commands:
+                if isinstance(command, Erase | Block):
                     erased.add(user)
-                elif isinstance(order, Lift):
+                elif isinstance(command, Lift):
                     erased.discard(user)
     exported.erasures = len(erased)
     return exported
 
 
-def _good_in(spec: Spec, records: Iterable[LogRecord]) -> list[bytes]:
+def _valid_events(spec: Spec, records: Iterable[LogRecord]) -> list[bytes]:
     own = [(raw, event) for _, user, raw in records if (event := event_of(user, raw))]
     faults = spec.faults_in({at: event for at, (_, event) in enumerate(own)})
     return [_marked(raw, event) for at, (raw, event) in enumerate(own) if at not in faults]

@@ -30,26 +30,26 @@ class ErasedUsers:
         found: int | None = self._db.execute("SELECT time_us FROM erased WHERE user = ?", (user,)).get
         return found
 
-    def apply(self, user: bytes, order: Command) -> None:
-        match order:
+    def apply(self, user: bytes, command: Command) -> None:
+        match command:
             case Erase() | Block():
                 sql = (
                     "INSERT INTO erased VALUES(?, ?) ON CONFLICT DO UPDATE SET time_us = max(time_us, excluded.time_us)"
                 )
-                self._db.execute(sql, (user, order.time_us))
+                self._db.execute(sql, (user, command.time_us))
             case EraseIds() if self.time_us(user) is not None:
-                self.keep_ids(user, order.ids)
+                self.keep_ids(user, command.ids)
             case Lift():
                 self._db.execute(
                     "DELETE FROM erased WHERE user = ?; DELETE FROM erased_ids WHERE user = ?", (user, user)
                 )
 
-    def orders(self) -> Iterator[tuple[bytes, Block | EraseIds]]:
+    def commands(self) -> Iterator[tuple[bytes, Block | EraseIds]]:
         """Yields the orders that would bring another log to the same state."""
         for user, time_us in self._db.execute("SELECT user, time_us FROM erased"):
             yield user, Block(time_us)
             ids = self._db.execute("SELECT id FROM erased_ids WHERE user = ?", (user,))
-            yield from ((user, order) for order in id_commands(id_ for (id_,) in ids))
+            yield from ((user, command) for command in id_commands(id_ for (id_,) in ids))
 
     def keep_ids(self, user: bytes, ids: Iterable[bytes]) -> None:
         """They have no effect until the user is erased."""
@@ -75,9 +75,9 @@ class LateFilter:
         self.dropped: defaultdict[int, int] = defaultdict(int)
 
     def admitted(self, entries: Iterable[Entry], request: int = 0) -> Iterable[Entry]:
-        return self._sifted(entries, request) if self._anyone else entries
+        return self._filtered(entries, request) if self._anyone else entries
 
-    def _sifted(self, entries: Iterable[Entry], request: int) -> Iterator[Entry]:
+    def _filtered(self, entries: Iterable[Entry], request: int) -> Iterator[Entry]:
         for entry in entries:
             if self._erased.covers(*entry):
                 self.dropped[request] += 1

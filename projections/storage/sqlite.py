@@ -19,8 +19,8 @@ from daypack.projections.errors import FORKED, StoreError
 FORMAT = 1
 _BUSY_TIMEOUT_MS = 60_000
 _CHECKSUM_BYTES = 8
-_TURN_MS = 250
-_QUIET_TURNS = 6
+_RETRY_MS = 250
+_QUIET_TRIES = 6
 _WAIT_FOR_OPEN_FILES_S = 2
 """A burst of connections can take all of a service's open files, for the moment until it closes idle ones."""
 
@@ -85,7 +85,7 @@ def _connect(path: Path, schema: str | None, is_log: bool) -> apsw.Connection:
         if (version := db.pragma("user_version")) > FORMAT:
             raise StoreError(f"{path} has format {version}, and this Daypack reads format {FORMAT}. Upgrade Daypack.")
         if schema and db.pragma("journal_mode") != "wal":  # It was restored from `VACUUM INTO`.
-            with _lock_beside(path):
+            with _folder_lock(path):
                 db.pragma("journal_mode", "WAL")
         db.pragma("synchronous", "FULL" if is_log else "NORMAL")
         db.pragma("fullfsync", is_log)
@@ -98,7 +98,7 @@ def _connect(path: Path, schema: str | None, is_log: bool) -> apsw.Connection:
     return db
 
 
-def _lock_beside(path: Path) -> AbstractContextManager[object]:
+def _folder_lock(path: Path) -> AbstractContextManager[object]:
     from filelock import FileLock
 
     return FileLock(path.parent / "create.lock", mode=0o600)
@@ -106,7 +106,7 @@ def _lock_beside(path: Path) -> AbstractContextManager[object]:
 
 def _create(db: apsw.Connection, path: Path, schema: str, checksums: bool) -> None:
     # SQLite does not wait for its busy timeout when two processes turn on WAL at once.
-    with _lock_beside(path):
+    with _folder_lock(path):
         if db.pragma("user_version") == 0:
             if checksums:
                 db.reserve_bytes("main", _CHECKSUM_BYTES)
@@ -137,13 +137,13 @@ def select(db: apsw.Connection, sql: str, *bindings: Any) -> list[Any]:
 def truncate_wal(path: Path, *, is_log: bool = False) -> None:
     """Waits for readers, so that no old version of a page is left beside the file."""
     with closing(connect(path, is_log=is_log)) as db:
-        db.set_busy_timeout(_TURN_MS)  # SQLite keeps writers out while it waits, so they take turns.
-        for turn in count():
+        db.set_busy_timeout(_RETRY_MS)  # SQLite keeps writers out while it waits, so they take turns.
+        for tries in count():
             if not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0]:
                 return
-            if turn == _QUIET_TURNS:
+            if tries == _QUIET_TRIES:
                 logger.warning("Waiting for whatever is using %s, such as a backup, to end its transaction.", path)
-            time.sleep(_TURN_MS / 1000)
+            time.sleep(_RETRY_MS / 1000)
 
 
 def is_open_elsewhere(path: Path) -> bool:
@@ -159,6 +159,6 @@ def is_open_elsewhere(path: Path) -> bool:
 
 def delete_file(path: Path) -> None:
     if path.parent.is_dir():
-        with _lock_beside(path):  # Or a file that is being made anew could lose its write-ahead file.
+        with _folder_lock(path):  # Or a file that is being made anew could lose its write-ahead file.
             for suffix in ("", "-wal", "-shm"):
                 path.with_name(path.name + suffix).unlink(missing_ok=True)

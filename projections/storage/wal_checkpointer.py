@@ -8,7 +8,7 @@ import apsw
 
 from daypack.projections.storage.sqlite import connect
 
-ASIDE_PAGES = 1000
+START_PAGES = 1000
 MAX_PAGES = 8000
 """The file starts over only if it is wholly copied between two commits, so at this size a commit does wait."""
 
@@ -16,25 +16,25 @@ MAX_PAGES = 8000
 class WalCheckpointer:
     def __init__(self, db: apsw.Connection, *, is_log: bool = False) -> None:
         """Takes over from SQLite's own copying for the commits of `db`. Close it after the last of them."""
-        self._own = connect(Path(db.filename), is_log=is_log)
-        self._thread = ThreadPoolExecutor(1, "daypack-copy")
+        self._db = connect(Path(db.filename), is_log=is_log)
+        self._thread = ThreadPoolExecutor(1, "daypack-wal")
         self._is_queued = False
         db.set_wal_hook(self._after_commit)
 
     def _after_commit(self, _: apsw.Connection, __: str, pages: int) -> int:
-        if pages >= ASIDE_PAGES and (pages >= MAX_PAGES or not self._is_queued):
+        if pages >= START_PAGES and (pages >= MAX_PAGES or not self._is_queued):
             self._is_queued = True
             with suppress(RuntimeError):  # The interpreter is shutting down.
-                copying = self._thread.submit(self._copy)
+                running = self._thread.submit(self._checkpoint)
                 if pages >= MAX_PAGES:
-                    copying.result()
+                    running.result()
         return apsw.SQLITE_OK
 
-    def _copy(self) -> None:
+    def _checkpoint(self) -> None:
         self._is_queued = False  # A commit from here on needs another copy, or the file would never start over.
         with suppress(apsw.Error):  # As SQLite itself does: the commit stands, and a later one tries again.
-            self._own.wal_checkpoint()
+            self._db.wal_checkpoint()
 
     def close(self) -> None:
         self._thread.shutdown()
-        self._own.close()
+        self._db.close()

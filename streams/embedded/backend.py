@@ -52,7 +52,7 @@ class EmbeddedBackend:
         self._writer = EmbeddedWriter(SqliteLog(self.log_path), self._check_log_file, self._fold_soon)
         # With a time limit, what is folded would depend on the machine's speed.
         self._folding = SpecThreads(1, "daypack-fold", math.inf)
-        self._apart = SpecThreads(2, "daypack-apart")
+        self._user_folds = SpecThreads(2, "daypack-user-fold")
         self._waits = Waits(self._folding)
         self._reading = threading.Lock()
         self._counts: Counter[str] = Counter()
@@ -60,9 +60,9 @@ class EmbeddedBackend:
         self._closed = self._fold_queued = False
         self._rest_until = 0.0
         self._end_at_start = self._log.end()
-        self._looked = 0, 0, self.base
+        self._last_check = 0, 0, self.base
         self._views = self._open_views()
-        self._watchdog = Watchdog(self._waits.look)
+        self._watchdog = Watchdog(self._waits.check)
 
     @property
     def generation(self) -> str:
@@ -70,7 +70,7 @@ class EmbeddedBackend:
 
     def _open_views(self, is_retry: bool = False) -> EmbeddedViews:
         """Opens the current generation. One that is damaged, or ahead of the log, is replaced by a new one."""
-        current = self._fold_log.registry.succession(self.base).current
+        current = self._fold_log.registry.read_generation_state(self.base).current
         path = path_of(self.folder, current)
         try:
             with discard_on_damage(path, partial(self._abandon, current)):
@@ -90,7 +90,7 @@ class EmbeddedBackend:
         if registry.db.execute("PRAGMA quick_check(1)").get != "ok":  # SQLite's errors do not say which file.
             raise Unavailable(f"The log {self.log_path} is damaged. Restore it from a backup.")
         with writing(registry.db):
-            if registry.succession(self.base).current == generation:
+            if registry.read_generation_state(self.base).current == generation:
                 registry.note(GenerationState(self.base, successor_of(self.base)))
 
     def _check_log_file(self) -> None:
@@ -125,24 +125,24 @@ class EmbeddedBackend:
         """Every read sees all of its user's events, so `after` only has to be checked."""
         with self._reading:
             # Requests that came together share one look at the log, which began after all of them had come.
-            if asked_ns is None or asked_ns >= self._looked[0]:
+            if asked_ns is None or asked_ns >= self._last_check[0]:
                 began_ns = time.perf_counter_ns()
                 self._check_log_file()
-                self._looked = began_ns, *self._log.heads(self.base)
-            _, end, current = self._looked
+                self._last_check = began_ns, *self._log.read_end_and_generation(self.base)
+            _, end, current = self._last_check
             if after is not None:
                 self._check_position(after, end)
             snapshot = self._snapshot(user, current, read_sheet)
-            if snapshot and (snapshot.offset >= end or self._log.last_of(user) < max(snapshot.offset, 1)):
+            if snapshot and (snapshot.offset >= end or self._log.read_last_offset(user) < max(snapshot.offset, 1)):
                 return snapshot
-            last = self._log.last_of(user)
+            last = self._log.read_last_offset(user)
         deadline = time.monotonic() + timeout_s
         is_near = end - self._views.offset <= _SHORT_BACKLOG and current == self.generation
         if is_near or self._folding.stuck():
             waiting = self._folding.submit(self._read_folded, user, last, deadline, read_sheet)
-            return self._waits.add(waiting, deadline, user, partial(self._fold_apart, user, last))
+            return self._waits.add(waiting, deadline, user, partial(self._fold_user, user, last))
         self._fold_soon()
-        return self._apart.submit(self._read_apart, user, last, deadline)
+        return self._user_folds.submit(self._read_behind_backlog, user, last, deadline)
 
     def _check_position(self, after: str | None, end: int) -> None:
         if after is not None and offsets_in(after, self.log_id, 1).get(0, 0) > end:
@@ -160,22 +160,22 @@ class EmbeddedBackend:
             with self._recovering(), self._reading:
                 return self._views.store.snapshot(user, 0, read_sheet)
 
-    def _fold_apart(self, user: bytes, last: int) -> Snapshot | None:
+    def _fold_user(self, user: bytes, last: int) -> Snapshot | None:
         """Returns None if the user's history is too long."""
         with self._reading:
             records, reached = self._log.read(0, last + 1, _SHORT_HISTORY_BYTES, user)
         if reached <= last:
             return None
-        with closing(TemporaryFold(self.spec)) as scratch:
-            scratch.fold(records)
-            return Snapshot(scratch.views(user), reached)
+        with closing(TemporaryFold(self.spec)) as temporary:
+            temporary.fold(records)
+            return Snapshot(temporary.views(user), reached)
 
-    def _read_apart(self, user: bytes, last: int, deadline: float) -> Snapshot:
-        if snapshot := self._fold_apart(user, last):
+    def _read_behind_backlog(self, user: bytes, last: int, deadline: float) -> Snapshot:
+        if snapshot := self._fold_user(user, last):
             return snapshot
         while time.monotonic() < deadline and not self._closed:
             with self._reading:
-                snapshot = self._snapshot(user, self._log.heads(self.base)[1])
+                snapshot = self._snapshot(user, self._log.read_end_and_generation(self.base)[1])
             if snapshot and last < max(snapshot.offset, 1):
                 return snapshot
             time.sleep(0.02)
@@ -183,7 +183,7 @@ class EmbeddedBackend:
 
     def visible(self, after: str | None, timeout_s: float) -> Future[None] | None:
         with self._reading:
-            end, current = self._log.heads(self.base)
+            end, current = self._log.read_end_and_generation(self.base)
         self._check_position(after, end)
         if self._views.offset >= end and current == self.generation:
             return None
@@ -198,9 +198,9 @@ class EmbeddedBackend:
     def _submit_fold(self) -> None:
         with suppress(RuntimeError):  # The interpreter is shutting down.
             if not self._closed:
-                self._folding.submit(self._fold_unasked)
+                self._folding.submit(self._fold_in_background)
 
-    def _fold_unasked(self) -> None:
+    def _fold_in_background(self) -> None:
         """An event costs less in a large batch, so the fold rests after it has caught up. A read folds at once."""
         if (started := time.monotonic()) < self._rest_until:
             timer = threading.Timer(self._rest_until - started, self._submit_fold)
@@ -214,7 +214,7 @@ class EmbeddedBackend:
 
     def _catch_up(self, end: int, deadline: float) -> None:
         """Past the deadline, the rest is folded a batch at a time, so that readers get their turn."""
-        if self._fold_log.registry.succession(self.base).current != self.generation:
+        if self._fold_log.registry.read_generation_state(self.base).current != self.generation:
             self._switch()
         while self._views.offset < end and not self._closed:
             self._waits.begin_batch()
@@ -265,10 +265,10 @@ class EmbeddedBackend:
     def close(self) -> None:
         self._closed = True
         self._writer.close()
-        self._apart.stop()
+        self._user_folds.stop()
         self._waits.close()
         # Another process may hold the lock for good. A fold that is left behind keeps its files until it ends.
-        if self._folding.stop(lambda: self._views.has_lock or not self._waits.is_held_up()):
+        if self._folding.stop(lambda: self._views.has_lock or not self._waits.is_stalled()):
             self._views.close()
             self._fold_log.db.close()
         self._watchdog.close()

@@ -28,7 +28,7 @@ class EmbeddedViews:
     def __init__(self, spec: Spec, folder: Path, generation: str, counts: Counter[str] | None = None) -> None:
         self.generation, self.path = generation, path_of(folder, generation)
         self.rows = RowStore(connect(self.path, row_store.SCHEMA + view_store.SCHEMA))
-        self._copier = WalCheckpointer(self.rows.db)
+        self._checkpointer = WalCheckpointer(self.rows.db)
         self.store = ViewStore(connect(self.path))
         self._fold = Fold(spec, self.rows, "log/0", counts)
         self.offset = max(self.rows.offset, 1)
@@ -51,6 +51,6 @@ class EmbeddedViews:
         self.offset = end
 
     def close(self) -> None:
-        self._copier.close()
+        self._checkpointer.close()
         self.store.db.close()
         self.rows.db.close()

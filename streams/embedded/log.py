@@ -49,13 +49,13 @@ class SqliteLog:
         """Returns the offset that the next event will get."""
         return (self.db.execute("SELECT max(offset) FROM log").get or 0) + 1
 
-    def heads(self, base: str) -> tuple[int, str]:
+    def read_end_and_generation(self, base: str) -> tuple[int, str]:
         """Returns the end of the log, and the current generation."""
         sql = "SELECT max(offset), (SELECT current FROM succession WHERE base = ?) FROM log"
         last, current = self.db.execute(sql, (base,)).get
         return (last or 0) + 1, current or base
 
-    def last_of(self, user: bytes) -> int:
+    def read_last_offset(self, user: bytes) -> int:
         """Returns the offset of the user's last record, or 0."""
         return self.db.execute("SELECT max(offset) FROM log WHERE user = ?", (user,)).get or 0
 

@@ -49,7 +49,7 @@ class EmbeddedOperations(GenerationOperations):
             log.db.close()
 
     def _read_current(self, log: SqliteLog) -> str:
-        return log.registry.succession(generation_of(self._spec, log.id)).current
+        return log.registry.read_generation_state(generation_of(self._spec, log.id)).current
 
     def records(self, user: bytes | None = None, progress: Progress | None = None) -> Iterator[LogRecord]:
         with self._log() as log:
@@ -74,7 +74,7 @@ class EmbeddedOperations(GenerationOperations):
                 log.db.execute("UPDATE log SET event = NULL WHERE user = ? AND substr(event, 1, 1) != x'21'", (user,))
                 erasure = Erasure(user, 0, log.insert([(user, record_of(Erase(time_us)))]) - 1, time_us)
                 log.registry.note(erasure)
-                _relay(log, ((user, order) for order in id_commands(ids)))
+                _relay(log, ((user, command) for command in id_commands(ids)))
                 unfinished = log.registry.erasures("NOT done")  # This finishes any that were interrupted, too.
             truncate_wal(Path(log.db.filename), is_log=True)
             purge_local_files(self._folder / "generations", log.registry)
@@ -82,23 +82,23 @@ class EmbeddedOperations(GenerationOperations):
                 log.registry.note(replace(finished, done=True))
         return Erased(count, datetime.now(UTC))
 
-    def relay(self, orders: Sequence[tuple[bytes, Relayable]]) -> None:
+    def relay(self, commands: Sequence[tuple[bytes, Relayable]]) -> None:
         with self._log() as log, writing(log.db):
-            _relay(log, orders)
+            _relay(log, commands)
 
     def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
         with (
             self._log() as log,
             closing(EmbeddedViews(self._spec, self._folder, self._read_current(log))) as views,
         ):
-            self._fill(views, log, None)
+            self._fold_to_end(views, log, None)
             yield from views.rows.dead_letters()
 
     def status(self) -> Status:
         with self._log() as log:
             end, current = log.end(), self._read_current(log)
             generations = [
-                Generation(path.stem, end - max(_offset_in(path), 1), is_open_elsewhere(path), path.stem == current)
+                Generation(path.stem, end - max(_read_offset(path), 1), is_open_elsewhere(path), path.stem == current)
                 for path in sorted(path_of(self._folder, "").parent.glob("*.sqlite"))
             ]
             unfinished = len(log.registry.erasures("NOT done"))
@@ -115,7 +115,7 @@ class EmbeddedOperations(GenerationOperations):
 
     def _update_state(self, base: str, change: StateChange) -> GenerationState:
         with self._log() as log, writing(log.db):
-            before = log.registry.succession(base)
+            before = log.registry.read_generation_state(base)
             if (state := change(before)) != before:
                 log.registry.note(state)
         return state
@@ -130,9 +130,9 @@ class EmbeddedOperations(GenerationOperations):
             closing(Watchdog()),
             closing(EmbeddedViews(self._spec, self._folder, state.next)) as views,
         ):
-            self._fill(views, log, progress)
+            self._fold_to_end(views, log, progress)
 
-    def _fill(self, views: EmbeddedViews, log: SqliteLog, progress: Progress | None) -> None:
+    def _fold_to_end(self, views: EmbeddedViews, log: SqliteLog, progress: Progress | None) -> None:
         """Goes on until it has reached the end twice, so that readers find little left to fold."""
         for _ in range(2):
             end = log.end()
@@ -145,13 +145,13 @@ class EmbeddedOperations(GenerationOperations):
         delete_file(path_of(self._folder, generation))
 
 
-def _relay(log: SqliteLog, orders: Iterable[tuple[bytes, Relayable]]) -> None:
-    for user, order in orders:
-        log.insert([(user, record_of(order))])
-        log.registry.note(Relayed(user, order))
+def _relay(log: SqliteLog, commands: Iterable[tuple[bytes, Relayable]]) -> None:
+    for user, command in commands:
+        log.insert([(user, record_of(command))])
+        log.registry.note(Relayed(user, command))
 
 
-def _offset_in(path: Path) -> int:
+def _read_offset(path: Path) -> int:
     with suppress(apsw.Error), closing(connect(path)) as db:
         return RowStore(db).offset
     return 0

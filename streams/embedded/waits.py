@@ -16,7 +16,7 @@ from daypack.projections.user_functions.watchdog import STUCK_S
 
 R = TypeVar("R")
 
-ReadApart = Callable[[], Snapshot | None]
+FoldUser = Callable[[], Snapshot | None]
 """Folds one user's events for one read. Returns None if they are too many."""
 
 
@@ -24,7 +24,7 @@ ReadApart = Callable[[], Snapshot | None]
 class _Wait:
     deadline: float
     user: bytes
-    read_apart: ReadApart | None
+    fold_user: FoldUser | None
 
 
 class Waits:
@@ -32,7 +32,7 @@ class Waits:
 
     def __init__(self, folding: SpecThreads) -> None:
         self._folding = folding
-        self._apart = SpecThreads(4, "daypack-apart", STUCK_S)
+        self._user_folds = SpecThreads(4, "daypack-user-fold", STUCK_S)
         self._waits: dict[Future[Any], _Wait] = {}
         self._causes: dict[bytes, str] = {}
         """The users whose own events are slow to fold, and why. They are not tried apart again."""
@@ -45,36 +45,38 @@ class Waits:
         self._batch_began = None
         self._causes.clear()
 
-    def is_held_up(self) -> bool:
+    def is_stalled(self) -> bool:
         """Whether a batch has taken long: in a function of the spec, or waiting for another process's fold."""
         began = self._batch_began
         return began is not None and time.monotonic() - began > STUCK_S
 
-    def add(self, waiting: Future[R], deadline: float, user: bytes = b"", apart: ReadApart | None = None) -> Future[R]:
-        wait = _Wait(deadline, user, apart)
-        if self.is_held_up():
-            self._try_apart(waiting, wait)
+    def add(
+        self, waiting: Future[R], deadline: float, user: bytes = b"", fold_user: FoldUser | None = None
+    ) -> Future[R]:
+        wait = _Wait(deadline, user, fold_user)
+        if self.is_stalled():
+            self._try_user_fold(waiting, wait)
         self._waits[waiting] = wait
         waiting.add_done_callback(self._waits.pop)
         return waiting
 
-    def look(self) -> None:
+    def check(self) -> None:
         """The watchdog calls it. Past their deadline, the reads that wait for a function of the spec fail."""
-        if not self.is_held_up():
+        if not self.is_stalled():
             return
         stuck = self._folding.stuck()
         for waiting, wait in self._waits.copy().items():
-            is_trying = wait.read_apart is not None
-            self._try_apart(waiting, wait)
+            is_trying = wait.fold_user is not None
+            self._try_user_fold(waiting, wait)
             cause = waiting_for(stuck) if stuck else self._causes.get(wait.user)
             if cause and not is_trying and time.monotonic() > wait.deadline:
                 settle(waiting, error=Unavailable(f"The views are behind the log. {cause}"))
 
-    def _try_apart(self, waiting: Future[Any], wait: _Wait) -> None:
-        read_apart, wait.read_apart = wait.read_apart, None
-        if read_apart:
+    def _try_user_fold(self, waiting: Future[Any], wait: _Wait) -> None:
+        fold_user, wait.fold_user = wait.fold_user, None
+        if fold_user:
             with suppress(Unavailable):  # The pool is full, so the read waits for the fold.
-                trying = self._apart.submit(lambda: None if wait.user in self._causes else read_apart())
+                trying = self._user_folds.submit(lambda: None if wait.user in self._causes else fold_user())
                 trying.add_done_callback(partial(self._answer, waiting, wait.user))
 
     def _answer(self, waiting: Future[Any], user: bytes, trying: Future[Snapshot | None]) -> None:
@@ -84,4 +86,4 @@ class Waits:
             settle(waiting, snapshot)
 
     def close(self) -> None:
-        self._apart.stop()
+        self._user_folds.stop()

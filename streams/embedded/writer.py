@@ -23,7 +23,7 @@ class EmbeddedWriter:
     def __init__(self, log: SqliteLog, before: Callable[[], None], after: Callable[[], None]) -> None:
         """`before` runs once the entries are on disk, and may still refuse them. `after` runs last."""
         self._log = log
-        self._copier = WalCheckpointer(log.db, is_log=True)
+        self._checkpointer = WalCheckpointer(log.db, is_log=True)
         self._before = before
         self._after = after
         self._waiting: deque[tuple[Iterable[Entry], Future[Appended]]] = deque()
@@ -93,5 +93,5 @@ class EmbeddedWriter:
 
     def close(self) -> None:
         self._thread.shutdown()
-        self._copier.close()
+        self._checkpointer.close()
         self._log.db.close()

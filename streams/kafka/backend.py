@@ -77,19 +77,19 @@ class KafkaBackend:
         def connect() -> Coroutine[Any, Any, Connection]:
             return Connection.open(self.settings)
 
-        self._namespace = namespace = await (keep_trying("connection to Kafka", connect) if patient else connect())
+        self._connection = connection = await (keep_trying("connection to Kafka", connect) if patient else connect())
         try:
-            self.base = generation_of(self.spec, namespace.topics.log_id)
-            self._log = KafkaLog(namespace)
-            self._serving = Freshness(namespace, await namespace.read_generation_state(self.base), self._sheets)
+            self.base = generation_of(self.spec, connection.topics.log_id)
+            self._log = KafkaLog(connection)
+            self._freshness = Freshness(connection, await connection.read_generation_state(self.base), self._sheets)
             self._connected.set_result(None)
-            await until_one_ends(namespace.run(), self._log.run(), self._serve_when_wanted())
+            await until_one_ends(connection.run(), self._log.run(), self._run_replica_when_wanted())
         finally:
-            namespace.control.close()
+            connection.control.close()
 
-    async def _serve_when_wanted(self) -> None:
+    async def _run_replica_when_wanted(self) -> None:
         await self._wanted.wait()
-        await self._serving.run()
+        await self._freshness.run()
 
     def _check(self) -> None:
         if self._failure.done():
@@ -98,25 +98,25 @@ class KafkaBackend:
             raise Unavailable(f"Kafka at {self.settings.broker.servers} has not answered yet.")
 
     @property
-    def namespace(self) -> Connection:
+    def connection(self) -> Connection:
         self._check()
-        return self._namespace
+        return self._connection
 
-    def _served(self) -> Freshness:
+    def _start_replica(self) -> Freshness:
         if not self._is_wanted:
             self._is_wanted = True
             self._loop.call_soon_threadsafe(self._wanted.set)
         self._check()
-        return self._serving
+        return self._freshness
 
     @property
     def log_id(self) -> str:
-        return self.namespace.topics.log_id
+        return self.connection.topics.log_id
 
     @property
     def generation(self) -> str:
         self._check()
-        return self._serving.replica.generation
+        return self._freshness.replica.generation
 
     def append(self, entries: Iterable[Entry]) -> Future[Appended]:
         self._check()
@@ -126,16 +126,16 @@ class KafkaBackend:
         return _result_of(self.append(entries))
 
     def note_import(self, notice: ImportBegan | ImportEnded) -> str:
-        namespace = self.namespace
+        connection = self.connection
 
         async def note() -> str:
-            await namespace.control.announce([notice])
-            return namespace.control.registry.first_run(notice)
+            await connection.control.announce([notice])
+            return connection.control.registry.first_run(notice)
 
         return _result_of(self.submit(note(), "The import could not be noted in Kafka"))
 
     def _offsets(self, after: str | None) -> Mapping[int, int]:
-        topics = self._namespace.topics
+        topics = self._connection.topics
         return {} if after is None else offsets_in(after, topics.log_id, topics.partitions)
 
     def read(
@@ -146,43 +146,43 @@ class KafkaBackend:
         read_sheet: ReadSheet | None = None,
         asked_ns: int | None = None,
     ) -> Snapshot | Future[Snapshot]:
-        serving, wanted, asked_at = self._served(), self._offsets(after), time.monotonic()
+        freshness, wanted, asked_at = self._start_replica(), self._offsets(after), time.monotonic()
 
         def snapshot() -> Snapshot | None:
-            stale_s, replica = serving.stale_s(), serving.replica
+            stale_s, replica = freshness.stale_s(), freshness.replica
             found = (
                 replica.read(user, read_sheet)
-                if replica.has(wanted) and serving.may_serve(replica, user, asked_at)
+                if replica.has(wanted) and freshness.may_serve(replica, user, asked_at)
                 else None
             )
             return Snapshot(found.views, found.offset, stale_s, found.from_sheet) if found else None
 
-        return snapshot() or self.submit(serving.wait_for(snapshot, timeout_s))
+        return snapshot() or self.submit(freshness.wait_for(snapshot, timeout_s))
 
     def visible(self, after: str | None, timeout_s: float) -> Future[Any] | None:
-        serving, wanted = self._served(), self._offsets(after)
-        if serving.replica.has(wanted):
+        freshness, wanted = self._start_replica(), self._offsets(after)
+        if freshness.replica.has(wanted):
             return None
-        return self.submit(serving.wait_for(lambda: serving.replica.has(wanted), timeout_s))
+        return self.submit(freshness.wait_for(lambda: freshness.replica.has(wanted), timeout_s))
 
     def end(self) -> str:
-        namespace = self.namespace
+        connection = self.connection
 
         async def ask() -> str:
-            async with namespace.broker.reader() as reader:
-                return position(namespace.topics.log_id, await fetch_log_ends(reader, namespace.topics))
+            async with connection.broker.reader() as reader:
+                return position(connection.topics.log_id, await fetch_log_ends(reader, connection.topics))
 
         return self.submit(ask()).result()
 
     def stats(self) -> ViewStats:
         with suppress(DaypackError):
             self._check()
-            return ViewStats(self._serving.lag(), self._serving.stale_s(), self._serving.replica.uncopied)
+            return ViewStats(self._freshness.lag(), self._freshness.stale_s(), self._freshness.replica.uncopied)
         return ViewStats(0, float("inf"))
 
     def ready(self) -> bool:
         with suppress(DaypackError):
-            return self._served().is_ready()
+            return self._start_replica().is_ready()
         return False
 
     def failure(self) -> Future[None]:

@@ -21,7 +21,7 @@ from daypack.streams.kafka.backend import KafkaBackend
 from daypack.streams.kafka.client.broker import DEADLINE_S, FAILURES
 from daypack.streams.kafka.client.diagnosis import first_contact, unavailable
 from daypack.streams.kafka.client.settings import KafkaSettings
-from daypack.streams.kafka.erasure import tombstones as sweeping
+from daypack.streams.kafka.erasure import tombstones
 from daypack.streams.kafka.topics.admin import fetch_generations, fetch_member_count, fetch_settings, open_generation
 from daypack.streams.kafka.topics.log_index import scan_user
 from daypack.streams.kafka.topics.names import HOUSEKEEPING_KEY, Topics
@@ -33,7 +33,7 @@ from daypack.streams.replay import GenerationOperations, StateChange
 R = TypeVar("R")
 
 
-def namespaces_at(settings: KafkaSettings) -> list[str]:
+def fetch_namespaces(settings: KafkaSettings) -> list[str]:
     """Returns the namespace if it has a log, or else those that do. It creates nothing, as opening it would."""
 
     async def ask() -> list[str]:
@@ -52,21 +52,21 @@ def namespaces_at(settings: KafkaSettings) -> list[str]:
 class KafkaOperations(GenerationOperations):
     _has_remote_copies = True
 
-    def __init__(self, cluster: KafkaBackend) -> None:
-        self._cluster = cluster
-        linger_s = cluster.settings.session_timeout_s
+    def __init__(self, backend: KafkaBackend) -> None:
+        self._backend = backend
+        linger_s = backend.settings.session_timeout_s
         self._how_to_stop_use = f"Stop its workers and builders first. They count for {linger_s:g} s after that."
 
     def _wait(self, work: Awaitable[R]) -> R:
         ended = threading.Event()
 
-        async def to_its_end() -> R:
+        async def signal_when_ended() -> R:
             try:
                 return await work
             finally:
                 ended.set()
 
-        running = self._cluster.submit(to_its_end())
+        running = self._backend.submit(signal_when_ended())
         try:
             return running.result()
         finally:
@@ -86,12 +86,14 @@ class KafkaOperations(GenerationOperations):
                 self._wait(chunks.aclose())
 
     def records(self, user: bytes | None = None, progress: Progress | None = None) -> Iterator[LogRecord]:
-        return self._iterate(self._records(user, progress))
+        return self._iterate(self._scan_records(user, progress))
 
-    async def _records(self, user: bytes | None, progress: Progress | None) -> AsyncGenerator[list[LogRecord], None]:
-        namespace = self._cluster.namespace
-        topics, registry = namespace.topics, namespace.control.registry
-        await namespace.control.catch_up()
+    async def _scan_records(
+        self, user: bytes | None, progress: Progress | None
+    ) -> AsyncGenerator[list[LogRecord], None]:
+        connection = self._backend.connection
+        topics, registry = connection.topics, connection.control.registry
+        await connection.control.catch_up()
         erased_at = {erasure.user: erasure.offset for erasure in registry.erasures().values()}
         partitions = (
             topics.all_of(topics.log) if user is None else [TopicPartition(topics.log, topics.partition_of(user))]
@@ -103,7 +105,7 @@ class KafkaOperations(GenerationOperations):
                 return True
             return offset > erased_at[owner] and not registry.erased.covers(owner, raw)
 
-        async with namespace.broker.reader() as reader:
+        async with connection.broker.reader() as reader:
             ends, done = await fetch_ends(reader, partitions), 0
 
             def report(offset: int) -> None:
@@ -127,25 +129,28 @@ class KafkaOperations(GenerationOperations):
 
     def erased_at(self, user: bytes) -> int:
         async def ask() -> int:
-            await self._cluster.namespace.control.catch_up()
-            return self._cluster.namespace.control.registry.erased_at(user)
+            await self._backend.connection.control.catch_up()
+            return self._backend.connection.control.registry.erased_at(user)
 
         return self._wait(ask())
 
     def erase(self, user: bytes) -> Erased:
-        return self._wait(sweeping.erase(self._cluster.namespace, user))
+        return self._wait(tombstones.erase(self._backend.connection, user))
 
-    def relay(self, orders: Sequence[tuple[bytes, Relayable]]) -> None:
-        self._wait(sweeping.relay(self._cluster.namespace, orders))
+    def relay(self, commands: Sequence[tuple[bytes, Relayable]]) -> None:
+        self._wait(tombstones.relay(self._backend.connection, commands))
 
     def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
-        return self._iterate(self._dead_letters())
+        return self._iterate(self._scan_dead_letters())
 
-    async def _dead_letters(self) -> AsyncGenerator[list[tuple[bytes, bytes]], None]:
-        namespace = self._cluster.namespace
-        topics, generation = namespace.topics, namespace.control.registry.succession(self._cluster.base).current
+    async def _scan_dead_letters(self) -> AsyncGenerator[list[tuple[bytes, bytes]], None]:
+        connection = self._backend.connection
+        topics, generation = (
+            connection.topics,
+            connection.control.registry.read_generation_state(self._backend.base).current,
+        )
         await open_generation(topics, generation)
-        async with namespace.broker.reader() as reader:
+        async with connection.broker.reader() as reader:
             for partition in topics.all_of(topics.dead(generation)):
                 # Read twice, so that only the keys are held: first to learn which record of each key counts.
                 last: dict[bytes, int] = {}
@@ -159,54 +164,54 @@ class KafkaOperations(GenerationOperations):
                     ]
 
     def status(self) -> Status:
-        return self._wait(self._status())
+        return self._wait(self._fetch_status())
 
-    async def _status(self) -> Status:
-        namespace = self._cluster.namespace
-        topics, registry = namespace.topics, namespace.control.registry
-        await namespace.control.catch_up()
-        current, generations = registry.succession(self._cluster.base).current, []
-        async with namespace.broker.admin() as admin, namespace.broker.reader() as reader:
+    async def _fetch_status(self) -> Status:
+        connection = self._backend.connection
+        topics, registry = connection.topics, connection.control.registry
+        await connection.control.catch_up()
+        current, generations = registry.read_generation_state(self._backend.base).current, []
+        async with connection.broker.admin() as admin, connection.broker.reader() as reader:
             ends = await fetch_log_ends(reader, topics)
             async with asyncio.timeout(DEADLINE_S):
                 names = await fetch_generations(admin, topics)
             for name in names:
-                marks = await fetch_checkpoints(reader, topics.all_of(topics.views(name)))
-                lag = lag_of(ends, {partition: mark.log_offset for partition, mark in marks.items()})
+                checkpoints = await fetch_checkpoints(reader, topics.all_of(topics.views(name)))
+                lag = lag_of(ends, {partition: checkpoint.log_offset for partition, checkpoint in checkpoints.items()})
                 users = await fetch_member_count(admin, topics.workers(name)) + await fetch_member_count(
                     admin, topics.builders(name)
                 )
                 generations.append(Generation(name, lag, users > 0, name == current))
         records = sum(ends.values()) - (0 in ends)
-        losses = await self._losses() if current in names else []
+        losses = await self._fetch_losses() if current in names else []
         unfinished = len(registry.erasures("NOT done"))
         return Status(topics.log_id, topics.partitions, records, generations, unfinished, losses)
 
-    async def _losses(self) -> list[Loss]:
+    async def _fetch_losses(self) -> list[Loss]:
         """Counts the dead letters, which are far fewer to read than the views."""
-        spec, counts = self._cluster.spec, Counter[tuple[bytes, str]]()
-        async for letters in self._dead_letters():
+        spec, counts = self._backend.spec, Counter[tuple[bytes, str]]()
+        async for letters in self._scan_dead_letters():
             for user, raw in letters:
                 if event_type := lost_type(spec, user, msgspec.json.decode(raw, type=DeadLetter)):
                     counts[user, event_type] += 1
         return total_losses(spec, sorted((*key, count) for key, count in counts.items()))
 
     def _read_base(self) -> str:
-        return generation_of(self._cluster.spec, self._cluster.log_id)
+        return generation_of(self._backend.spec, self._backend.log_id)
 
     def _update_state(self, base: str, change: StateChange) -> GenerationState:
         """Kafka has no lock for this. Of two changes at once, the one that is announced last counts."""
         before = self._wait(self._fetch_state(base))
         if (state := change(before)) != before:
-            self._wait(self._cluster.namespace.control.announce([state]))
+            self._wait(self._backend.connection.control.announce([state]))
         return state
 
     async def _fetch_state(self, base: str) -> GenerationState:
-        await self._cluster.namespace.control.catch_up()
-        return await self._cluster.namespace.read_generation_state(base)
+        await self._backend.connection.control.catch_up()
+        return await self._backend.connection.read_generation_state(base)
 
     def _is_built(self, generation: str) -> bool:
-        topics, broker = self._cluster.namespace.topics, self._cluster.settings.broker
+        topics, broker = self._backend.connection.topics, self._backend.settings.broker
 
         async def ask() -> bool:
             async with broker.admin() as admin, asyncio.timeout(DEADLINE_S):
@@ -221,15 +226,15 @@ class KafkaOperations(GenerationOperations):
     def _build(self, state: GenerationState, progress: Progress | None) -> None:
         from daypack.streams.kafka.worker.replay import build  # It loads Faust.
 
-        self._wait(build(self._cluster.spec, self._cluster.namespace, state, progress))
+        self._wait(build(self._backend.spec, self._backend.connection, state, progress))
 
     def _delete(self, generation: str) -> None:
         self._wait(self._delete_topics(generation))
-        shutil.rmtree(self._cluster.namespace.topics.stores / generation, ignore_errors=True)
+        shutil.rmtree(self._backend.connection.topics.stores / generation, ignore_errors=True)
 
     async def _delete_topics(self, generation: str) -> None:
-        namespace, topics = self._cluster.namespace, self._cluster.namespace.topics
-        async with namespace.broker.admin() as admin, asyncio.timeout(DEADLINE_S):
+        connection, topics = self._backend.connection, self._backend.connection.topics
+        async with connection.broker.admin() as admin, asyncio.timeout(DEADLINE_S):
             await admin.delete_topics([topics.views(generation), topics.dead(generation)])
             while generation in await fetch_generations(admin, topics):
                 await asyncio.sleep(0.05)

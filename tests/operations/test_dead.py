@@ -87,9 +87,11 @@ def test_an_old_file_does_not_bring_back_an_erased_user(pack):
     assert (resent.gone, pack.packet("ada").data["progress"]) == ([letter.origin], [])
 
 
-@pytest.mark.parametrize("users_read_apart", [0, 50])
-def test_a_correction_whose_id_was_taken_meanwhile_is_refused_until_it_has_another(pack, monkeypatch, users_read_apart):
-    monkeypatch.setattr("daypack.operations.dead_letters._MAX_USERS_READ_APART", users_read_apart)
+@pytest.mark.parametrize("users_read_singly", [0, 50])
+def test_a_correction_whose_id_was_taken_meanwhile_is_refused_until_it_has_another(
+    pack, monkeypatch, users_read_singly
+):
+    monkeypatch.setattr("daypack.operations.dead_letters._MAX_USERS_READ_SINGLY", users_read_singly)
     add_dead_letter(pack, "ada", failing("ada"))
     pack.publish(answer("ada", score=1) | {"source": "app"})
     (letter,) = map(vars, pack.dead())

@@ -174,7 +174,7 @@ def test_a_fold_that_waits_for_a_function_says_so_serves_others_and_makes_no_dea
     other = "bob"
     if deployment.kafka:
         with deployment.open() as pack:
-            partition_of = pack.backend.namespace.topics.partition_of
+            partition_of = pack.backend.connection.topics.partition_of
             other = next(user for user in "bcdefghijk" if partition_of(user_key(user)) != partition_of(user_key("ada")))
 
     after = logged_unchecked(deployment, saved("ada", "handler waits"))

@@ -13,7 +13,7 @@ PAGE_BYTES = 8192
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(write_ahead, "ASIDE_PAGES", 20)
+    monkeypatch.setattr(write_ahead, "START_PAGES", 20)
     monkeypatch.setattr(write_ahead, "MAX_PAGES", 100)
     return tmp_path / "store.sqlite"
 

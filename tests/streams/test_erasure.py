@@ -165,7 +165,7 @@ def test_a_late_event_that_reaches_the_log_is_dropped_by_the_fold_and_tombstoned
         # As a publisher would that has not heard of the erasure yet.
         late = [old | {"time": datetime.now(UTC).isoformat()}, gap(user, 2, "backdated")]
         entries = [(user_key(user), json.dumps(made | {"source": "daypack"}).encode()) for made in late]
-        [(partition, end)] = pack.backend.submit(append_unfiltered(pack.backend.namespace, entries)).result().items()
+        [(partition, end)] = pack.backend.submit(append_unfiltered(pack.backend.connection, entries)).result().items()
         assert sections(pack.packet(user, after=f"{pack.backend.log_id}.{partition}-{end}").body) == EMPTY
     values = [value for key, value in last_values(running_cluster, "log", partition).items() if user_key(user) in key]
     assert values.count(None) == 3
@@ -213,8 +213,8 @@ def test_erasing_again_finishes_an_interrupted_erasure(embedded, pack, monkeypat
 def test_a_worker_takes_up_an_erasure_of_which_only_the_order_was_written(cluster):
     with cluster.with_workers().open() as pack:
         pack.publish(gap(ADA, 1, MARK))
-        order = record_of(Erase(int(datetime.now(UTC).timestamp() * 1e6)))
-        position = pack.backend.append([(user_key(ADA), order)]).result().position
+        command = record_of(Erase(int(datetime.now(UTC).timestamp() * 1e6)))
+        position = pack.backend.append([(user_key(ADA), command)]).result().position
         assert MARK not in pack.packet(ADA, after=position).text
         assert pack.operations.status().unfinished_erasures == 1
 

@@ -44,7 +44,7 @@ class Connection:
         """Waits while the registry is being rebuilt."""
 
         async def read() -> GenerationState:
-            return self.control.registry.succession(base)
+            return self.control.registry.read_generation_state(base)
 
         return await keep_trying("reading of the registry", read)
 
