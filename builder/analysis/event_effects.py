@@ -27,8 +27,8 @@ class Effect:
 
 def effects(spec: Spec, records: Iterable[LogRecord]) -> Iterator[Effect]:
     """Takes one user's records, in the log's order."""
-    with closing(TemporaryFold(spec)) as scratch:
-        fold = Fold(spec, scratch.rows, "log")
+    with closing(TemporaryFold(spec)) as temporary:
+        fold = Fold(spec, temporary.rows, "log")
         for record in records:
             fold.counts.clear()
             outputs = list(fold.fold([record], 0))

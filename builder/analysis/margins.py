@@ -130,8 +130,10 @@ def margins(spec: Spec, survey: Survey, caps: Mapping[str, Sequence[int]] | None
         specs = [spec, *map(spec.with_caps, trials)]
     except SpecError as error:
         raise BadRequest(f"caps: {error}") from None
-    tallies = [MarginsCollector(each, survey.options, trial) for each, trial in zip(specs, [{}, *trials], strict=True)]
+    collectors = [
+        MarginsCollector(each, survey.options, trial) for each, trial in zip(specs, [{}, *trials], strict=True)
+    ]
     for user, outcomes in survey.outcomes(specs):
-        for tally, outcome in zip(tallies, outcomes, strict=True):
-            tally.add(user, outcome)
-    return [tally.margins() for tally in tallies]
+        for collector, outcome in zip(collectors, outcomes, strict=True):
+            collector.add(user, outcome)
+    return [collector.margins() for collector in collectors]

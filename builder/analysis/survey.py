@@ -56,7 +56,7 @@ class Survey:
         """The same, with each spec's rows, which are open until the last user has been taken."""
         requests = self._requests(specs)
         with ExitStack() as stack:
-            users = stack.enter_context(closing(_Users(self._sample)))
+            users = stack.enter_context(closing(_UserSample(self._sample)))
             stores = [stack.enter_context(closing(TemporaryFold(spec))) for spec in specs]
             for batch in batches(self._operations.records(None, self._reading), _BATCH_BYTES):
                 chosen = users.admit(batch)
@@ -95,31 +95,31 @@ class Survey:
             return error
 
 
-class _Users:
+class _UserSample:
     """The bar for the sample only ever falls, so whoever is under it at the end has had all their events folded."""
 
     def __init__(self, sample: int | None) -> None:
         self._sample = sample
-        self._bar = _LAST_KEY
+        self._threshold = _LAST_KEY
         self._db = apsw.Connection("")
         self._db.execute("CREATE TABLE users(key BLOB PRIMARY KEY, id TEXT) WITHOUT ROWID; BEGIN")
 
     def admit(self, batch: Sequence[LogRecord]) -> list[LogRecord]:
         named: dict[bytes, str] = {}
         for _, key, raw in batch:
-            if key <= self._bar and key not in named and (event := event_of(key, raw)):
+            if key <= self._threshold and key not in named and (event := event_of(key, raw)):
                 named[key] = event.subject
         self._db.executemany("INSERT OR IGNORE INTO users VALUES(?, ?)", named.items())
         if self._sample:
             sql = "SELECT key FROM users ORDER BY key LIMIT 1 OFFSET ?"
-            self._bar = self._db.execute(sql, (min(self._sample, 2**62) - 1,)).get or _LAST_KEY
-        return [record for record in batch if record[1] <= self._bar]
+            self._threshold = self._db.execute(sql, (min(self._sample, 2**62) - 1,)).get or _LAST_KEY
+        return [record for record in batch if record[1] <= self._threshold]
 
     def __len__(self) -> int:
-        return int(self._db.execute("SELECT count(*) FROM users WHERE key <= ?", (self._bar,)).get)
+        return int(self._db.execute("SELECT count(*) FROM users WHERE key <= ?", (self._threshold,)).get)
 
     def __iter__(self) -> Iterator[tuple[bytes, str]]:
-        return iter(self._db.execute("SELECT key, id FROM users WHERE key <= ? ORDER BY key", (self._bar,)))
+        return iter(self._db.execute("SELECT key, id FROM users WHERE key <= ? ORDER BY key", (self._threshold,)))
 
     def close(self) -> None:
         self._db.close()

@@ -75,8 +75,8 @@ def draft(
     if options.inputs or options.name not in spec.packets:
         require_known("name", [options.name], spec.packets, "the spec has no packet")
         require_known("inputs", options.inputs, spec.inputs, "does not apply to")
-    reading = PacketContext(spec, stored, options.inputs, options.now or now or datetime.now(UTC))
-    parts, withheld = select(reading, spec.packets[options.name])
+    context = PacketContext(spec, stored, options.inputs, options.now or now or datetime.now(UTC))
+    parts, withheld = select(context, spec.packets[options.name])
     if options.limit:
         layouts = [spec.layouts[section.name] for section in spec.sections]
         lists = [each.name for each in layouts if each.is_list and not (each.keeps_every_item or each.structural)]

@@ -64,7 +64,7 @@ class History:
             until = parse_time(time.isoformat() if isinstance(time, datetime) else time)
         except ValueError as error:
             raise BadRequest(f"at: {error}") from None
-        views = self._views(user, self._dated(self._operations.records(user, progress), until))
+        views = self._fold_views(user, self._dated(self._operations.records(user, progress), until))
         return Past(self._with_present_privacy(user), views, options.model_copy(update={"now": options.now or until}))
 
     def _of_receipt(self, user: bytes, text: str, given: Options, progress: Progress | None) -> Past:
@@ -72,11 +72,11 @@ class History:
         if extra := [name for name in _IN_A_RECEIPT if name in given.model_fields_set]:
             raise BadRequest(f"{extra[0]}: cannot be given with a receipt, which has its own. Give only the inputs.")
         receipt = receipt_in(text)
-        if obstacle := self._obstacle(user, receipt, given):
-            raise BadRequest(f"{_CANNOT} {obstacle}")
+        if cause := self._why_not_rebuildable(user, receipt, given):
+            raise BadRequest(f"{_CANNOT} {cause}")
         options = options_from({name: getattr(receipt, name) for name in _IN_A_RECEIPT} | {"inputs": given.inputs})
         records = self._operations.records(user, progress)
-        views = self._views(user, takewhile(lambda record: record[0] < receipt.offset, records))
+        views = self._fold_views(user, takewhile(lambda record: record[0] < receipt.offset, records))
         past = Past(self._with_present_privacy(user), views, options)
         with suppress(FloorError, SectionFailed):
             if crc32(build(*past, self._tokenizers).body) == receipt.body_crc:
@@ -86,7 +86,9 @@ class History:
     def _with_present_privacy(self, user: bytes) -> Spec:
         if not self._spec.privacy:
             return self._spec
-        present = PacketContext(self._spec, self._views(user, self._operations.records(user)), {}, datetime.now(UTC))
+        present = PacketContext(
+            self._spec, self._fold_views(user, self._operations.records(user)), {}, datetime.now(UTC)
+        )
         mask = present.opted_out()
         return self._spec.also_withholding(mask) if mask.sections or mask.fields else self._spec
 
@@ -108,7 +110,7 @@ class History:
             )
         )
 
-    def _obstacle(self, user: bytes, receipt: Receipt, given: Options) -> str | None:
+    def _why_not_rebuildable(self, user: bytes, receipt: Receipt, given: Options) -> str | None:
         if receipt.log_id != self._log_id:
             return (
                 f"it is from another log ({receipt.log_id!r}, and this is {self._log_id!r}). "
@@ -124,21 +126,21 @@ class History:
             return "its request had no inputs. Leave them out."
         return f"its request had {'other ' if given.inputs else ''}inputs, which are never stored. Give the same ones."
 
-    def _views(self, user: bytes, records: Iterable[LogRecord]) -> dict[str, bytes]:
-        with closing(TemporaryFold(self._spec)) as scratch:
-            scratch.fold(records)
-            return scratch.views(user)
+    def _fold_views(self, user: bytes, records: Iterable[LogRecord]) -> dict[str, bytes]:
+        with closing(TemporaryFold(self._spec)) as temporary:
+            temporary.fold(records)
+            return temporary.views(user)
 
     def _dated(self, records: Iterable[LogRecord], until: datetime) -> Iterator[LogRecord]:
         for offset, user, raw in records:
             event = envelope_in(raw)
             if event is None or event.time <= until:
                 yield offset, user, raw
-            elif self._counts(event):
+            elif self._can_be_folded(event):
                 # With no type it writes nothing, but still takes its id, so an earlier-dated repeat stays a repeat.
                 yield offset, user, msgspec.json.encode(msgspec.structs.replace(event, type=""))
 
-    def _counts(self, event: Envelope) -> bool:
+    def _can_be_folded(self, event: Envelope) -> bool:
         """A dead letter takes no id."""
         try:
             for _, handler in self._spec.handlers.get(event.type, ()):

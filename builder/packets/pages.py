@@ -63,7 +63,7 @@ def page(
         rows = part.view.rows()
         if len(rows) <= offset < part.total:
             whole = _with_whole_rows(spec, section, offset + MAX_PAGE_ITEMS)
-            found, withheld = read(whole, _views_for(whole, section, snapshot, log, user))
+            found, withheld = read(whole, _read_whole_views(whole, section, snapshot, log, user))
             rows = found.view.rows() if found else []
         items = [orjson.loads(row) for _, row in rows[offset : offset + MAX_PAGE_ITEMS]]
         packet = _fitted(part, items, offset, meter, withheld, rungs, budget, request.reserve)
@@ -94,14 +94,16 @@ def _with_whole_rows(spec: Spec, section: str, count: int) -> Spec:
     return whole
 
 
-def _views_for(whole: Spec, section: str, snapshot: Snapshot, log: Operations, user: bytes) -> Mapping[str, bytes]:
+def _read_whole_views(
+    whole: Spec, section: str, snapshot: Snapshot, log: Operations, user: bytes
+) -> Mapping[str, bytes]:
     if not any(
         each.name == section and isinstance(each, Stored) and not isinstance(each, Days) for each in whole.sections
     ):
         return snapshot.views  # It is computed at reading.
-    with closing(TemporaryFold(_writing_only(whole, section))) as scratch:
-        scratch.fold(takewhile(lambda record: record[0] < snapshot.offset, log.records(user)))
-        found = scratch.views(user).get(section)  # The user may just have been erased.
+    with closing(TemporaryFold(_writing_only(whole, section))) as temporary:
+        temporary.fold(takewhile(lambda record: record[0] < snapshot.offset, log.records(user)))
+        found = temporary.views(user).get(section)  # The user may just have been erased.
     return {**snapshot.views, section: found} if found else {}
 
 

@@ -12,8 +12,8 @@ from typing import Annotated, Any, Union, get_args, get_origin
 import msgspec
 from pydantic import AliasChoices, BaseModel
 
-from daypack.importing.dates import Dates
-from daypack.importing.decimals import Numbers
+from daypack.importing.dates import DateReader
+from daypack.importing.decimals import NumberReader
 from daypack.projections.errors import BadEvents, Problem
 from daypack.projections.storage.temp_buffer import TempBuffer
 
@@ -58,29 +58,29 @@ def _kinds(annotation: Any) -> Iterator[Any]:
         yield get_origin(annotation) or annotation
 
 
-def folded(name: str) -> str:
+def normalized(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
-def date_readers(columns: Iterable[Column], given: str | None, native: str | None) -> dict[str, Dates]:
+def date_readers(columns: Iterable[Column], given: str | None, native: str | None) -> dict[str, DateReader]:
     return {
-        name: Dates(kind, given, native)
+        name: DateReader(kind, given, native)
         for column in columns
         for kind in column.kinds & {date, datetime, time}
         for name in column.names
     }
 
 
-def number_readers(columns: Iterable[Column], separator: str) -> dict[str, Numbers]:
+def number_readers(columns: Iterable[Column], separator: str) -> dict[str, NumberReader]:
     marks = {","} if separator == ";" else set()  # Spreadsheets use semicolons where the comma is the decimal mark.
     return {
-        column.name: Numbers(marks, float not in column.kinds)
+        column.name: NumberReader(marks, float not in column.kinds)
         for column in columns
         if column.kinds & {int, float} and str not in column.kinds
     }
 
 
-def respelled(records: Records, readers: Mapping[str, Dates | Numbers]) -> Records:
+def with_json_spellings(records: Records, readers: Mapping[str, DateReader | NumberReader]) -> Records:
     """Yields the records with their dates and numbers as JSON spells them. Meanwhile they wait on disk."""
     if not readers:
         yield from records

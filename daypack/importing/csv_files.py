@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from pydantic import BaseModel
 
-from daypack.importing.columns import Column, Records, columns_of, folded
+from daypack.importing.columns import Column, Records, columns_of, normalized
 from daypack.projections.errors import BadEvents, Problem
 from daypack.projections.ingest.unreadable import why_compressed
 
@@ -17,7 +17,7 @@ _MAX_LINES_ABOVE_HEADER = 30
 _MAX_LINE_CHARS = 128_000
 
 
-class Table:
+class CsvFile:
     """Finds the header, which is the first line that, with some separator, names the most of a record's columns."""
 
     def __init__(self, file: "io.BufferedReader[Any]", records: Sequence[type[BaseModel]]) -> None:
@@ -32,25 +32,25 @@ class Table:
             for separator in _SEPARATORS
             for record in records
         ]
-        above, self.separator, header, self.record = max(candidates, key=lambda found: _fit(found[2], found[3]))
+        above, self.separator, header, self.record = max(candidates, key=lambda found: _match_score(found[2], found[3]))
         self._line = above + 1
         self._lines = chain(top[self._line :], lines)
-        self._header = [folded(cell) for cell in header]
+        self._header = [normalized(cell) for cell in header]
         while self._header and not self._header[-1]:
             self._header.pop()
-        self._wanted = self._places()
+        self._wanted = self._find_columns()
         self.is_joined = False
         """Whether the header has come again, as it does where two exports were joined."""
-        if sum(_fit(header, record)[0] for record in records) > 1:
+        if sum(_match_score(header, record)[0] for record in records) > 1:
             raise BadEvents([Problem("", "has the columns of several kinds of file. Split it.", f"line {self._line}")])
-        self.looks_native = (above, self.separator) == (0, ",") and all(
+        self.looks_unedited = (above, self.separator) == (0, ",") and all(
             header[at] in column.names for at, column in self._wanted
         )
 
-    def _places(self) -> list[tuple[int, Column]]:
+    def _find_columns(self) -> list[tuple[int, Column]]:
         wanted, problems = [], []
         for column in columns_of(self.record):
-            names = set(map(folded, column.names))
+            names = set(map(normalized, column.names))
             places = [at for at, name in enumerate(self._header) if name in names]
             wanted += [(at, column) for at in places]
             if len(places) > 1 or (column.is_required and not places):
@@ -85,7 +85,7 @@ class Table:
 
     def _is_header(self, cells: list[str]) -> bool:
         pairs = zip(cells, self._header, strict=False)
-        return len(cells) >= len(self._header) and all(folded(cell) == name for cell, name in pairs)
+        return len(cells) >= len(self._header) and all(normalized(cell) == name for cell, name in pairs)
 
     def _row(self, cells: list[str], ends_line: bool) -> dict[str, str | None] | BadEvents:
         if not ends_line and len(cells) < len(self._header):  # The file may stop inside this row's last cell.
@@ -101,10 +101,10 @@ class Table:
         }
 
 
-def _fit(header: list[str], record: type[BaseModel]) -> tuple[bool, int]:
+def _match_score(header: list[str], record: type[BaseModel]) -> tuple[bool, int]:
     """Whether the header has all that the record requires, and how many of its columns."""
-    names, columns = set(map(folded, header)), columns_of(record)
-    found = [column for column in columns if not names.isdisjoint(map(folded, column.names))]
+    names, columns = set(map(normalized, header)), columns_of(record)
+    found = [column for column in columns if not names.isdisjoint(map(normalized, column.names))]
     return bool(found) and all(column in found for column in columns if column.is_required), len(found)
 
 

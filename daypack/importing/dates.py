@@ -23,7 +23,7 @@ _ORDERS = ("dmy", "mdy", "ymd")
 _MAX_CHARS = 80
 
 
-class Dates:
+class DateReader:
     """One column. `see` all its cells, and only then `read` them."""
 
     def __init__(self, kind: type, given: str | None, native: str | None) -> None:

@@ -47,7 +47,7 @@ class RowChange(Item):
     ts_ms: int | None = None
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _require_row_and_position(self) -> Self:
         if not self.row or any(value in _UNAVAILABLE for value in self.row.values()):
             raise ValueError(_PARTIAL)
         if self.source.lsn is None and (self.source.file is None or self.source.pos is None) and self.op != "r":

@@ -11,17 +11,17 @@ _SPELLINGS = {
 }
 
 
-class Numbers:
+class NumberReader:
     """One column. `see` all the file's cells, and only then `read` them."""
 
-    def __init__(self, file_marks: set[str], is_whole: bool) -> None:
+    def __init__(self, file_marks: set[str], is_integer: bool) -> None:
         """The columns of a file share `file_marks`: the decimal marks that it shows signs of."""
         self._marks: set[str] = set()
-        self._file_marks, self._is_whole = file_marks, is_whole
+        self._file_marks, self._is_integer = file_marks, is_integer
 
     def see(self, cell: str) -> None:
         marks = [] if cell.isdigit() else _marks_that_fit(cell)
-        if self._is_whole and (ambiguous := _AMBIGUOUS.fullmatch(cell)) and not cell.endswith("000"):
+        if self._is_integer and (ambiguous := _AMBIGUOUS.fullmatch(cell)) and not cell.endswith("000"):
             marks.remove(ambiguous[1])
         if len(marks) == 1:
             self._marks.update(marks)

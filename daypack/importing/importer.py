@@ -12,8 +12,8 @@ import msgspec
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
-from daypack.importing.columns import Records, columns_of, date_readers, number_readers, respelled
-from daypack.importing.csv_files import Table
+from daypack.importing.columns import Records, columns_of, date_readers, number_readers, with_json_spellings
+from daypack.importing.csv_files import CsvFile
 from daypack.importing.grouping import Grouping
 from daypack.importing.reimport import DayRange, PlacedEvents, ReadRecords, days_in, deletions_first, replacing
 from daypack.projections.errors import BadEvents, BadRequest, Problem, problems_in, quoted
@@ -105,7 +105,7 @@ class _Importer:
 
     def record_events(self, record: IO[bytes]) -> Placed:
         records, models, _ = self._records(record)
-        return self._written(self._events(records, models))
+        return self._serialized(self._events(records, models))
 
     def file_events(self, file: IO[bytes], history: ReadRecords, whole: DayRange | None) -> Placed:
         records, models, table = self._records(file)
@@ -113,11 +113,11 @@ class _Importer:
         # CSV is how exports come. JSON may be a feed, with a row or two at a time.
         if table and self.source.replaces:
             events = replacing(events, self.source, history, table, whole)
-            yield from deletions_first(self._written(events, is_new=True))
+            yield from deletions_first(self._serialized(events, is_new=True))
         elif whole:
             raise BadRequest("whole_days: applies only to a CSV file, whose source has `replaces`.")
         else:
-            yield from self._written(events, is_new=self.source.replaces is not None)
+            yield from self._serialized(events, is_new=self.source.replaces is not None)
 
     def _events(self, records: Records, models: Sequence[type[BaseModel]]) -> PlacedEvents:
         for where, rows in self._groups(records, models):
@@ -127,7 +127,7 @@ class _Importer:
             else:
                 yield from ((where, event) for event in events)
 
-    def _written(self, events: PlacedEvents, is_new: bool = False) -> Placed:
+    def _serialized(self, events: PlacedEvents, is_new: bool = False) -> Placed:
         """With `is_new`, no event is a repeat of an earlier import's, so a row can go back to what it once was."""
         revision = str(time.time_ns() // 1000)
         attributes = {"source": self.source.name, "daypackrevision": revision}
@@ -139,9 +139,9 @@ class _Importer:
                 event["id"] = f"{event['id']}-{revision}"
             yield where, _json_of(attributes | event)
 
-    def _records(self, file: IO[bytes]) -> tuple[Records, Sequence[type[BaseModel]], Table | None]:
+    def _records(self, file: IO[bytes]) -> tuple[Records, Sequence[type[BaseModel]], CsvFile | None]:
         """Returns the records, the models that they may have, and the table if the file is CSV."""
-        buffered = io.BufferedReader(_Borrowed(file))
+        buffered = io.BufferedReader(_NonClosingFile(file))
         start, models, native = (
             buffered.peek().lstrip(b"\xef\xbb\xbf \t\r\n"),
             self.source.records,
@@ -151,11 +151,15 @@ class _Importer:
         is_nested = any(column.is_required and column.kinds & {list, dict} for column in columns)
         if is_nested or _JSON_START.match(start):
             records = ((where, self._attempt(_decoded, raw)) for where, raw in json_records(buffered))
-            return respelled(records, date_readers(columns, self._date_order, native)), models, None
-        table = Table(buffered, models)
+            return with_json_spellings(records, date_readers(columns, self._date_order, native)), models, None
+        table = CsvFile(buffered, models)
         columns = columns_of(table.record)
-        dates = date_readers(columns, self._date_order, native if table.looks_native else None)
-        return respelled(table.rows(), {**number_readers(columns, table.separator), **dates}), [table.record], table
+        dates = date_readers(columns, self._date_order, native if table.looks_unedited else None)
+        return (
+            with_json_spellings(table.rows(), {**number_readers(columns, table.separator), **dates}),
+            [table.record],
+            table,
+        )
 
     def _groups(
         self, records: Records, models: Sequence[type[BaseModel]]
@@ -219,7 +223,7 @@ def _row(record: Any, models: Sequence[type[BaseModel]]) -> BaseModel:
     raise min(errors, key=lambda error: sum(found["type"] == "missing" for found in error.errors()))
 
 
-class _Borrowed(io.RawIOBase):
+class _NonClosingFile(io.RawIOBase):
     """Reads the caller's file. A buffer closes what it wraps, and this keeps that from reaching the file."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -238,15 +242,15 @@ def _json_of(event: Any) -> bytes | BadEvents:
     try:
         return _encode(event).encode()
     except (TypeError, ValueError, RecursionError) as error:
-        return BadEvents([Problem(_culprit(event), f"cannot be written as JSON ({error})")])
+        return BadEvents([Problem(_path_of_bad_value(event), f"cannot be written as JSON ({error})")])
 
 
-def _culprit(value: Any, depth: int = 16) -> str:
+def _path_of_bad_value(value: Any, depth: int = 16) -> str:
     """Returns the path of the first value inside `value` that JSON cannot hold."""
     inside = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     for name, inner in inside if depth else ():
         try:
             _encode(inner).encode()
         except (TypeError, ValueError, RecursionError):
-            return f"{ascii(name).strip(chr(39))}.{_culprit(inner, depth - 1)}".rstrip(".")
+            return f"{ascii(name).strip(chr(39))}.{_path_of_bad_value(inner, depth - 1)}".rstrip(".")
     return ""

@@ -16,7 +16,7 @@ import apsw
 import msgspec
 from pydantic_core import to_json
 
-from daypack.importing.csv_files import Table
+from daypack.importing.csv_files import CsvFile
 from daypack.projections.errors import BadEvents, BadRequest, quoted
 from daypack.projections.events.envelope import LogRecord, user_key
 from daypack.projections.ingest.validate import Placed
@@ -91,7 +91,7 @@ def days_in(whole_days: str) -> DayRange:
 
 
 def replacing(
-    events: PlacedEvents, source: Source, history: ReadRecords, table: Table, whole: DayRange | None
+    events: PlacedEvents, source: Source, history: ReadRecords, table: CsvFile, whole: DayRange | None
 ) -> PlacedEvents:
     """Yields an export's events and then, unless one of its rows was bad, the deletions. It may raise `BadRequest`."""
     with closing(_Replacement(source, history, table, whole)) as replacement:
@@ -120,7 +120,7 @@ def deletions_first(events: Placed) -> Placed:
 class _Replacement:
     """Holds a file's rows in memory while they are few, and then in a file that has no name."""
 
-    def __init__(self, source: Source, history: ReadRecords, table: Table, whole: DayRange | None) -> None:
+    def __init__(self, source: Source, history: ReadRecords, table: CsvFile, whole: DayRange | None) -> None:
         self._source, self._deletes = source.name, source.replaces or {}
         self._history, self._table, self._whole = history, table, whole
         self._db = apsw.Connection("")
@@ -135,7 +135,7 @@ class _Replacement:
         """Reads the log. Each has its row's ordering time, so that a later import can bring the row back."""
         count = 0
         for user, event_type in select(self._db, "SELECT DISTINCT user, type FROM file"):
-            if not self._recall(user, event_type):
+            if not self._read_earlier_rows(user, event_type):
                 continue
             copy = "INSERT INTO own SELECT id, local, content, number FROM file WHERE user = ? AND type = ?"
             self._db.execute(f"DELETE FROM own; {copy}", (user, event_type))
@@ -145,11 +145,11 @@ class _Replacement:
             for key, time in gone:
                 count += 1
                 yield {"id": key, "type": self._deletes[event_type], "subject": user, "time": time, "data": {"id": key}}
-            self._refuse_doubts(user, span, whole)
+            self._refuse_if_ambiguous(user, span, whole)
         if count:
             logger.warning("Rows of earlier imports that this export no longer has, and so deletes: %d.", count)
 
-    def _recall(self, user: str, event_type: str) -> bool:
+    def _read_earlier_rows(self, user: str, event_type: str) -> bool:
         """Fills `earlier`, and returns whether it has any row."""
         self._db.execute("DELETE FROM earlier")
         for _, _, raw in self._history(user_key(user)):
@@ -184,10 +184,10 @@ class _Replacement:
         if not 0 < (old - new).total() <= (new - old).total() or not select(self._db, _OVERLAPS_BESIDE, day):
             return False
         was, now = self._keys_on(day)
-        is_shorn = any(was[end] not in now and now[end] in was for end in (0, -1))
-        return not is_shorn or bool(select(self._db, _MOVED_WITHIN, day))
+        lost_an_end = any(was[end] not in now and now[end] in was for end in (0, -1))
+        return not lost_an_end or bool(select(self._db, _MOVED_WITHIN, day))
 
-    def _runs_on(self, day: str) -> bool:
+    def _continues_earlier_rows(self, day: str) -> bool:
         """Whether the day's rows start as its earlier ones end, or end as those start: two pieces that overlap."""
         was, now = self._keys_on(day)
         shared = len({*was} & {*now})
@@ -199,7 +199,7 @@ class _Replacement:
         for table, order in (("earlier", "rowid"), ("own", "number")):
             yield [key for (key,) in select(self._db, f"SELECT id FROM {table} WHERE day = ? ORDER BY {order}", day)]
 
-    def _refuse_doubts(self, user: str, span: DayRange, whole: DayRange) -> None:
+    def _refuse_if_ambiguous(self, user: str, span: DayRange, whole: DayRange) -> None:
         def refuse(days: Iterable[Any], cause: str, otherwise: str) -> None:
             if found := sorted({day for (day,) in days}):
                 first, last = min(found[0], span[0]), max(found[-1], span[1])
@@ -220,7 +220,7 @@ class _Replacement:
             lacking = f"SELECT day FROM lacking WHERE {inside}"
             days = {"first": span[0], "last": span[1]}
             changed = self._db.execute(f"{lacking} INTERSECT SELECT day FROM added", days).fetchall()
-            doubled = (found for found in changed if not self._runs_on(*found))
+            doubled = (found for found in changed if not self._continues_earlier_rows(*found))
             refuse(doubled, "has a new row, and lacks one {}, which was either edited or cut off", keep)
             refuse(self._db.execute(_MAYBE_MOVED), "has a new row just like one {}, which may have been moved", keep)
             if kept := self._db.execute(lacking, days).fetchall():

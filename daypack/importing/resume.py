@@ -24,11 +24,11 @@ def append_resumably(log: LogWriter, entries: Iterable[Entry], digest: bytes, ru
     except Unacknowledged as error:
         raise Unavailable(f"{error.cause} Publish the same events again, unchanged: each then counts once.") from error
     if run:
-        _end(log, run)
+        _note_end(log, run)
     return appended
 
 
-def _end(log: LogWriter, run: str) -> None:
+def _note_end(log: LogWriter, run: str) -> None:
     """Of the runs that share ids only one succeeds, since their events count once."""
     try:
         first = log.note_import(ImportEnded(run))

@@ -32,7 +32,7 @@ class Call(Item):
         return {"type": "identify", **call} if "traits" in call and "groupId" not in call else call
 
     @model_validator(mode="after")
-    def _is_named(self) -> Self:
+    def _require_event_name(self) -> Self:
         if self.type == "track" and self.event is None:
             raise ValueError("a track call needs an 'event'")
         return self
