@@ -1,4 +1,4 @@
-"""Remembers where a publisher's events went, so that its reads can wait for them."""
+"""Read-your-writes: remembers the log positions of a publisher's events, so that its reads can wait for them."""
 
 import threading
 from collections import OrderedDict
@@ -10,7 +10,7 @@ _MAX_USERS = 10_000
 
 
 class OwnWrites:
-    """Positions are kept by user, so that a read does not wait for other users' newer events."""
+    """The last position of each recent user. Older users share one position, `_everyone`, so memory is bounded."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -28,7 +28,7 @@ class OwnWrites:
                     self._everyone = later_of(self._everyone, self._by_user.popitem(last=False)[1])
 
     def after(self, user: bytes, given: str | None = None) -> str | None:
-        """Returns the position that a read must wait for, if its caller asks for `given`."""
+        """Returns the position that a read must wait for: the later of `given` and this user's last write."""
         with self._lock:
             own = self._by_user.get(user)
             own = later_of(self._everyone, own) if own else self._everyone

@@ -1,4 +1,4 @@
-"""Finds a spec by its name: a bundled one, `file.py` or `package.module`, with `:name` to pick one of several."""
+"""Loads the spec that `--spec` names: a bundled one, `file.py` or `package.module`, with an optional `:name`."""
 
 import importlib
 import importlib.util
@@ -36,7 +36,7 @@ def load_spec(name: str | Path) -> Spec:
     if chosen not in specs:
         raise SpecError(f"{location} has no Spec named '{chosen}'. It has: {', '.join(specs)}.")
     try:
-        # Hashed now, while the files are as they were loaded, and `load_apart` has their modules in place.
+        # Compute the fingerprint now, before the files can change or `load_apart` unloads their modules.
         specs[chosen].packet_fingerprint  # noqa: B018
     except SpecError as error:
         raise SpecError(f"Cannot load the spec {name}: {error}") from None
@@ -44,7 +44,7 @@ def load_spec(name: str | Path) -> Spec:
 
 
 def load_apart(name: str | Path) -> Spec:
-    """Loads another version of a spec's file. It gets the modules beside it, not loaded ones of the same names."""
+    """Loads a second version of a spec, with its own copies of the modules beside it, even if their names are taken."""
     file, _ = _parts_of(str(name))
     if not file.endswith(".py"):
         return load_spec(name)
@@ -78,7 +78,7 @@ def _look_in(folder: str) -> None:
 
 
 def _is_module(name: str) -> bool:
-    """Imports nothing: a mistake further in is reported when the module is loaded."""
+    """Whether the top-level package exists. It imports nothing, so errors inside the package are reported later."""
     if not all(part.isidentifier() for part in name.split(".")):
         return False
     if (top := name.partition(".")[0]) != "daypack":
@@ -87,14 +87,14 @@ def _is_module(name: str) -> bool:
 
 
 def _root_of(path: Path) -> Path:
-    """Returns the folder that holds the file's outermost package, or else the file. A bundled spec stands alone."""
+    """Returns the folder to import the file from: the parent of its top-level package, or else its own folder."""
     root = next(folder for folder in path.parents if not (folder / "__init__.py").exists() or folder == folder.parent)
-    return path.parent if path.relative_to(root).parts[0] == "daypack" else root
+    return path.parent if path.relative_to(root).parts[0] == "daypack" else root  # A bundled spec loads as a file.
 
 
 def _load_file(path: Path) -> ModuleType:
     root = _root_of(path)
-    _look_in(str(root))  # For the modules beside it.
+    _look_in(str(root))  # So that the spec can import the modules beside it.
     if root == path.parent:
         return _run_file(path)
     name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
@@ -108,7 +108,7 @@ def _run_file(path: Path) -> ModuleType:
     found = importlib.util.spec_from_file_location(f"daypack_spec_{path.stem}", path)
     assert found
     module = sys.modules[found.name] = importlib.util.module_from_spec(found)
-    # Not through the loader, whose cache misses an edit of the same length within the same second.
+    # Compiled here, because the .pyc cache misses an edit that keeps the file's size and is made within a second.
     exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     return module
 

@@ -1,4 +1,4 @@
-"""What a change of spec does to real users' packets."""
+"""The figures of `daypack diff`: how users' packets differ between an old spec and a new one."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ _decode_sections = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 @dataclass(frozen=True)
 class Example:
-    """One section of one user's packet, around the first character that differs. None where it is absent."""
+    """Excerpts of one user's section around the first difference. None means that the packet lacks the section."""
 
     user: str
     section: str
@@ -49,30 +49,30 @@ class NamedUsers:
 class Difference:
     users: int
     changed: int
-    """Their packet has other bytes, or exists under one spec only."""
+    """The number of users whose packet differs, or exists under only one of the specs."""
     sections: dict[str, int]
-    """In how many packets each section changes."""
+    """For each section, the number of packets in which it changes."""
     newly_over: NamedUsers
-    """They had a packet, and now their floor is over the budget."""
+    """Users who had a packet, and whose floor is over the budget under the new spec."""
     newly_failed: NamedUsers
-    """The function of a structural section raises under the new spec only."""
+    """Users for whom a structural section's function raises under the new spec only."""
     newly_fitting: NamedUsers
     newly_lost: list[Loss]
     """The events that are dead letters under the new spec only, by the sections that lack them."""
     regained: list[Loss]
-    """The same for the old spec."""
+    """The events that are dead letters under the old spec only."""
     examples: list[Example]
     old: Margins
     new: Margins
 
 
 def difference(old: Spec, new: Spec, survey: Survey) -> Difference:
-    """Each spec has its own budget, unless the options give one."""
+    """Compares the surveyed users' packets. Each spec uses its own budget, unless the survey's options give one."""
     was, now = MarginsCollector(old, survey.options), MarginsCollector(new, survey.options)
     over, failed, fitting = NamedUsers(), NamedUsers(), NamedUsers()
     changed, sections, examples = 0, Counter[str](), list[Example]()
     lost, regained = LossTally(), LossTally()
-    for user, (before, after), stores in survey.outcomes_and_rows([old, new]):
+    for user, (before, after), stores in survey.outcomes([old, new]):
         was_dead, is_dead = (rows.lost_events(user_key(user)) for rows in stores)
         lost.add(by_section(new, Counter(kind for _, kind in is_dead - was_dead)))
         regained.add(by_section(old, Counter(kind for _, kind in was_dead - is_dead if kind in new.handlers)))

@@ -1,4 +1,4 @@
-"""What each of a user's events did, found by folding them again, one at a time."""
+"""The figures of `daypack events`: what each of a user's events did, found by folding them again one at a time."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -22,11 +22,11 @@ class Effect:
     undeclared: list[str]
     """Fields at the top of the event's data that no section reads."""
     misplaced: list[str]
-    """Fields that a section reads, but that stand beside `data` and not in it."""
+    """Fields that a section would read, but that the sender put at the top of the event and not in `data`."""
 
 
 def effects(spec: Spec, records: Iterable[LogRecord]) -> Iterator[Effect]:
-    """Takes one user's records, in the log's order."""
+    """Yields the effect of each event in `records`, which are one user's, in the log's order."""
     with closing(TemporaryFold(spec)) as temporary:
         fold = Fold(spec, temporary.rows, "log")
         for record in records:

@@ -1,4 +1,4 @@
-"""Why a packet is as it is: each section's size, and the whole ladder with what each step saved."""
+"""The figures of `daypack explain`: each section's size in a packet, and what each step of the ladder saved."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -20,16 +20,16 @@ from daypack.projections.spec.spec import Spec
 
 @dataclass(frozen=True)
 class SectionSize:
-    """The one named `truncated` is the rest of the packet: the report of cuts, `withheld` and the braces."""
+    """A section's sizes. The entry named `truncated` stands for all the rest: the cuts, `withheld` and the braces."""
 
     name: str
     full: int
-    """After the standing caps, and before the ladder."""
+    """The size before the ladder, with only the spec's caps applied."""
     size: int | None
     floor: int
     shown: int | None = None
     total: int | None = None
-    """The true number of items, in a list."""
+    """The true number of items, if the section is a list."""
 
 
 @dataclass(frozen=True)
@@ -39,16 +39,16 @@ class StepResult:
     why: str
     outcome: Literal["fired", "nothing to cut", "not needed"]
     saved: int
-    """It is negative where reporting the cut cost more than the cut saved."""
+    """Negative if the cut's entry in `truncated` is longer than what was cut."""
     could_save: int
-    """What the whole step saves, after all the steps above it."""
+    """What the step would save if it ran to its end, after all the steps above it."""
     size: int | None
     """The packet's size after it, if it fired."""
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """Where no packet fits, `error` says why, and `packet` and the figures that describe it are None."""
+    """How one packet was fitted. If none fits, `error` says why, and `packet`, `size` and `margin` are None."""
 
     unit: str
     budget: int
@@ -64,7 +64,7 @@ class Explanation:
     sections: list[SectionSize]
     steps: list[StepResult]
     losses: dict[str, int]
-    """For each section that lacks some of this user's events because they are dead letters, how many."""
+    """For each section, how many of this user's events it lacks because they are dead letters."""
     error: str | None
     packet: Packet | None
 

@@ -1,4 +1,4 @@
-"""How near users' packets come to the budget, under the spec's caps and under others."""
+"""The figures of `daypack margins`: how near users' packets come to the budget, under the spec's caps or others."""
 
 import math
 from collections import Counter
@@ -21,11 +21,11 @@ _NEAREST = 5
 class SectionShare:
     name: str
     share: float
-    """Of all that the packets hold before the ladder, from 0 to 1."""
+    """The section's part of the total size of all packets before the ladder, from 0 to 1."""
     mean: int
     max: int
     capped: int
-    """The users from whom the standing caps or the ladder keep some of its items."""
+    """The number of users whose packet leaves out some of the section's items."""
 
 
 @dataclass(frozen=True)
@@ -44,21 +44,21 @@ class NearFloor:
 
 @dataclass(frozen=True)
 class Margins:
-    """Each user is counted in one of `uncut`, `cut`, `over` and `failed`."""
+    """The figures for one spec. Each user is counted in exactly one of `uncut`, `cut`, `over` and `failed`."""
 
     caps: dict[str, int]
-    """Those that are tried in place of the spec's."""
+    """The caps that were tried in place of the spec's own."""
     unit: str
     budget: int
     reserve: int
     users: int
     uncut: int
-    """They fit before any step fires."""
+    """Users whose packet fits before any step fires."""
     cut: int
     over: int
-    """No packet fits: their floor is over the budget."""
+    """Users whose floor is over the budget, so that no packet fits."""
     failed: int
-    """The function of a structural section raised. They are in no other figure."""
+    """Users for whom a structural section's function raised. The sizes below leave them out."""
     full: Spread | None
     """The size before the ladder."""
     size: Spread | None
@@ -124,16 +124,14 @@ def margins(spec: Spec, survey: Survey, caps: Mapping[str, Sequence[int]] | None
     """Returns the figures for the spec as it is, and then for each combination of `caps`. The log is read once."""
     caps = caps or {}
     if (count := math.prod(map(len, caps.values()))) > MAX_TRIALS:
-        raise BadRequest(f"caps: these make {count:,} combinations, and each is a fold. Try at most {MAX_TRIALS}.")
+        raise BadRequest(f"caps: these make {count:,} combinations, and each folds the log. Try at most {MAX_TRIALS}.")
     trials = [dict(zip(caps, values, strict=True)) for values in product(*caps.values())] if caps else []
     try:
         specs = [spec, *map(spec.with_caps, trials)]
     except SpecError as error:
         raise BadRequest(f"caps: {error}") from None
-    collectors = [
-        MarginsCollector(each, survey.options, trial) for each, trial in zip(specs, [{}, *trials], strict=True)
-    ]
-    for user, outcomes in survey.outcomes(specs):
+    collectors = [MarginsCollector(one, survey.options, tried) for one, tried in zip(specs, [{}, *trials], strict=True)]
+    for user, outcomes, _ in survey.outcomes(specs):
         for collector, outcome in zip(collectors, outcomes, strict=True):
             collector.add(user, outcome)
     return [collector.margins() for collector in collectors]

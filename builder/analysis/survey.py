@@ -28,15 +28,15 @@ _BINS = 8
 
 class SurveyOptions(PacketOptions, total=False):
     sample: int | None
-    """This many users, those with the smallest keys: a fair draw, and the same one each time."""
+    """Measure only this many users: those with the smallest hashes, which is a random but repeatable sample."""
     requests: Sequence[Mapping[str, Any]] | None
-    """The inputs of real requests. They are dealt to the users in turn."""
+    """The inputs of real requests. The first user gets the first, the second the next, and so on in a cycle."""
     reading: Progress | None
     measuring: Progress | None
 
 
 class Survey:
-    """Whose packets to measure, and with what requests."""
+    """One pass over the log's users, for `margins` or `diff`."""
 
     def __init__(self, operations: Operations, tokenizers: Sequence[str], options: SurveyOptions) -> None:
         self._operations, self._tokenizers = operations, tokenizers
@@ -48,12 +48,8 @@ class Survey:
         if self._sample is not None and (type(self._sample) is not int or self._sample < 1):
             raise BadRequest(f"sample: must be a whole number of at least 1, got {quoted(self._sample)}")
 
-    def outcomes(self, specs: Sequence[Spec]) -> Iterator[tuple[str, list[Outcome]]]:
-        """Yields each user, with an outcome for each spec."""
-        return ((user, outcomes) for user, outcomes, _ in self.outcomes_and_rows(specs))
-
-    def outcomes_and_rows(self, specs: Sequence[Spec]) -> Iterator[tuple[str, list[Outcome], list[RowStore]]]:
-        """The same, with each spec's rows, which are open until the last user has been taken."""
+    def outcomes(self, specs: Sequence[Spec]) -> Iterator[tuple[str, list[Outcome], list[RowStore]]]:
+        """Reads the log, and yields each user with each spec's outcome and rows. The rows are closed at the end."""
         requests = self._requests(specs)
         with ExitStack() as stack:
             users = stack.enter_context(closing(_UserSample(self._sample)))
@@ -71,7 +67,7 @@ class Survey:
                     self._measuring(done, total)
 
     def _requests(self, specs: Sequence[Spec]) -> list[list[Options]]:
-        """Returns each request's options for each spec. They are tried first, as reading the log can take long."""
+        """Returns each request's options for each spec. It checks them now, before the slow read of the log."""
         now, known = self.options.now or datetime.now(UTC), {name for spec in specs for name in spec.inputs}
 
         def options(spec: Spec, inputs: Mapping[str, Any], number: int) -> Options:
@@ -96,7 +92,7 @@ class Survey:
 
 
 class _UserSample:
-    """The bar for the sample only ever falls, so whoever is under it at the end has had all their events folded."""
+    """Samples the N smallest user hashes. The threshold only decreases, so no sampled user misses an event."""
 
     def __init__(self, sample: int | None) -> None:
         self._sample = sample
@@ -145,7 +141,7 @@ class Spread:
 
 
 def spread_of(counts: Counter[int]) -> Spread | None:
-    """`counts` has the number of users for each value, so it is bounded by the range of sizes."""
+    """Returns the distribution of a figure. `counts` maps each value to the number of users who have it."""
     if not counts:
         return None
     values = sorted(counts)

@@ -1,4 +1,4 @@
-"""The most that a spec's packets can measure, found by packing the largest items that it allows."""
+"""The figures of `daypack check`: a spec's largest packet and floor, found by packing the largest items it allows."""
 
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ from daypack.projections.views.view import Piece
 
 PLAIN = "x"
 ESCAPED = "\0"
-"""JSON writes it as six characters, and no character takes more characters or bytes than that."""
+"""The most costly character: JSON writes it as a six-character escape."""
 
 _LARGEST: dict[Any, Any] = {
     bool: False,
@@ -41,7 +41,7 @@ _MANY = 10**12
 
 @dataclass(frozen=True)
 class WorstCase:
-    """Protected items have no bound on their number, so they are counted apart from the rest."""
+    """The sizes leave out protected items (pinned or `EVERY`), since their number has no bound."""
 
     unit: str
     sections: dict[str, int]
@@ -52,7 +52,7 @@ class WorstCase:
 
 
 def worst_case(spec: Spec, character: str) -> WorstCase:
-    """Fills every text with `character`. Tokens are bounded by bytes, since no token is shorter than one."""
+    """Fills every text with `character`. A budget in tokens is checked in bytes, since a token has at least one."""
     meter = METERS["chars" if spec.unit == "chars" else "bytes"]
     parts, item_sizes = [], {}
     for section in spec.sections:
@@ -65,7 +65,7 @@ def worst_case(spec: Spec, character: str) -> WorstCase:
     draft = Draft(parts, meter, _all_that_can_be_withheld(spec))
     sections, packet = draft.shares(draft.sizes, draft.size()), draft.size()
 
-    # Until the last step that drops pinned items, a state can hold any number of them.
+    # Look for the floor only after the last step that drops pinned items. Before it, their number has no bound.
     bounded_from = max((at for at, (_, moves) in enumerate(spec.rungs, 1) if moves[0].tier >= 0), default=0)
     deque(draft.states(spec.rungs[:bounded_from]), maxlen=0)
     floor = min(draft.size() for _ in draft.states(spec.rungs[bounded_from:]))
@@ -84,9 +84,9 @@ def _pinned_that_stay(layout: Layout, rungs: Sequence[Rung]) -> list[int]:
 
 
 def _largest_piece(layout: Layout, counts: dict[str, int], character: str, meter: Meter) -> Piece:
-    """In each shape, an item that is just at every limit, charged with the losses of one that is over them.
+    """Renders, in each shape, an item that is exactly at every limit, with the cuts of an item that is over them.
 
-    An ellipsis can be shorter than the text that it replaces, and it takes only one item to cause a report.
+    That is the worst case: a clipped text can be shorter in bytes, but one clipped item is enough to add a cut's entry.
     """
     piece: list[Any] = []
     for shape in layout.shapes:
@@ -98,7 +98,7 @@ def _largest_piece(layout: Layout, counts: dict[str, int], character: str, meter
 
 class _WorstPart(Part):
     def lengths(self) -> dict[Path, int | None]:
-        """A user with one item gets these reports, in any state in which the worst case has more."""
+        """Always reports capped lists' `total`. Only a section that shows one item does, but any user may have one."""
         fields = self.layout.fields
         return {
             path: _MANY
@@ -111,12 +111,12 @@ def _full_part(layout: Layout, piece: Piece, pinned: list[int]) -> Part:
     if not layout.is_list:
         return _WorstPart(layout, layout.join([piece], [1]))
     count = layout.cap.max_items or 0
-    # A total at which a list that is cut in steps is at its longest.
+    # With `in_steps_of`, the number of items shown depends on the total. This total shows the most.
     total = _MANY * layout.cap.in_steps_of + count - sum(pinned)
     if layout.structural or layout.keeps_every_item:
         total = count
     view = layout.join([piece] * max(count, sum(pinned)), [*pinned, total])
-    if layout.firm_tiers:  # The protected items, which are left out here, add these reports.
+    if layout.firm_tiers:  # Protected items are left out here, but their cuts would still be reported.
         for at, shaped in enumerate(view.shapes):
             shaped.lost[0] = piece[3 * at + 2]
     return _WorstPart(layout, view)
@@ -135,7 +135,7 @@ def _all_that_can_be_withheld(spec: Spec) -> list[str]:
 
 @dataclass(frozen=True)
 class _Largest:
-    """Makes the largest item within `limits`, or with `over`, one that passes each limit that it can."""
+    """Makes the largest item within `limits`. With `over=1`, it makes one that exceeds every limit that it can."""
 
     fields: Mapping[Path, Declared]
     limits: Mapping[Path, Limit]

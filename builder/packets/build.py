@@ -1,4 +1,4 @@
-"""The one builder: a user's views and a request's options in, a packet out."""
+"""Builds a packet from a user's views and a request's options. Every interface uses it, and so gives the same bytes."""
 
 from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime
@@ -35,7 +35,7 @@ def budget_of(spec: Spec, options: Options) -> int:
             raise BadRequest(f"budget: is required with unit={options.unit}, as the spec's is in {spec.unit}")
         return spec.budget
     if spec.max_budget and options.budget > spec.max_budget:
-        raise BadRequest(f"budget: the spec's views hold at most {spec.max_budget:,}, got {options.budget:,}")
+        raise BadRequest(f"budget: must be at most {spec.max_budget:,} (`protected_chars`), got {options.budget:,}")
     return options.budget
 
 
@@ -46,7 +46,7 @@ def tokenizer_of(spec: Spec, options: Options) -> str | None:
 
 
 def allowed_tokenizers(spec: Spec, tokenizers: Iterable[str]) -> dict[str, str]:
-    """Returns what each name stands for. An entry is a name, or `name=file`."""
+    """Maps each allowed tokenizer's name to what to load. An entry is either a name or `name=file`."""
     return {entry.partition("=")[0]: entry.split("=", 1)[-1] for entry in (*spec.tokenizers, *tokenizers)}
 
 
@@ -62,7 +62,7 @@ def token_source(spec: Spec, options: Options, allowed: Mapping[str, str]) -> st
 
 
 def meter_of(spec: Spec, options: Options, tokenizers: Iterable[str] = ()) -> Meter:
-    """The first use of a tokenizer loads it, which blocks."""
+    """Returns the meter for the request's unit. It blocks the first time that a tokenizer has to be loaded."""
     unit = options.unit or spec.unit
     source = token_source(spec, options, allowed_tokenizers(spec, tokenizers) if unit == "tokens" else {})
     return METERS[unit] if source is None else token_meter(source)

@@ -1,4 +1,4 @@
-"""Reads a user's views as they were, from the log: for a receipt, or up to a time."""
+"""Rebuilds a user's past views from the log, for a receipt or up to a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -22,10 +22,10 @@ from daypack.projections.spec.spec import Spec
 
 
 class Past(NamedTuple):
-    """What `build` takes to make a past packet."""
+    """The arguments with which `build` makes a past packet."""
 
     spec: Spec
-    """It also withholds all that the user has opted out of by now."""
+    """The spec, changed to withhold whatever the user has opted out of since."""
     views: dict[str, bytes]
     options: Options
 
@@ -35,7 +35,7 @@ _CANNOT = "receipt: its packet cannot be rebuilt, because"
 
 
 class History:
-    """It needs no workers and no views. The work grows with the user's history."""
+    """Reads past views. It folds the user's events itself, so it needs no workers, and is slow for a long history."""
 
     def __init__(self, spec: Spec, log_id: str, operations: Operations, tokenizers: Sequence[str] = ()) -> None:
         self._spec = spec
@@ -51,7 +51,7 @@ class History:
         at: datetime | str | None = None,
         progress: Progress | None = None,
     ) -> Past:
-        """Takes either a receipt or a time."""
+        """Returns the views behind `receipt` or, without one, the views at the time `at`."""
         if receipt is None:
             return self._at(user, at, options, progress)
         if at is not None:
@@ -59,7 +59,7 @@ class History:
         return self._of_receipt(user, receipt, options, progress)
 
     def _at(self, user: bytes, time: datetime | str | None, options: Options, progress: Progress | None) -> Past:
-        """Takes the events that are dated up to `time`, which is also the clock unless the options set one."""
+        """Folds the events that are dated up to `time`, which is also the clock unless the options set one."""
         try:
             until = parse_time(time.isoformat() if isinstance(time, datetime) else time)
         except ValueError as error:
@@ -68,7 +68,7 @@ class History:
         return Past(self._with_present_privacy(user), views, options.model_copy(update={"now": options.now or until}))
 
     def _of_receipt(self, user: bytes, text: str, given: Options, progress: Progress | None) -> Past:
-        """Returns what builds the very bytes that were served, or raises a `BadRequest` that says why nothing does."""
+        """Returns the views that give exactly the bytes that were served, or raises `BadRequest` with the reason."""
         if extra := [name for name in _IN_A_RECEIPT if name in given.model_fields_set]:
             raise BadRequest(f"{extra[0]}: cannot be given with a receipt, which has its own. Give only the inputs.")
         receipt = receipt_in(text)
@@ -86,10 +86,8 @@ class History:
     def _with_present_privacy(self, user: bytes) -> Spec:
         if not self._spec.privacy:
             return self._spec
-        present = PacketContext(
-            self._spec, self._fold_views(user, self._operations.records(user)), {}, datetime.now(UTC)
-        )
-        mask = present.opted_out()
+        views = self._fold_views(user, self._operations.records(user))
+        mask = PacketContext(self._spec, views, {}, datetime.now(UTC)).opted_out()
         return self._spec.also_withholding(mask) if mask.sections or mask.fields else self._spec
 
     def _why_it_differs(self, receipt: Receipt, used: Spec) -> str:
@@ -101,13 +99,11 @@ class History:
                 f"it is from another spec (fingerprint {receipt.fingerprint!r}, and this is "
                 f"{self._spec.packet_fingerprint!r}). Give the version that served it as --spec"
             )
+        if causes:
+            return ", or ".join(causes) + "."
         return (
-            ", or ".join(causes) + "."
-            if causes
-            else (
-                "the same events now give other bytes. Use the tokenizer and the version of Daypack that served it, "
-                "and check that the spec's functions are pure."
-            )
+            "the same events now give other bytes. Use the tokenizer and the version of Daypack that served it, "
+            "and check that the spec's functions are pure."
         )
 
     def _why_not_rebuildable(self, user: bytes, receipt: Receipt, given: Options) -> str | None:
@@ -137,11 +133,11 @@ class History:
             if event is None or event.time <= until:
                 yield offset, user, raw
             elif self._can_be_folded(event):
-                # With no type it writes nothing, but still takes its id, so an earlier-dated repeat stays a repeat.
+                # Too late to count, but keep its id with no type, so that an earlier-dated repeat is still dropped.
                 yield offset, user, msgspec.json.encode(msgspec.structs.replace(event, type=""))
 
     def _can_be_folded(self, event: Envelope) -> bool:
-        """A dead letter takes no id."""
+        """False if a handler raises. The event is then a dead letter, whose id stays free for another event."""
         try:
             for _, handler in self._spec.handlers.get(event.type, ()):
                 handler.writes([event])

@@ -1,4 +1,4 @@
-"""Builds the packet for a request from a snapshot, and gives it its receipt."""
+"""Makes the packet for a request, from the user's sheet or their views, and adds its receipt and staleness."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime

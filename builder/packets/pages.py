@@ -1,4 +1,4 @@
-"""A page of one section: what a packet left out of it, within a budget of its own."""
+"""Builds a page: the items of one section that a packet left out, fitted to a budget of their own."""
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
@@ -40,7 +40,7 @@ def page(
     request: PageRequest,
     tokenizers: Sequence[str] = (),
 ) -> Packet:
-    """Items past those that the view keeps are folded from the user's records in the log, which blocks."""
+    """Returns a page. If it starts past the rows that the view keeps, this blocks to fold them from the log."""
     require_known(
         "section", [section], [each.name for each in spec.sections if each.name not in spec.inputs], "the packet has no"
     )
@@ -63,7 +63,7 @@ def page(
         rows = part.view.rows()
         if len(rows) <= offset < part.total:
             whole = _with_whole_rows(spec, section, offset + MAX_PAGE_ITEMS)
-            found, withheld = read(whole, _read_whole_views(whole, section, snapshot, log, user))
+            found, withheld = read(whole, _read_views(whole, section, snapshot, log, user))
             rows = found.view.rows() if found else []
         items = [orjson.loads(row) for _, row in rows[offset : offset + MAX_PAGE_ITEMS]]
         packet = _fitted(part, items, offset, meter, withheld, rungs, budget, request.reserve)
@@ -74,7 +74,7 @@ def page(
 def _first_left_out(
     spec: Spec, section: str, snapshot: Snapshot, request: PageRequest, tokenizers: Sequence[str]
 ) -> int:
-    """Where the packet at the spec's own budget stops. If that shows every item, it can only have cut their detail."""
+    """Returns the default offset: how many items the packet shows at the spec's budget, or 0 if it shows all."""
     options = Options(name=request.name, now=request.now)
     try:
         cuts = build(spec, snapshot.views, options, tokenizers).cuts
@@ -84,7 +84,7 @@ def _first_left_out(
 
 
 def _with_whole_rows(spec: Spec, section: str, count: int) -> Spec:
-    """Returns a copy whose view of the section has its first `count` rows, whole."""
+    """Returns a copy of the spec whose view of the section keeps its first `count` rows, uncut."""
     whole, layout = copy(spec), copy(spec.layouts[section])
     layout.shares_rows, layout.empty = True, None
     if layout.cap.max_items:
@@ -94,13 +94,11 @@ def _with_whole_rows(spec: Spec, section: str, count: int) -> Spec:
     return whole
 
 
-def _read_whole_views(
-    whole: Spec, section: str, snapshot: Snapshot, log: Operations, user: bytes
-) -> Mapping[str, bytes]:
+def _read_views(whole: Spec, section: str, snapshot: Snapshot, log: Operations, user: bytes) -> Mapping[str, bytes]:
     if not any(
         each.name == section and isinstance(each, Stored) and not isinstance(each, Days) for each in whole.sections
     ):
-        return snapshot.views  # It is computed at reading.
+        return snapshot.views  # The section is computed from the views, so the log is not needed.
     with closing(TemporaryFold(_writing_only(whole, section))) as temporary:
         temporary.fold(takewhile(lambda record: record[0] < snapshot.offset, log.records(user)))
         found = temporary.views(user).get(section)  # The user may just have been erased.
@@ -108,7 +106,7 @@ def _read_whole_views(
 
 
 def _writing_only(spec: Spec, section: str) -> Spec:
-    """Returns a copy that stores no rows but the section's. Every handler still runs, as any can make an event bad."""
+    """Returns a copy of the spec that stores only this section. All handlers still run, as any may refuse an event."""
     [kept] = [each for each in spec.stored if each.name == section]
     narrow = copy(spec)
     narrow.handlers = {
@@ -128,7 +126,7 @@ def _fitted(
     budget: int,
     reserve: int,
 ) -> Packet:
-    """Takes as many whole items as fit. Only if not even one does, its detail is cut as the ladder would."""
+    """Packs as many uncut items as fit. If not even the first fits, the ladder's steps shorten it."""
     layout = copy(whole.layout)
     layout.firm_tiers = 0  # Protected items may wait for the next page.
     view = layout.join(map(layout.render, items), [max(whole.total - offset, 0)], is_partial=whole.view.is_partial)
@@ -143,6 +141,6 @@ def _fitted(
         return Draft([part, Part(places, places.view_of([place]))], meter, withheld)
 
     count, room = len(items), budget - reserve
-    if count > 1 and draft(count).size() > room:  # A last page has no `next_offset`, so it is tried by itself.
+    if count > 1 and draft(count).size() > room:  # All items are tried first, as a last page saves `next_offset`.
         count = max(bisect_right(range(1, count), room, key=lambda fewer: draft(fewer).size()), 1)
     return pack(draft(count), rungs, budget, reserve)

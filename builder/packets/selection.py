@@ -1,4 +1,4 @@
-"""Chooses what one packet is made of, and names what it withholds."""
+"""Applies the privacy rules and the named packet: chooses a packet's sections and fields, and fills `withheld`."""
 
 import logging
 from typing import Any
@@ -20,7 +20,7 @@ _NOTHING = Mask()
 def select(context: PacketContext, topic: Mask, paged: str | None = None) -> tuple[list[Part], list[str]]:
     """Returns the parts of the packet, and the sections and fields that hold something but are withheld.
 
-    A field counts if an item that is shown has it or, in the `paged` section, any row that the view keeps.
+    A field holds something if a shown item has it. In the `paged` section, any row that the view keeps counts.
     """
     private = context.private()
     parts, withheld = [], []
@@ -64,6 +64,7 @@ def _with_kept_rows(part: Part | None) -> Part | None:
 
 
 def _missing(whole: Part | None, shown: Part | None) -> list[str]:
+    """Names what `whole`, the section with nothing withheld, has and `shown` lacks: the section, or its fields."""
     if isinstance(whole, FailedPart):  # What it would hold is unknown, so it counts as holding something.
         if isinstance(shown, FailedPart):
             return []

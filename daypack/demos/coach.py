@@ -7,7 +7,7 @@ from typing import Any
 
 USER = "demo-athlete"
 
-Happening = tuple[str, dict[str, Any]]
+TypeAndData = tuple[str, dict[str, Any]]
 
 _LIFTS = ("Squat", "Bench press", "Deadlift", "Overhead press", "Row", "Front squat", "Curl", "Dip", "Lunge", "Shrug")
 _FOODS = ("Oats", "Eggs", "Chicken", "Rice", "Lentils", "Salmon", "Yoghurt", "Banana", "Tofu", "Spinach", "Bread")
@@ -18,8 +18,8 @@ def events(now: datetime, user: str = USER, days: int = 365, seed: int = 1) -> I
     random = Random(seed)
     for age in range(days, -1, -1):
         start = now - timedelta(days=age, minutes=200)
-        happenings = _set_up(random) if age == days else one_day(random, start)
-        for number, (event_type, data) in enumerate(happenings):
+        logged = _set_up(random) if age == days else one_day(random, start)
+        for number, (event_type, data) in enumerate(logged):
             time = start + timedelta(minutes=number)
             yield {"id": f"{time:%F}-{age}-{number}", "type": event_type, "subject": user, "time": time, "data": data}
 
@@ -28,7 +28,7 @@ def inputs() -> dict[str, Any]:
     return {}
 
 
-def _set_up(random: Random) -> Iterator[Happening]:
+def _set_up(random: Random) -> Iterator[TypeAndData]:
     body = {"height_cm": 172, "weight_kg": 70, "target_kcal": 2400}
     yield "profile.updated", {"name": "Demo athlete", "timezone": "Europe/Lisbon", "allergies": ["peanuts"], **body}
     yield "goal.saved", {"id": "goal-1", "title": "Squat 120 kg", "tasks": ["Train four days a week", "Sleep more"]}
@@ -45,7 +45,7 @@ def _set_up(random: Random) -> Iterator[Happening]:
         yield "routine.set", {"day": day, "preset_id": f"preset-{number:02}"}
 
 
-def one_day(random: Random, start: datetime) -> Iterator[Happening]:
+def one_day(random: Random, start: datetime) -> Iterator[TypeAndData]:
     day, number = f"{start:%F}", start.toordinal()
     sleep, pulse = random.randrange(380, 500), random.randrange(52, 58)
     yield "health.recorded", {"date": day, "sleep_minutes": sleep, "resting_hr": pulse, "hrv": random.randrange(55, 70)}

@@ -34,10 +34,7 @@ def _history(random: Random) -> Iterator[tuple[str, dict[str, Any]]]:
     yield "curriculum.updated", {"items": lessons}
     for number in range(120):
         score = random.choice((0, 0.5, 1, 1))
-        yield (
-            "answer.recorded",
-            {"topic": random.choice(_TOPICS), "question_id": f"q{number}", "score": score},
-        )
+        yield "answer.recorded", {"topic": random.choice(_TOPICS), "question_id": f"q{number}", "score": score}
     for number, topic in enumerate(_TOPICS[:8], 1):
         readings = [{"title": f"{topic}, part {part}", "snippet": _prose(random, topic, 5)} for part in (1, 2, 3)]
         prompts = {"recall_prompt": _prose(random, topic, 9), "lab_scaffold": _prose(random, topic, 4)}
@@ -46,13 +43,8 @@ def _history(random: Random) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def inputs() -> dict[str, Any]:
     random = Random(2)
-    return {
-        "citations": [
-            {
-                "title": f"Notes on {topic}",
-                "excerpt": _prose(random, topic, 22),
-                "score": round(random.random(), 2),
-            }
-            for topic in _TOPICS
-        ]
-    }
+    citations = [
+        {"title": f"Notes on {topic}", "excerpt": _prose(random, topic, 22), "score": round(random.random(), 2)}
+        for topic in _TOPICS
+    ]
+    return {"citations": citations}

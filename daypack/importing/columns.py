@@ -1,4 +1,4 @@
-"""A record's fields as columns, whose dates and numbers are read in the light of the whole file."""
+"""Treats the fields of a source's record as columns, and converts their dates and numbers to JSON's spelling."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,7 +18,7 @@ from daypack.projections.errors import BadEvents, Problem
 from daypack.projections.storage.temp_buffer import TempBuffer
 
 Records = Iterator[tuple[str, Any]]
-"""Each record as JSON values, or the `BadEvents` that says why it has none, after the place where it stands."""
+"""Pairs of a place, such as "line 3", and the record there: JSON values, or a `BadEvents` if it is unreadable."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def number_readers(columns: Iterable[Column], separator: str) -> dict[str, Numbe
 
 
 def with_json_spellings(records: Records, readers: Mapping[str, DateReader | NumberReader]) -> Records:
-    """Yields the records with their dates and numbers as JSON spells them. Meanwhile they wait on disk."""
+    """Converts dates and numbers. It buffers the records, since a later cell may settle how an earlier one is read."""
     if not readers:
         yield from records
         return

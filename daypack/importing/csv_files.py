@@ -1,4 +1,4 @@
-"""Reads the rows of a CSV file as people really save it."""
+"""Reads a CSV file's rows. It detects the separator and the header, which may come after a title."""
 
 import csv
 import io
@@ -18,10 +18,10 @@ _MAX_LINE_CHARS = 128_000
 
 
 class CsvFile:
-    """Finds the header, which is the first line that, with some separator, names the most of a record's columns."""
+    """An open CSV file. Its header is the line, of the first 30, that best matches the columns of one of `records`."""
 
     def __init__(self, file: "io.BufferedReader[Any]", records: Sequence[type[BaseModel]]) -> None:
-        """Takes over the file. Raises `BadEvents` if the header fits none of the records, or several."""
+        """Takes ownership of the file. Raises `BadEvents` unless the header matches exactly one of `records`."""
         if cause := why_compressed(file.peek()):
             raise BadEvents([Problem("", f"the file is {cause}")])
         lines = _lines(file)
@@ -40,7 +40,7 @@ class CsvFile:
             self._header.pop()
         self._wanted = self._find_columns()
         self.is_joined = False
-        """Whether the header has come again, as it does where two exports were joined."""
+        """Whether `rows` has met the header a second time, which means that two exports were concatenated."""
         if sum(_match_score(header, record)[0] for record in records) > 1:
             raise BadEvents([Problem("", "has the columns of several kinds of file. Split it.", f"line {self._line}")])
         self.looks_unedited = (above, self.separator) == (0, ",") and all(
@@ -61,7 +61,7 @@ class CsvFile:
         return wanted
 
     def rows(self) -> Records:
-        """Yields each row, by the names of the record's fields."""
+        """Yields each row as a dict whose keys are the record's field names."""
         ends_line = True
 
         def lines() -> Iterator[str]:
@@ -102,7 +102,7 @@ class CsvFile:
 
 
 def _match_score(header: list[str], record: type[BaseModel]) -> tuple[bool, int]:
-    """Whether the header has all that the record requires, and how many of its columns."""
+    """Returns whether the header has every required column of the record, and how many of its columns it has."""
     names, columns = set(map(normalized, header)), columns_of(record)
     found = [column for column in columns if not names.isdisjoint(map(normalized, column.names))]
     return bool(found) and all(column in found for column in columns if column.is_required), len(found)

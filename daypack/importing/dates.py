@@ -1,4 +1,4 @@
-"""Reads dates and times as people spell them, and never guesses between day-first and month-first."""
+"""Parses dates and times in their common spellings. It never guesses between day-first and month-first."""
 
 import re
 from contextlib import suppress
@@ -24,10 +24,10 @@ _MAX_CHARS = 80
 
 
 class DateReader:
-    """One column. `see` all its cells, and only then `read` them."""
+    """Parses one column's dates. Call `see` on every cell, to learn the order of day and month, and then `read`."""
 
     def __init__(self, kind: type, given: str | None, native: str | None) -> None:
-        """`native` is the order to fall back on, for as long as the cells are spelled as a program's export."""
+        """`given` is --date-order. `native` is the source's order, used unless a spreadsheet changed a cell."""
         self._kind, self._given, self._native = kind, given, native
         self._orders = {given} if given else set(_ORDERS)
 
@@ -60,7 +60,7 @@ class DateReader:
 
 
 def _readings(cell: str) -> dict[str, datetime]:
-    """Returns what a cell means in each order that fits it, or under "any" if its spelling leaves no doubt."""
+    """Returns the cell's date under each order that fits it, such as "dmy". The key is "any" if there is no doubt."""
     moment = _MOMENT.fullmatch(_WEEKDAY.sub("", " ".join(cell.lower().split()))) if len(cell) <= _MAX_CHARS else None
     day = moment and _DAY.fullmatch(moment["day"])
     if not (moment and day):

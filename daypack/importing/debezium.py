@@ -1,4 +1,4 @@
-"""Debezium's change events from MySQL and Postgres, as the record of a source."""
+"""The record schema for a source that reads Debezium's change events from MySQL or Postgres."""
 
 from base64 import b64encode
 from hashlib import md5
@@ -13,11 +13,11 @@ from daypack.projections.spec.sources import stable_id
 
 _PARTIAL = "the change lacks some of its row. On Postgres, set REPLICA IDENTITY FULL on the table"
 _RANKS = {"r": 0, "d": 1, "c": 2, "u": 2}
-"""At one position, a snapshot precedes any change. A change of key is a delete and then a create."""
+"""Orders operations that share a position: a snapshot's read, then a delete, then a create (as in a change of key)."""
 
 
 def _placeholders(text: str) -> list[Any]:
-    """What stands for a long value that Postgres did not send, in a column of each type."""
+    """Returns Debezium's placeholder for a long value that Postgres left out, as it looks in each type of column."""
     raw = text.encode()
     binary, uuid = b64encode(raw).decode(), UUID(bytes=md5(raw, usedforsecurity=False).digest(), version=3)
     return [text, binary, [text], [binary], list(raw), [str(uuid)], {text: text}, f'{{"{text}":"{text}"}}']
@@ -36,7 +36,7 @@ class Origin(Item):
     row: int | None = None
     lsn: int | None = None
     sequence: Json[list[int | None]] | None = None
-    """Postgres's last commit and its present position. The rows of an incremental snapshot have no other."""
+    """The LSNs of Postgres's last commit and of this change. An incremental snapshot's rows have no other position."""
 
 
 class RowChange(Item):
@@ -77,33 +77,33 @@ class RowChange(Item):
 
     @property
     def position(self) -> dict[str, Any]:
-        """The fields `log_file`, `log_position` and `log_row`, which as a `version` sort as the database's log."""
+        """The fields `log_file`, `log_position` and `log_row`, for a `version` in the database's log order."""
         at = self.source
         if at.file:
             place, row = at.pos or 0, at.row or 0
         else:
-            # Postgres sends transactions as they commit. One that wrote before a snapshot may belong after it.
+            # Take the last commit's LSN if it is later: a write made before a snapshot may be committed after it.
             place = max(lsn or 0 for lsn in (at.lsn, *(at.sequence or ())))
             row = 0 if self.op == "r" else at.lsn or 0
         return {
-            # Files are numbered, and the number outgrows its six digits.
+            # Padded to sort as text, since MySQL's file number can outgrow its usual six digits.
             "log_file": (at.file or "").rpartition(".")[2].zfill(10),
             "log_position": place,
             "log_row": 3 * row + _RANKS[self.op],
         }
 
     def to_event(self, event_type: str, data: dict[str, Any], user: object = None) -> dict[str, Any]:
-        """The id is the same when a connector sends the change again. Without a `user`, it is the import's."""
+        """Returns the change as an event, whose id is the same if it is sent again. `user` defaults to --user."""
         at = self.source
-        ms = at.ts_ms or self.ts_ms  # A snapshot's rows may have 0 as their own.
-        place = at.lsn or self.position  # The last commit may be another one the second time.
+        ms = at.ts_ms or self.ts_ms  # The database's own time may be 0 in a snapshot.
+        place = at.lsn or self.position  # Not `sequence`, which may differ when the change is sent again.
         return {
             "id": stable_id(at.name, at.db, at.table, place, self.op, sorted(self.row.items()), event_type),
             "type": event_type,
             "subject": None if user is None else str(user),
             "time": EPOCH + ms * 1000 * MICROSECOND if ms else None,
             "data": data,
-            # The id is a hash of the row. A second delivery has another connector's time, and maybe another position.
+            # A second delivery is a repeat, though the connector's time and the position in its data may differ.
             "daypackvaries": "time,data",
         }
 

@@ -1,4 +1,4 @@
-"""Reads numbers as people spell them, and never guesses between a decimal mark and a thousands separator."""
+"""Parses numbers such as 1,234.5 and 1.234,5. It never guesses between a decimal mark and a thousands separator."""
 
 import re
 
@@ -12,10 +12,10 @@ _SPELLINGS = {
 
 
 class NumberReader:
-    """One column. `see` all the file's cells, and only then `read` them."""
+    """Parses one column's numbers. Call `see` on every cell of the file, to learn the decimal mark, and then `read`."""
 
     def __init__(self, file_marks: set[str], is_integer: bool) -> None:
-        """The columns of a file share `file_marks`: the decimal marks that it shows signs of."""
+        """`file_marks` collects the decimal marks that have been seen in any column. All readers share it."""
         self._marks: set[str] = set()
         self._file_marks, self._is_integer = file_marks, is_integer
 

@@ -1,4 +1,4 @@
-"""Brings together the records that share a key, wherever they stand in a file, in bounded memory."""
+"""Groups a file's records by key, in bounded memory."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -14,7 +14,7 @@ _MAX_GROUP_BYTES = 2 << 20
 
 
 class Grouping:
-    """It is held in memory while it is small, and then in a file that has no name."""
+    """Records by key, in a temporary SQLite database. With `only_last`, each group is just its last record."""
 
     def __init__(self, only_last: bool) -> None:
         self._only_last = only_last
@@ -25,7 +25,7 @@ class Grouping:
         self._db.execute("INSERT INTO records VALUES (?, ?, ?)", (key, where, msgspec.json.encode(record)))
 
     def __iter__(self) -> Iterator[tuple[str, list[Any]]]:
-        """Yields each group in the file's order, after the place of its first record."""
+        """Yields the place of each group's first record, and the group. Groups and records keep the file's order."""
         kept = "WHERE rowid IN (SELECT max(rowid) FROM records GROUP BY key)" if self._only_last else ""
         order = "min(rowid) OVER (PARTITION BY key), rowid"
         rows: Any = self._db.execute(f"SELECT key, place, record FROM records {kept} ORDER BY {order}")
@@ -34,7 +34,7 @@ class Grouping:
             for _, where, record in group:
                 first, size = first or where, size + len(record)
                 if size > _MAX_GROUP_BYTES:
-                    raise BadEvents([Problem("", "the rows that go with this one come to over 2 MiB", first)])
+                    raise BadEvents([Problem("", "the rows that share this row's key come to over 2 MiB", first)])
                 records.append(msgspec.json.decode(record))
             yield first, records
 

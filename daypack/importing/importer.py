@@ -30,7 +30,7 @@ _JSON_START = re.compile(rb'\{|\[\s*([]{["]|null|$)|null\s*(\{|null|$)')  # A CS
 
 _REVISION = re.compile(rb'"daypackrevision":"\d+"')
 
-# The faster encoders write NaN as null, which in a patch would clear a field without a word.
+# Not orjson or msgspec: they write NaN as null, which in a patch would silently clear a field.
 _encode = json.JSONEncoder(
     allow_nan=False, ensure_ascii=False, separators=(",", ":"), default=to_jsonable_python
 ).encode
@@ -42,7 +42,7 @@ def from_values(events: Iterable[Any]) -> Placed:
 
 
 def without_revision(event: bytes) -> bytes:
-    """Returns what is the same in every import of one file."""
+    """Removes `daypackrevision`, the import's timestamp, so that two imports of one file give the same bytes."""
     return _REVISION.sub(b"", event, 1)
 
 
@@ -57,7 +57,7 @@ def from_file(
     whole_days: str | None = None,
     history: ReadRecords = lambda _: (),
 ) -> Placed:
-    """Raises `BadRequest` for a wrong option at once, and for a missing one at the first record that needs it."""
+    """Returns a file's events. A wrong option raises `BadRequest` now, and a missing one when a record needs it."""
     if source is None:
         given = {"user": user, "timezone": timezone, "date_order": date_order, "whole_days": whole_days}
         for option, value in given.items():
@@ -71,14 +71,14 @@ def from_file(
 def converter(
     spec: Spec, source_name: str, user: str | None = None, timezone: str | None = None, date_order: str | None = None
 ) -> Callable[[bytes], Iterable[bytes]]:
-    """Returns a function from one foreign record's bytes to its events' JSON, which raises `BadEvents`.
+    """Returns a function that converts one Kafka record's value to the JSON of its events, or raises `BadEvents`.
 
-    Each record is read as a file by itself, so it may also be an array, or CSV with its header.
+    The value is read as if it were a file, so it may also be a JSON array, or CSV with a header.
     """
     importer = _Importer(spec, source_name, user, timezone, date_order)
 
     def convert(record: bytes) -> list[bytes]:
-        if importer.source.takes_groups and record.lstrip().startswith(b"{"):  # It would replace its whole group.
+        if importer.source.takes_groups and record.lstrip().startswith(b"{"):  # One row would replace the group.
             raise BadEvents([Problem("", f"the source '{source_name}' needs whole groups of rows. Send an array.")])
         events = []
         try:
@@ -110,12 +110,12 @@ class _Importer:
     def file_events(self, file: IO[bytes], history: ReadRecords, whole: DayRange | None) -> Placed:
         records, models, table = self._records(file)
         events = self._events(records, models)
-        # CSV is how exports come. JSON may be a feed, with a row or two at a time.
+        # Only CSV deletes rows. A JSON file may be a few rows from a feed, and not a whole export.
         if table and self.source.replaces:
             events = replacing(events, self.source, history, table, whole)
             yield from deletions_first(self._serialized(events, is_new=True))
         elif whole:
-            raise BadRequest("whole_days: applies only to a CSV file, whose source has `replaces`.")
+            raise BadRequest("whole_days: applies only to a CSV file whose source has `replaces`. Leave it out.")
         else:
             yield from self._serialized(events, is_new=self.source.replaces is not None)
 
@@ -128,7 +128,7 @@ class _Importer:
                 yield from ((where, event) for event in events)
 
     def _serialized(self, events: PlacedEvents, is_new: bool = False) -> Placed:
-        """With `is_new`, no event is a repeat of an earlier import's, so a row can go back to what it once was."""
+        """With `is_new`, ids are unique to this import, so a row that returns to an old value is not a repeat."""
         revision = str(time.time_ns() // 1000)
         attributes = {"source": self.source.name, "daypackrevision": revision}
         for where, event in events:
@@ -142,11 +142,8 @@ class _Importer:
     def _records(self, file: IO[bytes]) -> tuple[Records, Sequence[type[BaseModel]], CsvFile | None]:
         """Returns the records, the models that they may have, and the table if the file is CSV."""
         buffered = io.BufferedReader(_NonClosingFile(file))
-        start, models, native = (
-            buffered.peek().lstrip(b"\xef\xbb\xbf \t\r\n"),
-            self.source.records,
-            self.source.date_order,
-        )
+        start = buffered.peek().lstrip(b"\xef\xbb\xbf \t\r\n")
+        models, native = self.source.records, self.source.date_order
         columns = [column for model in models for column in columns_of(model)]
         is_nested = any(column.is_required and column.kinds & {list, dict} for column in columns)
         if is_nested or _JSON_START.match(start):
@@ -155,11 +152,8 @@ class _Importer:
         table = CsvFile(buffered, models)
         columns = columns_of(table.record)
         dates = date_readers(columns, self._date_order, native if table.looks_unedited else None)
-        return (
-            with_json_spellings(table.rows(), {**number_readers(columns, table.separator), **dates}),
-            [table.record],
-            table,
-        )
+        readers = number_readers(columns, table.separator) | dates
+        return with_json_spellings(table.rows(), readers), [table.record], table
 
     def _groups(
         self, records: Records, models: Sequence[type[BaseModel]]
@@ -191,7 +185,7 @@ class _Importer:
         return events
 
     def _attempt(self, step: Callable[[Any], Result], value: Any) -> Result | BadEvents:
-        """A refusal passes through, and a failure becomes one."""
+        """Returns `step(value)`, or its error as a `BadEvents`. A `value` that is already one is returned as it is."""
         try:
             with SpecCode("source", self.source.name):
                 return value if isinstance(value, BadEvents) else step(value)
@@ -213,7 +207,7 @@ def _decoded(raw: bytes) -> Any:
 
 
 def _row(record: Any, models: Sequence[type[BaseModel]]) -> BaseModel:
-    """Returns the record as the first model that it fits, or raises the complaint of the nearest."""
+    """Validates the record as the first model that fits, or raises the error of the one with fewest missing fields."""
     errors = []
     for model in models:
         try:
@@ -224,7 +218,7 @@ def _row(record: Any, models: Sequence[type[BaseModel]]) -> BaseModel:
 
 
 class _NonClosingFile(io.RawIOBase):
-    """Reads the caller's file. A buffer closes what it wraps, and this keeps that from reaching the file."""
+    """Wraps the caller's file, so that closing a `BufferedReader` around it leaves the file open."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file

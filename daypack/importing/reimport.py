@@ -1,7 +1,7 @@
-"""An export deletes the rows of earlier imports that it lacks, on the days for which it is known to be whole.
+"""Compares a CSV export with earlier imports, and deletes the rows that it no longer has.
 
-Unless the user names them, those are the days between its first and its last, and those two where they show an edit
-that no cut explains. A file that could only double or lose a row is refused.
+A row may also be missing because the file was cut off, so rows are deleted only on "whole days": those for which the
+file is taken to be complete. An ambiguous file is refused. The rules are in docs/sources.md, under "Importing again".
 """
 
 import json
@@ -28,13 +28,13 @@ PlacedEvents = Iterator[tuple[str, dict[str, Any] | BadEvents]]
 ReadRecords = Callable[[bytes], Iterable[LogRecord]]
 """Reads one user's records from the log."""
 DayRange = tuple[str, str]
-"""The first and the last."""
+"""The first and the last day, as ISO dates."""
 
 logger = logging.getLogger("daypack")
 
 _DELETION = "a row of an earlier import"
 
-# `own` is the part of the file that has one user's rows of one type, and `earlier` is what other imports left of those.
+# One user and event type is compared at a time: `own` has this file's rows, and `earlier` those of earlier imports.
 _SCHEMA = """
 CREATE TABLE file(user, type, id, local, content, number, PRIMARY KEY(user, type, id)) WITHOUT ROWID;
 CREATE TABLE own(id PRIMARY KEY, local, content, number, day AS (substr(local, 1, 10)));
@@ -50,16 +50,17 @@ _DIRECTIONS = """SELECT count(DISTINCT day > former)
 _OVERLAPS_BESIDE = """SELECT 1 FROM earlier WHERE day != ?1 AND id IN (SELECT id FROM own)
     AND run = (SELECT min(run) FROM earlier WHERE day = ?1)"""
 _MOVED_WITHIN = "SELECT 1 FROM lacking JOIN added USING (day, content) WHERE day = ?"
-# On a whole day, or the same row at the same time of day in another zone.
+# A missing row is deleted if its day is whole, or if the file has it at the same local time in another zone.
 _GONE = """DELETE FROM earlier WHERE id NOT IN (SELECT id FROM own) AND (day BETWEEN ? AND ? OR EXISTS (
     SELECT 1 FROM own WHERE content = earlier.content AND local != earlier.local
     AND local BETWEEN substr(earlier.local, 1, 19) AND substr(earlier.local, 1, 19) || '~')) RETURNING id, time"""
 _CHANGED = """SELECT day, earlier.content, own.content FROM earlier JOIN own USING (id, day)
     WHERE earlier.content != own.content AND day NOT BETWEEN ? AND ?"""
-# The same meal on another day is usual. It is not amid days that were imported before.
+# The same meal on a new day is normal. On a day within the span of earlier imports, it may be a row that was moved.
 _MAYBE_MOVED = """SELECT day FROM lacking WHERE EXISTS (SELECT 1 FROM known) AND content IN (
     SELECT content FROM added WHERE day > (SELECT min(day) FROM earlier) AND day < (SELECT max(day) FROM earlier))"""
-# Where only their order tells rows apart, a cut gives one the key of another. Its day then lacks rows, or is reordered.
+# Two servings of one food differ only in their number. If the first is cut off, the second takes its key and would
+# overwrite it. The sign of that is a day that also lacks rows, or whose rows are in another order.
 _MAYBE_OVERWRITTEN = """SELECT day FROM lacking UNION SELECT day FROM (
     SELECT day, number < lag(number) OVER (PARTITION BY day, run ORDER BY earlier.rowid) AS is_back
     FROM earlier JOIN own USING (id, day)) WHERE is_back
@@ -107,7 +108,7 @@ def replacing(
 
 
 def deletions_first(events: Placed) -> Placed:
-    """If an import stopped between its rows and its deletions, the next could not tell an edit from a cut."""
+    """Puts deletions first. If an import stopped after its rows, a retry could not tell an edit from a cut file."""
     with closing(TempBuffer()) as rows:
         for where, raw in events:
             if isinstance(raw, BadEvents) or where == _DELETION:
@@ -118,7 +119,7 @@ def deletions_first(events: Placed) -> Placed:
 
 
 class _Replacement:
-    """Holds a file's rows in memory while they are few, and then in a file that has no name."""
+    """Collects a file's rows in a temporary SQLite database, and compares them with those of earlier imports."""
 
     def __init__(self, source: Source, history: ReadRecords, table: CsvFile, whole: DayRange | None) -> None:
         self._source, self._deletes = source.name, source.replaces or {}
@@ -132,7 +133,7 @@ class _Replacement:
             self._db.execute("REPLACE INTO file VALUES(?, ?, ?, ?, ?, ?)", row)
 
     def deletions(self) -> Iterator[dict[str, Any]]:
-        """Reads the log. Each has its row's ordering time, so that a later import can bring the row back."""
+        """Reads the log, and yields delete events. Each has its row's time, so a later import can restore the row."""
         count = 0
         for user, event_type in select(self._db, "SELECT DISTINCT user, type FROM file"):
             if not self._read_earlier_rows(user, event_type):
@@ -147,10 +148,12 @@ class _Replacement:
                 yield {"id": key, "type": self._deletes[event_type], "subject": user, "time": time, "data": {"id": key}}
             self._refuse_if_ambiguous(user, span, whole)
         if count:
-            logger.warning("Rows of earlier imports that this export no longer has, and so deletes: %d.", count)
+            logger.warning(
+                "Rows of earlier imports that are deleted, because this export no longer has them: %d.", count
+            )
 
     def _read_earlier_rows(self, user: str, event_type: str) -> bool:
-        """Fills `earlier`, and returns whether it has any row."""
+        """Fills the table `earlier` from the user's events in the log, and returns whether it has any row."""
         self._db.execute("DELETE FROM earlier")
         for _, _, raw in self._history(user_key(user)):
             try:
@@ -169,14 +172,14 @@ class _Replacement:
         return bool(self._db.execute("SELECT 1 FROM earlier LIMIT 1").get)
 
     def _whole_days(self, span: DayRange) -> DayRange:
-        """A cut can reach only the outer days of a file, if that is one export in the order of its days."""
+        """Returns all days but the first and last, which may be cut off. A joined or unsorted file has none."""
         if self._table.is_joined or self._db.execute(_DIRECTIONS).get > 1:
             return "", ""
         first, last = self._db.execute("SELECT date(?, '+1 day'), date(?, '-1 day')", span).get
         return span[0] if self._is_edited(span[0]) else first, span[1] if self._is_edited(span[1]) else last
 
     def _is_edited(self, day: str) -> bool:
-        """Where one earlier import runs from this day on into the file, a cut only takes away. An edit gives back."""
+        """Whether a first or last day was edited, not cut off. Cutting only removes rows, and an edit also adds."""
         old, new = (Counter[tuple[str, ...]]() for _ in range(2))
         for items, table in ((old, "earlier"), (new, "own")):
             for key, content in select(self._db, f"SELECT id, content FROM {table} WHERE day = ?", day):
@@ -188,7 +191,7 @@ class _Replacement:
         return not lost_an_end or bool(select(self._db, _MOVED_WITHIN, day))
 
     def _continues_earlier_rows(self, day: str) -> bool:
-        """Whether the day's rows start as its earlier ones end, or end as those start: two pieces that overlap."""
+        """Whether the file and the earlier import are overlapping pieces of one day, such as rows A, B and B, C."""
         was, now = self._keys_on(day)
         shared = len({*was} & {*now})
         overlaps = shared > 0 and (was[-shared:] == now[:shared] or was[:shared] == now[-shared:])
@@ -203,17 +206,18 @@ class _Replacement:
         def refuse(days: Iterable[Any], cause: str, otherwise: str) -> None:
             if found := sorted({day for (day,) in days}):
                 first, last = min(found[0], span[0]), max(found[-1], span[1])
-                doubt = cause.format(f"of {found[0]} that was imported for {quoted(user)}")
+                doubt = cause.format(f"a row of {found[0]} that was imported for {quoted(user)}")
                 raise BadRequest(
                     f"whole_days: the file {doubt}. If it has every row from {first} to {last}, give --whole-days "
-                    f"{first}..{last}, which deletes what it lacks. If not, {otherwise}."
+                    f"{first}..{last}, which deletes the rows that it lacks. If not, {otherwise}."
                 )
 
+        uncut = "import a complete export"
         changed: Any = self._db.execute(_CHANGED, whole)
         shorter = ((day,) for day, old, new in changed if _items(json.loads(old)) - _items(json.loads(new)))
-        refuse(shorter, "has only part of a row {}, which was either edited or cut off", "import the uncut file")
+        refuse(shorter, "has only part of {}. The row may have been edited, or the file cut off", uncut)
         overwritten = self._db.execute(_MAYBE_OVERWRITTEN, whole)
-        refuse(overwritten, "has either a correction or the twin of a row {}, and may be cut", "import the uncut file")
+        refuse(overwritten, "would overwrite {}. Its row may be a correction, or a second one like it", uncut)
         if self._whole is None:
             keep = "give --whole-days none, which deletes nothing"
             inside = "day IN (SELECT day FROM own)" if self._table.is_joined else "day BETWEEN :first AND :last"
@@ -221,13 +225,12 @@ class _Replacement:
             days = {"first": span[0], "last": span[1]}
             changed = self._db.execute(f"{lacking} INTERSECT SELECT day FROM added", days).fetchall()
             doubled = (found for found in changed if not self._continues_earlier_rows(*found))
-            refuse(doubled, "has a new row, and lacks one {}, which was either edited or cut off", keep)
-            refuse(self._db.execute(_MAYBE_MOVED), "has a new row just like one {}, which may have been moved", keep)
+            refuse(doubled, "has a new row, and lacks {}. That row may have been edited, or the file cut off", keep)
+            refuse(self._db.execute(_MAYBE_MOVED), "has a new row just like {}. It may be that row, moved", keep)
             if kept := self._db.execute(lacking, days).fetchall():
+                warning = "Rows that this export lacks, but that are kept because it may be cut off: %d."
                 advice = "If they were deleted, import it again with --whole-days %s..%s."
-                logger.warning(
-                    f"Rows that this export lacks, but may just be cut off, stay: %d. {advice}", len(kept), *span
-                )
+                logger.warning(f"{warning} {advice}", len(kept), *span)
 
     def close(self) -> None:
         self._db.close()
@@ -238,7 +241,7 @@ def _row_of(data: Mapping[str, Any], local: str) -> tuple[str, str, bytes]:
 
 
 def _items(value: Any, path: tuple[str, ...] = ()) -> Counter[tuple[str, ...]]:
-    """Counts the items of a row's lists, each known by its text. So a corrected number is no loss, but a set is."""
+    """Counts the items of a row's lists by their text alone, to notice a missing set but not a changed weight."""
     found = Counter[tuple[str, ...]]()
     if isinstance(value, dict):
         for name, inner in value.items():

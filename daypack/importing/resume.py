@@ -1,7 +1,7 @@
-"""Lets an import that failed be run again, though its events came without ids.
+"""Makes it safe to run a failed import again, even if its events have no ids.
 
-A run's ids are a prefix and a number. A run takes the prefix of an unfinished one of the same events, so what was
-stored comes again under the same id, as a repeat.
+Each run fills in ids made of its own prefix and a number. If an unfinished run had the same events, the new run
+reuses that run's prefix. The events that were already stored then have the same ids, and count as repeats.
 """
 
 import logging
@@ -15,7 +15,7 @@ logger = logging.getLogger("daypack")
 
 
 def append_resumably(log: LogWriter, entries: Iterable[Entry], digest: bytes, run: str) -> Appended:
-    """`digest` is of the events as they came. `run` starts each id that was filled in, and is empty if none was."""
+    """`digest` is a hash of the input. `run` is the prefix of the ids that were filled in, or empty if none was."""
     if run and (earlier := log.note_import(ImportBegan(run, digest))) != run:
         new, old = run.encode(), earlier.encode()
         entries = ((user, event.replace(new, old, 1)) for user, event in entries)
@@ -29,11 +29,11 @@ def append_resumably(log: LogWriter, entries: Iterable[Entry], digest: bytes, ru
 
 
 def _note_end(log: LogWriter, run: str) -> None:
-    """Of the runs that share ids only one succeeds, since their events count once."""
+    """Marks the run as finished. If runs overlap and share ids, their events count once, so only the first succeeds."""
     try:
         first = log.note_import(ImportEnded(run))
-    except Unavailable as error:  # The note may have been stored, and a retry would then count twice.
+    except Unavailable as error:  # Not raised: if the end was noted after all, a retry would double the events.
         logger.warning("%s All events are stored, but the next import of the same ones may count as a repeat.", error)
         return
     if first != run:
-        raise Unavailable("Another import of the same events ran meanwhile, and has taken over: they count once.")
+        raise Unavailable("Another import of the same events finished first. They are stored, and count once.")

@@ -1,4 +1,4 @@
-"""Segment's messages, as the record of a source."""
+"""The record schema for a source that reads Segment's messages."""
 
 from typing import Any, Self
 
@@ -7,7 +7,7 @@ from pydantic import AliasChoices, AwareDatetime, Field, model_validator
 from daypack.projections.schema.items import Item
 from daypack.projections.spec.sources import stable_id
 
-# A device's clock may be wrong, so the time at which Segment received a call is worth more than when it was sent.
+# In order of preference. `sentAt` is last because it comes from the device, whose clock may be wrong.
 _TIMES = AliasChoices("timestamp", "originalTimestamp", "receivedAt", "sentAt")
 
 
@@ -23,7 +23,7 @@ class Call(Item):
     @model_validator(mode="before")
     @classmethod
     def _as_sent(cls, call: Any) -> Any:
-        """Libraries send null or "" for what they lack. A single call may leave its type to the route."""
+        """Drops the null and "" that libraries send for missing values. Infers `type`, which may be only in the URL."""
         if not isinstance(call, dict):
             return call
         call = {name: value for name, value in call.items() if value not in (None, "")}
@@ -38,7 +38,7 @@ class Call(Item):
         return self
 
     def to_event(self, event_type: str, data: dict[str, Any]) -> dict[str, Any]:
-        """A call with neither a `messageId` nor a time cannot be told from its repeat, so each counts."""
+        """Returns the call as an event. With no `messageId` and no time it gets no id, so a retry counts again."""
         event_id = self.message_id or (stable_id(self) if self.time else None)
         return {
             "id": event_id,
@@ -46,7 +46,7 @@ class Call(Item):
             "subject": self.user,
             "time": self.time,
             "data": data,
-            "daypackvaries": "time",  # Segment works it out anew for a retry, from when that was sent and received.
+            "daypackvaries": "time",  # Segment recomputes the time for a retry, which must still be a repeat.
         }
 
 

@@ -132,7 +132,7 @@ def test_an_option_that_is_missing_or_wrong_is_named(coach, options, message):
         ("fitbit", STEPS + b"1.50396E+09,2/10/2021,5", "line 2: Id: a spreadsheet has rounded it"),
         ("strong", STRONG + SET + SET[:-3], "line 3: has 6 cells, but the header has 7"),
         ("strong", STRONG + SET.replace(b"1h 5m", b"65"), "line 2: Duration: Input should be a duration"),
-        ("strong", STRONG + SET.replace(b"Bench", b"x" * 100_000) * 30, "line 2: the rows that go with this one"),
+        ("strong", STRONG + SET.replace(b"Bench", b"x" * 100_000) * 30, "line 2: the rows that share this row's key"),
     ],
     ids=lambda value: value[:30],
 )

@@ -198,7 +198,7 @@ SMALL_EGG = EGG.replace(b",70", b",5")
 def test_a_cut_between_two_servings_of_one_food_overwrites_neither(coach, earlier, later, told):
     load(coach, "cronometer", CRONOMETER + earlier)
     end = coach.backend.end()
-    with pytest.raises(BadRequest, match="either a correction or the twin of a row of 2021-02-10"):
+    with pytest.raises(BadRequest, match="would overwrite a row of 2021-02-10"):
         load(coach, "cronometer", CRONOMETER + later, whole_days=told)
     assert coach.backend.end() == end
     load(coach, "cronometer", CRONOMETER + EGG + TEA + SMALL_EGG, whole_days="2021-02-10..2021-02-10")
@@ -223,7 +223,7 @@ def test_a_file_that_stops_inside_a_number_is_refused_and_a_row_that_is_only_sho
 def test_a_row_that_moves_to_the_end_of_its_day_is_never_doubled(coach):
     moved, later = TEA.replace(b"16:00", b"23:00"), eggs(11).removeprefix(CRONOMETER)
     load(coach, "cronometer", CRONOMETER + TEA + EGG + later)
-    with pytest.raises(BadRequest, match="either edited or cut off"):
+    with pytest.raises(BadRequest, match="may have been edited, or the file cut off"):
         load(coach, "cronometer", CRONOMETER + EGG + moved)
     load(coach, "cronometer", CRONOMETER + EGG + moved + later)
     assert [entry["name"] for entry in coach.packet("ada").data["food_entries"]] == ["Egg", "Tea", "Egg"]

@@ -112,7 +112,7 @@ def test_another_file_is_not_taken_for_the_interrupted_one(pack):
 
 
 def test_of_two_imports_of_one_file_the_later_takes_over(pack):
-    with pytest.raises(Unavailable, match="taken over"):
+    with pytest.raises(Unavailable, match="finished first"):
         pack.publish_file(BytesIO(WITHOUT_IDS), progress=at(3000, lambda: pack.publish_file(BytesIO(WITHOUT_IDS))))
     assert numbers(pack) == list(range(EVENTS))
 
