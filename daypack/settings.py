@@ -1,8 +1,13 @@
-"""Where the log and the views are, and the one place that picks a back end."""
+"""The settings, which say where the log and the views are, and the one place that picks a back end.
+
+To add a setting, add a field to `Settings`. Its checks, flag, DAYPACK_* variable and help follow from that field.
+`GivenSettings` repeats the names for type checkers, and a test keeps them in step.
+"""
+# ruff: noqa: RUF009 (`_setting` returns a dataclass field, not a shared default)
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict
 
@@ -11,7 +16,9 @@ if TYPE_CHECKING:
     from daypack.projections.spec.spec import Spec
     from daypack.streams.kafka.client.settings import KafkaSettings
 
-RANGES = {"wait_s": (0, 10**9), "partitions": (1, 4096), "erase_within_s": (2, 10**9), "session_timeout_s": (1, 1800)}
+
+def _setting(default: Any, help: str, *, metavar: str | None = None, between: tuple[int, int] | None = None) -> Any:
+    return field(default=default, metadata={"help": help, "metavar": metavar, "between": between})
 
 
 class GivenSettings(TypedDict, total=False):
@@ -20,9 +27,9 @@ class GivenSettings(TypedDict, total=False):
     data: str | Path
     kafka: str | None
     namespace: str
+    partitions: int
     wait_s: float
     tokenizers: str | Iterable[str]
-    partitions: int
     erase_within_s: int
     session_timeout_s: float
     kafka_tls: bool | None
@@ -38,21 +45,31 @@ class GivenSettings(TypedDict, total=False):
 class Settings:
     """Back ends are imported when they are used: Kafka's clients take longer to load than a packet takes."""
 
-    data: str | Path = ".daypack"
-    kafka: str | None = None
-    namespace: str = "daypack"
-    wait_s: float = 10.0
-    tokenizers: tuple[str, ...] = ()
-    partitions: int = 8
-    erase_within_s: int = 7 * 24 * 3600
-    session_timeout_s: float = 10.0
-    kafka_tls: bool | None = None
-    kafka_ca_file: str | Path | None = None
-    kafka_cert_file: str | Path | None = None
-    kafka_key_file: str | Path | None = None
-    kafka_username: str | None = None
-    kafka_password: str | None = None
-    kafka_mechanism: str = "SCRAM-SHA-512"
+    data: str | Path = _setting(".daypack", "The folder for the log and the views.", metavar="DIRECTORY")
+    kafka: str | None = _setting(None, "Use Kafka. Without it, Daypack runs embedded.", metavar="HOST:PORT")
+    namespace: str = _setting("daypack", "The prefix of topics, and a folder in --data.")
+    partitions: int = _setting(8, "For a new Kafka log.", between=(1, 4096))
+    wait_s: float = _setting(10.0, "How long a read waits for views.", between=(0, 10**9))
+    tokenizers: tuple[str, ...] = _setting(
+        (), "More tokenizers that requests may pick, between commas: a name, or name=tokenizer.json.", metavar="NAMES"
+    )
+    erase_within_s: int = _setting(
+        7 * 24 * 3600,
+        "For new Kafka topics: how soon the broker must remove erased records from its disk.",
+        between=(2, 10**9),
+    )
+    session_timeout_s: float = _setting(
+        10.0, "How long a stopped worker's partitions wait for it to come back.", between=(1, 1800)
+    )
+    kafka_tls: bool | None = _setting(None, "Use TLS. On by default if a certificate or a username is given.")
+    kafka_ca_file: str | Path | None = _setting(
+        None, "The authority that signed the brokers' certificates.", metavar="FILE"
+    )
+    kafka_cert_file: str | Path | None = _setting(None, "This client's certificate, for mutual TLS.", metavar="FILE")
+    kafka_key_file: str | Path | None = _setting(None, "That certificate's key.", metavar="FILE")
+    kafka_username: str | None = _setting(None, "For SASL.")
+    kafka_password: str | None = _setting(None, "For SASL. Prefer the variable: other users can see flags.")
+    kafka_mechanism: str = _setting("SCRAM-SHA-512", "Or SCRAM-SHA-256, or PLAIN.")
 
     @classmethod
     def checked(cls, given: GivenSettings) -> Self:
@@ -69,9 +86,11 @@ class Settings:
             if not isinstance(value, int | float if kinds[name] is float else kinds[name]):
                 expected = kinds[name].__name__ if isinstance(kinds[name], type) else kinds[name]
                 raise BadRequest(f"{name}: must be {expected}, got {type(value).__name__}")
-        for name, (least, most) in RANGES.items():
-            if not least <= values.get(name, least) <= most:
-                raise BadRequest(f"{name}: must be from {least:,} to {most:,}, got {values[name]!r}")
+        for each in fields(cls):
+            if (between := each.metadata["between"]) and each.name in values:
+                (least, most), value = between, values[each.name]
+                if not least <= value <= most:
+                    raise BadRequest(f"{each.name}: must be from {least:,} to {most:,}, got {value!r}")
         return cls(**values)
 
     def __repr__(self) -> str:

@@ -1,13 +1,14 @@
-"""What a caller can ask of a packet. HTTP, the CLI and Python all go through this one model."""
+"""Validates the options in `declared_options.py`. HTTP, the CLI, MCP and Python all go through this one model."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime
 from functools import lru_cache
-from typing import Annotated, Any, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
+from daypack.builder.fitting.declared_options import DeclaredOptions, options_for
 from daypack.projections.errors import BadRequest, problems_in, quoted
 from daypack.projections.events.envelope import user_key
 from daypack.projections.ingest.validate import MAX_USER_CHARS, parse_time
@@ -42,20 +43,20 @@ def _time(given: Any) -> datetime:
 
 
 NonNegative = Annotated[int, Field(ge=0, le=MAX_INT), BeforeValidator(_not_boolean)]
+Limits = Annotated[dict[str, NonNegative], BeforeValidator(_limits)]
+Time = Annotated[datetime, BeforeValidator(_time)]
 
+if TYPE_CHECKING:
 
-class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    class Options(DeclaredOptions, BaseModel):
+        def __init__(self, **given: Any) -> None: ...
 
-    budget: NonNegative | None = None
-    unit: Unit | None = None
-    tokenizer: str | None = None
-    reserve: NonNegative = 0
-    name: str = "default"
-    limit: Annotated[dict[str, NonNegative], BeforeValidator(_limits)] = Field(default_factory=dict)
-    now: Annotated[datetime, BeforeValidator(_time)] | None = None
-    after: str | None = None
-    inputs: dict[str, Any] = Field(default_factory=dict)
+else:
+    Options = create_model(
+        "Options",
+        __config__=ConfigDict(extra="forbid", frozen=True, defer_build=True),
+        **{name: (DeclaredOptions.__annotations__[name], each.default) for name, each in options_for("packet").items()},
+    )
 
 
 class PageRequest(Options):
@@ -88,31 +89,33 @@ class PageOptions(_Shared, total=False):
 
 
 def options_from(given: Mapping[str, Any]) -> Options:
-    """Checks options. One that is None is not given."""
-    if not getattr(given.get("now"), "fold", 0):  # In the hour that a zone repeats, two such times are equal as keys.
+    """Validates options, or raises `BadRequest`. An option that is None counts as not given."""
+    # When clocks go back an hour repeats, and its two times are equal as cache keys. So the later one is not cached.
+    if not getattr(given.get("now"), "fold", 0):
         try:
             return _remembered(**given)
-        except TypeError:  # Inputs or limits, which cannot be a key.
+        except TypeError:  # A dict or a list cannot be a cache key.
             pass
-    return _checked(given, Options, list(Options.model_fields))
+    return _checked(given, Options, options_for("packet"))
 
 
 @lru_cache(256, typed=True)
 def _remembered(**given: Any) -> Options:
-    return _checked(given, Options, list(Options.model_fields))
+    return _checked(given, Options, options_for("packet"))
 
 
 def page_request_from(given: Mapping[str, Any]) -> PageRequest:
-    return _checked(given, PageRequest, list(PageOptions.__annotations__))
+    return _checked(given, PageRequest, [*options_for("page"), "offset"])
 
 
 def only(given: Given, *known: str) -> Given:
+    """Returns `given`, or raises `BadRequest` if it has a name that is not `known`."""
     if unknown := [name for name in given if name not in known]:
         raise BadRequest(f"{unknown[0][:60]}: is not an option. Choose from: {', '.join(known) or 'none'}.")
     return given
 
 
-def _checked(given: Mapping[str, Any], model: type[Checked], known: list[str]) -> Checked:
+def _checked(given: Mapping[str, Any], model: type[Checked], known: Iterable[str]) -> Checked:
     only(given, *known)
     try:
         return model.model_validate({name: value for name, value in given.items() if value is not None})
@@ -121,7 +124,7 @@ def _checked(given: Mapping[str, Any], model: type[Checked], known: list[str]) -
 
 
 def checked_user(user: object) -> bytes:
-    """Returns the user's key."""
+    """Validates a user's id, and returns the key under which the user is stored."""
     if not isinstance(user, str) or not 0 < len(user) <= MAX_USER_CHARS:
         raise BadRequest(f"user: must be text of 1 to {MAX_USER_CHARS} characters, got {quoted(user)}")
     return user_key(user)

@@ -1,4 +1,4 @@
-"""A builder's routes. To add one, write its handler, list it in `routes` and describe it in `openapi.py`."""
+"""A builder's HTTP service, and its routes for packets, publishing and erasure."""
 
 import asyncio
 import logging
@@ -15,19 +15,19 @@ from daypack.builder.fitting.packet import Packet
 from daypack.builder.http.auth import Guard, Tokens
 from daypack.builder.http.bodies import events_in, options_in
 from daypack.builder.http.context import ServiceContext
-from daypack.builder.http.health import ProcessGroup, probe_routes
+from daypack.builder.http.health import Probes, ProcessGroup
 from daypack.builder.http.inspector.routes import Inspector
-from daypack.builder.http.limits import (
-    MAX_BODY_BYTES,
-    MAX_OPTIONS_BYTES,
-    OPTIONS_WEIGHT,
-)
+from daypack.builder.http.inspector.schemas import inspector_schemas
+from daypack.builder.http.inspector.static_files import StaticFiles
+from daypack.builder.http.limits import MAX_BODY_BYTES, MAX_OPTIONS_BYTES, OPTIONS_WEIGHT
 from daypack.builder.http.metrics import BuilderMetrics
-from daypack.builder.http.openapi import openapi
+from daypack.builder.http.openapi import header, json_content, openapi, option_parameters, responses
 from daypack.builder.http.problems import JSON, NO_STORE, Refusal, Response
 from daypack.builder.http.publish import Publisher
 from daypack.builder.http.request import Request, query_values
-from daypack.builder.http.router import Route, Router
+from daypack.builder.http.router import Router
+from daypack.builder.http.routes import Route, routes_of
+from daypack.builder.http.schemas import ATTRIBUTES, COUNT, TEXT, one_of, ref, schemas
 from daypack.builder.packets.issue import issue
 from daypack.builder.packets.pages import page
 from daypack.builder.sheets import Sheets
@@ -36,6 +36,24 @@ from daypack.projections.ingest.validate import Placed
 from daypack.projections.user_functions.thread_pool import SpecThreads
 
 _NOT_READY = "The views have not caught up with the log yet. If that lasts, the builder's log says why."
+
+_PROBLEMS = (404, 422, 500, 503)
+_MEASURES = {
+    "Daypack-Size": header(COUNT, "The body's size, in the unit asked for."),
+    "Daypack-Unit": header(TEXT, "That unit."),
+    "Daypack-Margin": header(COUNT, "How much of the budget, less the reserve, is unused."),
+    "Daypack-Staleness": header({"type": "number"}, "Events older than this many seconds have counted."),
+}
+_RECEIPT = {"Daypack-Receipt": header(TEXT, "What is needed to build these bytes again.")}
+_PACKET = responses("The packet.", json_content("Packet"), *_PROBLEMS, headers=_MEASURES | _RECEIPT)
+_PUBLISHED = responses("The events are durable.", json_content("Published"), *_PROBLEMS, status=202)
+_FILE = {"schema": TEXT | {"format": "binary"}}
+_SOURCE_OPTIONS = {
+    "user": (ATTRIBUTES["subject"], "The user, where the records name none."),
+    "timezone": (TEXT, "An IANA time zone, for times that name none."),
+    "date_order": (one_of(["dmy", "mdy", "ymd"]), "For dates such as 1/2/26."),
+    "whole_days": (TEXT, "The days that an export has whole: FIRST..LAST, or none."),
+}
 
 logger = logging.getLogger("daypack")
 
@@ -53,26 +71,25 @@ class Service:
         self._eraser = ThreadPoolExecutor(1, "daypack-erase")
         self._pager = SpecThreads(2, "daypack-page")
         self._metrics = BuilderMetrics(spec, backend, lambda: len(shared.waiting), lambda: shared.bodies.held_bytes)
-        routes = [
-            Route("GET", "/v1/users/{user}/packet", "read", self.get_packet),
-            Route("POST", "/v1/users/{user}/packet", "read", self.build_packet),
-            Route("GET", "/v1/users/{user}/sections/{section}", "read", self.get_section),
-            Route("POST", "/v1/events", "publish", self.publish_events),
-            Route("POST", "/v1/sources/{name}", "publish", self.publish_source),
-            Route("DELETE", "/v1/users/{user}", "admin", self.erase_user),
-            Route("GET", "/openapi.json", "nothing", self.get_openapi),
-            *probe_routes(self._metrics.registry, backend.ready, _NOT_READY, team),
-            *Inspector(shared).routes,
-        ]
+        probes = Probes(self._metrics.registry, backend.ready, _NOT_READY, team)
+        routes = routes_of(self, probes, Inspector(shared), StaticFiles())
         self.router = Router(routes, guard, self._metrics.registry)
-        self._openapi = cache(lambda: orjson.dumps(openapi(spec, routes, isinstance(guard, Tokens))))
+        self._openapi = cache(
+            lambda: orjson.dumps(openapi(spec, routes, schemas(spec) | inspector_schemas(), isinstance(guard, Tokens)))
+        )
 
+    @Route("GET", "/v1/users/{user}/packet", "read", _PACKET, parameters=lambda spec: option_parameters(spec, "query"))
     async def get_packet(self, request: Request, user: str) -> Response:
+        """Get a user's packet."""
         asked_ns = time.perf_counter_ns()
         await asyncio.sleep(0)  # Reads that arrive together then share one look at the log.
         return await self._packet(checked_user(user), _query_options(request.query), 0, asked_ns)
 
+    @Route(
+        "POST", "/v1/users/{user}/packet", "read", _PACKET, body=lambda _: {"content": json_content("PacketOptions")}
+    )
     async def build_packet(self, request: Request, user: str) -> Response:
+        """Get a user's packet, with inputs."""
         key, query = checked_user(user), query_values(request.query)
 
         async def answer(body: bytes) -> Response:
@@ -98,21 +115,61 @@ class Service:
         self._metrics.count_packet(packet)
         return _response(packet)
 
+    @Route(
+        "GET",
+        "/v1/users/{user}/sections/{section}",
+        "read",
+        responses("The page.", json_content("Page"), *_PROBLEMS, headers=_MEASURES),
+        parameters=lambda spec: {
+            "section": (one_of(each.name for each in spec.sections if each.name not in spec.inputs), "A section."),
+            "offset": (COUNT, "The items to skip. By default, those that the packet shows."),
+            **option_parameters(spec, "page"),
+        },
+    )
     async def get_section(self, request: Request, user: str, section: str) -> Response:
+        """Get what a packet left out of one section, a page at a time."""
         key, asked = checked_user(user), page_request_from(query_values(request.query))
         shared = self._shared
         snapshot = await shared.snapshot(key, asked.after)
         arguments = shared.spec, section, snapshot, shared.operations, key, asked, shared.tokenizers
         return _response(await shared.waiting.result(self._pager.submit(page, *arguments)))
 
+    @Route(
+        "POST",
+        "/v1/events",
+        "publish",
+        _PUBLISHED,
+        body=lambda _: {
+            "required": True,
+            "content": json_content("Events")
+            | {"application/x-ndjson": _FILE, "application/cloudevents+json": {"schema": ref("Event")}},
+        },
+    )
     async def publish_events(self, request: Request) -> Response:
+        """Publish one event, an array or JSON Lines.
+
+        With ce- headers, the body is the data of one event in CloudEvents' binary mode.
+        """
         return await self._publish(request, lambda body: events_in(request, body, self._shared.spec))
 
+    @Route(
+        "POST",
+        "/v1/sources/{name}",
+        "publish",
+        _PUBLISHED,
+        parameters=lambda spec: {"name": (one_of(spec.sources), "A source."), **_SOURCE_OPTIONS},
+        body=lambda _: {
+            "required": True,
+            "content": {"application/octet-stream": _FILE}
+            | json_content({"type": ["object", "array"], "items": {"type": "object"}}),
+        },
+    )
     async def publish_source(self, request: Request, name: str) -> Response:
+        """Publish a file or records of a foreign format."""
         if name not in self._shared.spec.sources:
             known = ", ".join(self._shared.spec.sources) or "none"
             raise Refusal(404, f"The spec has no source {quoted(name)}. Choose from: {known}.")
-        options = only(query_values(request.query), "user", "timezone", "date_order", "whole_days")
+        options = only(query_values(request.query), *_SOURCE_OPTIONS)
 
         def events(body: bytes) -> Placed:
             if not body or body.isspace():
@@ -129,7 +186,14 @@ class Service:
 
         return await self._shared.bodies.handle(request, MAX_BODY_BYTES, answer)
 
+    @Route(
+        "DELETE",
+        "/v1/users/{user}",
+        "admin",
+        responses("By the deadline, the data has left the disks.", json_content("Erased"), *_PROBLEMS),
+    )
     async def erase_user(self, request: Request, user: str) -> Response:
+        """Erase a user."""
         only(query_values(request.query))  # An option such as dry_run must not be ignored.
         erased = await self._shared.waiting.result(
             self._eraser.submit(self._shared.operations.erase, checked_user(user))
@@ -137,7 +201,9 @@ class Service:
         logger.info("Erased a user, with %d records.", erased.records)
         return 200, [JSON], orjson.dumps(erased.to_json())
 
+    @Route("GET", "/openapi.json", "nothing", responses("The document.", json_content({"type": "object"})))
     async def get_openapi(self, _: Request) -> Response:
+        """Get this document."""
         return 200, [JSON], await asyncio.to_thread(self._openapi)
 
 

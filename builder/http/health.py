@@ -7,9 +7,11 @@ from typing import Any, Protocol
 
 from prometheus_client import CollectorRegistry, Metric, generate_latest
 
+from daypack.builder.http.openapi import json_content, responses
 from daypack.builder.http.problems import JSON, Response
 from daypack.builder.http.request import Request
-from daypack.builder.http.router import Route
+from daypack.builder.http.routes import Route
+from daypack.builder.http.schemas import TEXT
 from daypack.projections.errors import Unavailable
 from daypack.projections.user_functions.time_limits import stuck_functions
 
@@ -42,31 +44,38 @@ class _Together(CollectorRegistry):
         return merged.values()
 
 
-def probe_routes(
-    registry: CollectorRegistry, is_ready: Callable[[], bool], why_not: str, team: ProcessGroup | None = None
-) -> list[Route]:
-    threads = ThreadPoolExecutor(2, "daypack-probe")
-    if team:
-        team.join(lambda question: is_ready() if question == "ready" else list(registry.collect()))
+class Probes:
+    """With a process group, readiness and metrics cover all of its processes."""
 
-    async def get_health(_: Request) -> Response:
+    def __init__(
+        self, registry: CollectorRegistry, is_ready: Callable[[], bool], why_not: str, team: ProcessGroup | None = None
+    ) -> None:
+        self._registry = _Together(team) if team else registry
+        self._is_ready, self._why_not, self._team = is_ready, why_not, team
+        self._threads = ThreadPoolExecutor(2, "daypack-probe")
+        if team:
+            team.join(lambda question: is_ready() if question == "ready" else list(registry.collect()))
+
+    @Route("GET", "/healthz", "nothing", responses("It runs.", json_content("Health")))
+    async def get_health(self, _: Request) -> Response:
+        """Check for life."""
         return 200, [JSON], _OK
 
-    async def get_readiness(_: Request) -> Response:
-        answers: list[Any] = await asyncio.wrap_future(threads.submit(team.ask_all, "ready")) if team else [is_ready()]
+    @Route("GET", "/readyz", "nothing", responses("They have.", json_content("Health"), 503))
+    async def get_readiness(self, _: Request) -> Response:
+        """Check that the views have caught up."""
+        if self._team:
+            answers = await asyncio.wrap_future(self._threads.submit(self._team.ask_all, "ready"))
+        else:
+            answers = [self._is_ready()]
         if None in answers:
             raise Unavailable(f"Process {answers.index(None) + 1} of {len(answers)} is starting, or does not answer.")
         if not all(answers):
             stuck = (f" The spec's function {function} has not returned." for function in stuck_functions().values())
-            raise Unavailable(why_not + next(stuck, ""))
+            raise Unavailable(self._why_not + next(stuck, ""))
         return 200, [JSON], _OK
 
-    async def get_metrics(_: Request) -> Response:
-        text = threads.submit(generate_latest, _Together(team) if team else registry)
-        return 200, [_METRICS], await asyncio.wrap_future(text)
-
-    return [
-        Route("GET", "/healthz", "nothing", get_health),
-        Route("GET", "/readyz", "nothing", get_readiness),
-        Route("GET", "/metrics", "any", get_metrics),
-    ]
+    @Route("GET", "/metrics", "any", responses("The metrics.", {"text/plain": {"schema": TEXT}}))
+    async def get_metrics(self, _: Request) -> Response:
+        """Get Prometheus metrics."""
+        return 200, [_METRICS], await asyncio.wrap_future(self._threads.submit(generate_latest, self._registry))

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
+from daypack.builder.fitting.declared_options import options_for
 from daypack.builder.http.problems import Refusal
 from daypack.projections.errors import BadRequest, quoted
 
@@ -14,6 +15,7 @@ Send = Callable[[Any], Awaitable[None]]
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
 """An ASGI application."""
 
+_REPEATABLE = {name for name, option in options_for("query").items() if option.repeatable}
 _STRAY_PERCENT = re.compile(rb"%(?![0-9A-Fa-f]{2})")
 _COMPRESSION = re.compile(rb"\b(gzip|deflate|br|zstd|compress|bzip2|xz|lz4|snappy)\b", re.IGNORECASE)
 
@@ -48,12 +50,12 @@ def decoded(name: str, raw: bytes) -> str:
 
 
 def query_values(query: bytes) -> dict[str, str]:
-    """Only `limit` may be repeated, and its values are joined with commas."""
+    """Parses a query string. The values of a repeatable option, such as `limit`, are joined with commas."""
     given: dict[str, list[str]] = {}
     for pair in filter(None, query.replace(b"+", b" ").split(b"&")):
         raw_name, _, value = pair.partition(b"=")
         name = decoded("query", raw_name)
-        if name in given and name != "limit":
+        if name in given and name not in _REPEATABLE:
             raise BadRequest(f"{name[:60]}: is given more than once")
         given.setdefault(name, []).append(decoded(name[:60], value))
     return {name: ",".join(values) for name, values in given.items()}

@@ -2,43 +2,29 @@
 
 import logging
 import re
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Iterable
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter
 
-from daypack.builder.http.auth import Guard, Need
-from daypack.builder.http.problems import Refusal, Response, problem_response
+from daypack.builder.http.auth import Guard
+from daypack.builder.http.problems import Refusal, problem_response
 from daypack.builder.http.request import Receive, Request, Scope, Send, decoded, refuse_compression
+from daypack.builder.http.routes import Handler, Route
 from daypack.projections.errors import DaypackError
 
 logger = logging.getLogger("daypack")
 
 
-@dataclass(frozen=True)
-class Route:
-    method: str
-    path: str
-    """Each `{name}` is one segment, which the handler gets decoded, as a keyword argument."""
-    need: Need
-    handler: Callable[..., Awaitable[Response]]
-    """Its name is the operation's in `openapi.py` and in metrics."""
-
-    @cached_property
-    def name(self) -> str:
-        return self.handler.__name__
-
-
 class Router:
     """An ASGI application. Paths are tried in the order of the routes, so the busiest goes first."""
 
-    def __init__(self, routes: Sequence[Route], guard: Guard, registry: CollectorRegistry) -> None:
+    def __init__(self, routes: Iterable[tuple[Route, Handler]], guard: Guard, registry: CollectorRegistry) -> None:
         self._guard = guard
-        by_path: dict[str, dict[str, Route]] = {}
-        for route in routes:
+        by_path: dict[str, dict[str, tuple[Route, Handler]]] = {}
+        for route, handler in routes:
             methods = ("GET", "HEAD") if route.method == "GET" else (route.method,)
-            by_path.setdefault(route.path, {}).update(dict.fromkeys(methods, route))
+            by_path.setdefault(route.path, {}).update(dict.fromkeys(methods, (route, handler)))
         self._paths = [(_pattern(path).fullmatch, methods) for path, methods in by_path.items()]
         requests = Counter("daypack_requests", "Answered requests.", ["route", "status"], registry=registry)
         self._requests = cache(requests.labels)
@@ -46,13 +32,13 @@ class Router:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         name = "none"
         try:
-            route, segments = self._find(scope["method"], scope["raw_path"])
-            name, request = route.name, Request(scope, receive)
+            (route, handler), segments = self._find(scope["method"], scope["raw_path"])
+            name, request = handler.__name__, Request(scope, receive)
             self._guard(request, route.need)
             if route.method == "POST":
                 refuse_compression(request)
             named = {key: decoded(key, raw) for key, raw in segments.items()}
-            status, headers, body = await route.handler(request, **named)
+            status, headers, body = await handler(request, **named)
         except DaypackError as error:
             status, headers, body = problem_response(error)
         except Exception:
@@ -64,7 +50,7 @@ class Router:
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
 
-    def _find(self, method: str, path: bytes) -> tuple[Route, dict[str, bytes]]:
+    def _find(self, method: str, path: bytes) -> tuple[tuple[Route, Handler], dict[str, bytes]]:
         for match, methods in self._paths:
             if found := match(path):
                 if method not in methods:

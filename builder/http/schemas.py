@@ -1,11 +1,13 @@
 """The JSON Schemas of what the routes take and give, the loaded spec's events and inputs among them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, get_args
 
 from pydantic.json_schema import models_json_schema
 
+from daypack.builder.fitting.declared_options import Use, options_for
+from daypack.builder.fitting.options import Options
 from daypack.builder.http.limits import MAX_EVENTS
 from daypack.projections.ingest.validate import MAX_CHARS
 from daypack.projections.schema.items import MAX_INT
@@ -40,18 +42,20 @@ def _array(items: Schema, **more: Any) -> Schema:
     return {"type": "array", "items": items, **more}
 
 
-def packet_options(spec: Spec) -> dict[str, Schema]:
-    options: dict[str, tuple[Schema, str]] = {
-        "budget": (COUNT | {"maximum": spec.max_budget or MAX_INT}, f"By default {spec.budget} {spec.unit}."),
-        "unit": (_UNIT, f"Any but {spec.unit} needs a budget."),
-        "tokenizer": (TEXT, "With unit=tokens, a name that the spec or the settings allow."),
-        "reserve": (COUNT, "Room to keep: the packet fits the budget less this."),
-        "name": (TEXT | {"enum": list(spec.packets)}, "Which of the spec's packets."),
-        "limit": (TEXT | {"pattern": r"^\w+:\d+(,\w+:\d+)*$"}, "Fewer items of a section, as section:3."),
-        "now": (_TIME, "The clock for windows."),
-        "after": (TEXT, "A position that publishing returned. The read waits until it is visible."),
-    }
-    return {name: schema | {"description": text} for name, (schema, text) in options.items()}
+def one_of(names: Iterable[str]) -> Schema:
+    """JSON Schema allows no empty `enum`, so with no names it is any text."""
+    return TEXT | ({"enum": listed} if (listed := list(names)) else {})
+
+
+def option_schemas(spec: Spec, use: Use = "packet") -> dict[str, Schema]:
+    found, types = {}, Options.model_json_schema()["properties"]
+    for name, option in options_for(use).items():
+        not_null = types[name].get("anyOf", [types[name]])[0]
+        schema = {key: not_null[key] for key in ("type", "format", "enum", "minimum", "maximum") if key in not_null}
+        found[name] = (
+            schema | option.schema(spec) | {"description": option.description.format(spec=spec) or option.help}
+        )
+    return found
 
 
 def schemas(spec: Spec) -> dict[str, Schema]:
@@ -76,7 +80,7 @@ def schemas(spec: Spec) -> dict[str, Schema]:
     other_type = ATTRIBUTES["type"] | ({"not": {"enum": list(handled)}} if handled else {})
     events["UnhandledEvent"] = _event(other_type, []) | {"description": "Logged for later specs."}
     lists = {name: _array(refs[model, "validation"], maxItems=MAX_INPUT_ITEMS) for name, model in inputs.items()}
-    options = packet_options(spec) | {"inputs": _object({}, lists, additionalProperties=False)}
+    options = option_schemas(spec) | {"inputs": _object({}, lists, additionalProperties=False)}
     return {
         "Events": {"oneOf": [ref("Event"), _array(ref("Event"), maxItems=MAX_EVENTS)]},
         "Event": {"oneOf": [ref(name) for name in events]},

@@ -10,9 +10,8 @@ import orjson
 from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 
-from daypack.builder.fitting.options import PageOptions
 from daypack.builder.fitting.packet import Packet
-from daypack.builder.http.schemas import COUNT, TEXT, data_schema, packet_options
+from daypack.builder.http.schemas import COUNT, TEXT, data_schema, option_schemas
 from daypack.projections.errors import BadRequest, DaypackError, quoted
 from daypack.projections.events.envelope import decode_envelope
 from daypack.projections.ingest.result import Published
@@ -52,8 +51,8 @@ class Tools:
 
     def _reading_tools(self) -> list[types.Tool]:
         spec = self._pack.spec
-        of_packet = packet_options(spec)
-        shared = {name: schema for name, schema in of_packet.items() if name in PageOptions.__annotations__}
+        of_packet = option_schemas(spec)
+        del of_packet["inputs"]
         if spec.inputs:
             of_packet["inputs"] = {"type": "object", "description": f"Lists for: {', '.join(spec.inputs)}."}
         of_page = {
@@ -70,7 +69,7 @@ class Tools:
             types.Tool(
                 name="read_section",
                 description="Returns more of a section that `truncated` names, a page at a time.",
-                input_schema=_object(of_page | shared) | {"required": ["section"]},
+                input_schema=_object(of_page | option_schemas(spec, "page")) | {"required": ["section"]},
                 annotations=_READ_ONLY,
             ),
         ]

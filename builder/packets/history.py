@@ -9,6 +9,7 @@ from zlib import crc32
 
 import msgspec
 
+from daypack.builder.fitting.declared_options import options_for
 from daypack.builder.fitting.options import Options, options_from
 from daypack.builder.packets.build import build
 from daypack.builder.packets.receipts import Receipt, inputs_hash, receipt_in
@@ -30,7 +31,6 @@ class Past(NamedTuple):
     options: Options
 
 
-_IN_A_RECEIPT = ("now", "budget", "unit", "tokenizer", "reserve", "name", "limit")
 _CANNOT = "receipt: its packet cannot be rebuilt, because"
 
 
@@ -69,12 +69,12 @@ class History:
 
     def _of_receipt(self, user: bytes, text: str, given: Options, progress: Progress | None) -> Past:
         """Returns the views that give exactly the bytes that were served, or raises `BadRequest` with the reason."""
-        if extra := [name for name in _IN_A_RECEIPT if name in given.model_fields_set]:
+        if extra := [name for name in options_for("receipt") if name in given.model_fields_set]:
             raise BadRequest(f"{extra[0]}: cannot be given with a receipt, which has its own. Give only the inputs.")
         receipt = receipt_in(text)
         if cause := self._why_not_rebuildable(user, receipt, given):
             raise BadRequest(f"{_CANNOT} {cause}")
-        options = options_from({name: getattr(receipt, name) for name in _IN_A_RECEIPT} | {"inputs": given.inputs})
+        options = options_from(receipt.options() | {"inputs": given.inputs})
         records = self._operations.records(user, progress)
         views = self._fold_views(user, takewhile(lambda record: record[0] < receipt.offset, records))
         past = Past(self._with_present_privacy(user), views, options)

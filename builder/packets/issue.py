@@ -7,7 +7,7 @@ from zlib import crc32
 from daypack.builder.fitting.options import Options
 from daypack.builder.fitting.packet import Packet
 from daypack.builder.packets.build import budget_of, build, tokenizer_of
-from daypack.builder.packets.receipts import FORMAT, Receipt, inputs_hash
+from daypack.builder.packets.receipts import FORMAT, Receipt, inputs_hash, other_options
 from daypack.projections.backend import Snapshot
 from daypack.projections.spec.spec import Spec
 
@@ -39,6 +39,7 @@ def issue(
         options.limit,
         inputs_hash(options.inputs),
         body_crc,
+        other_options(options),
     )
     packet.receipt, packet.stale_s = str(receipt), snapshot.stale_s
     return packet

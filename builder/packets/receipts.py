@@ -11,6 +11,8 @@ import msgspec
 import orjson
 from pydantic_core import to_jsonable_python
 
+from daypack.builder.fitting.declared_options import options_for
+from daypack.builder.fitting.options import Options
 from daypack.projections.errors import BadRequest, quoted
 
 FORMAT = 1
@@ -36,12 +38,26 @@ class Receipt(msgspec.Struct, array_like=True, gc=False):
     inputs: bytes
     """A hash of the inputs, or nothing if there were none."""
     body_crc: int
+    other_options: dict[str, Any] = {}
+    """The given options that have no field above. While it is empty it is not encoded."""
+
+    def options(self) -> dict[str, Any]:
+        """Returns the request's options, apart from its inputs."""
+        return {
+            name: getattr(self, name) for name in options_for("receipt") if name not in _OTHERS
+        } | self.other_options
 
     def __str__(self) -> str:
-        return b2a_base64(_encode(self)).translate(_URL_SAFE, b"=\n").decode()
+        encoded = _encode(self if self.other_options else msgspec.structs.astuple(self)[:-1])
+        return b2a_base64(encoded).translate(_URL_SAFE, b"=\n").decode()
 
 
 _encode = msgspec.msgpack.Encoder().encode
+_OTHERS = options_for("receipt").keys() - Receipt.__struct_fields__
+
+
+def other_options(options: Options) -> dict[str, Any]:
+    return options.model_dump(mode="json", include=_OTHERS, exclude_unset=True) if _OTHERS else {}
 
 
 def receipt_in(text: str) -> Receipt:

@@ -51,6 +51,8 @@ class _Commands(click.Group):
                 advice = "Add --spec FILE.py, or --spec study for a bundled one, or set DAYPACK_SPEC."
                 raise click.UsageError(f"Which spec? {advice}", error.ctx) from None
             raise
+        except click.exceptions.Exit:  # After a command's --help. Importing the errors would load pydantic.
+            raise
         except Exception as error:
             from daypack.projections.errors import BadEvents, DaypackError
 

@@ -5,12 +5,14 @@ import logging
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from dataclasses import Field, fields
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from daypack.settings import RANGES, Settings
+from daypack.settings import Settings
 
 if TYPE_CHECKING:
     from daypack.pack import Daypack
@@ -20,7 +22,7 @@ CommandFunction = TypeVar("CommandFunction", bound=Callable[..., Any])
 
 
 class WithSettings(click.Command):
-    """Its help lists the settings apart, so that its own few flags stand out."""
+    """A command whose help lists the settings separately, so that its own few flags stand out."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, are_settings in (("Options", False), ("Settings", True)):
@@ -29,9 +31,32 @@ class WithSettings(click.Command):
                 formatter.write_dl([record for each in options if (record := each.get_help_record(ctx))])
 
 
+def stacked(options: list[Callable[[Any], Any]]) -> Callable[[CommandFunction], CommandFunction]:
+    """Returns one decorator that applies all of these."""
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
 def setting(flag: str, *names: str, **options: Any) -> Callable[[CommandFunction], CommandFunction]:
     variable = "DAYPACK_" + flag.removeprefix("--").replace("-", "_").upper()
     return click.option(flag, *names, envvar=variable, show_envvar=True, show_default=True, **options)
+
+
+def _flag_for(field: Field[Any]) -> Callable[[Any], Any]:
+    declared = field.metadata
+    options = {"help": declared["help"], "metavar": declared["metavar"], "default": field.default}
+    if declared["between"]:
+        options["type"] = (click.IntRange if field.type is int else click.FloatRange)(*declared["between"])
+    elif declared["metavar"] == "DIRECTORY":
+        options["type"] = click.Path(file_okay=False, path_type=Path)
+    elif field.type == bool | None:
+        options["type"] = bool
+    elif field.type == tuple[str, ...]:
+        options |= {"default": None, "callback": _split_at_commas}
+    return setting("--" + field.name.replace("_", "-"), **options)
+
+
+def _split_at_commas(_: click.Context, __: click.Parameter, text: str | None) -> tuple[str, ...]:
+    return tuple(name.strip() for name in (text or "").split(",") if name.strip())
 
 
 def with_settings(default_spec: str | None = None) -> Callable[[CommandFunction], CommandFunction]:
@@ -42,59 +67,9 @@ def with_settings(default_spec: str | None = None) -> Callable[[CommandFunction]
             help="Your file.py or package.module, or a bundled spec: study or coach.",
             **({"default": default_spec} if default_spec else {"required": True}),
         ),
-        setting(
-            "--data",
-            type=click.Path(file_okay=False, path_type=Path),
-            default=Settings.data,
-            help="The folder for the log and the views.",
-        ),
-        setting("--kafka", metavar="HOST:PORT", help="Use Kafka. Without it, Daypack runs embedded."),
-        setting("--namespace", default=Settings.namespace, help="The prefix of topics, and a folder in --data."),
-        setting(
-            "--partitions",
-            type=click.IntRange(*RANGES["partitions"]),
-            default=Settings.partitions,
-            help="For a new Kafka log.",
-        ),
-        setting(
-            "--wait-s",
-            type=click.FloatRange(*RANGES["wait_s"]),
-            default=Settings.wait_s,
-            help="How long a read waits for views.",
-        ),
-        setting(
-            "--tokenizers",
-            metavar="NAMES",
-            callback=lambda _, __, names: tuple(name.strip() for name in (names or "").split(",") if name.strip()),
-            help="More tokenizers that requests may pick, between commas: a name, or name=tokenizer.json.",
-        ),
-        setting(
-            "--erase-within-s",
-            type=click.IntRange(*RANGES["erase_within_s"]),
-            default=Settings.erase_within_s,
-            help="For new Kafka topics: how soon the broker must remove erased records from its disk.",
-        ),
-        setting(
-            "--session-timeout-s",
-            type=click.FloatRange(*RANGES["session_timeout_s"]),
-            default=Settings.session_timeout_s,
-            help="How long a stopped worker's partitions wait for it to come back.",
-        ),
-        setting("--kafka-tls", type=bool, help="Use TLS. On by default if a certificate or a username is given."),
-        setting("--kafka-ca-file", metavar="FILE", help="The authority that signed the brokers' certificates."),
-        setting("--kafka-cert-file", metavar="FILE", help="This client's certificate, for mutual TLS."),
-        setting("--kafka-key-file", metavar="FILE", help="That certificate's key."),
-        setting("--kafka-username", help="For SASL."),
-        setting("--kafka-password", help="For SASL. Prefer the variable: other users can see flags."),
-        setting("--kafka-mechanism", default=Settings.kafka_mechanism, help="Or SCRAM-SHA-256, or PLAIN."),
+        *map(_flag_for, fields(Settings)),
     ]
-
-    def decorate(command: CommandFunction) -> CommandFunction:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+    return stacked(options)
 
 
 def spec_named(name: str, *, apart: bool = False) -> "Spec":

@@ -109,3 +109,11 @@ def test_publish_draws_a_progress_bar_on_a_terminal(embedded, tmp_path):
     os.close(terminal)
     for text in (b"Checking", b"Storing", b"100%"):
         assert text in drawn
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["packet", "--help"]])
+def test_help_does_not_load_pydantic(arguments):
+    script = "import sys; from daypack.cli import main; main(standalone_mode=False); print(*sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True).split()
+    assert "daypack.cli" in printed
+    assert "pydantic" not in printed

@@ -12,15 +12,17 @@ import msgspec
 from daypack.builder.analysis.explain import explain
 from daypack.builder.analysis.margins import Margins, margins
 from daypack.builder.analysis.survey import Survey, SurveyOptions
+from daypack.builder.fitting.declared_options import options_for
 from daypack.builder.fitting.options import Options, checked_user, only, options_from
 from daypack.builder.http.bodies import options_in
 from daypack.builder.http.context import ServiceContext
-from daypack.builder.http.inspector.schemas import DeadLetters, Lag, Outline, UserList
-from daypack.builder.http.inspector.static_files import STATIC_ROUTES
+from daypack.builder.http.inspector.schemas import DeadLetters, Lag, Outline, Users, question_schema
 from daypack.builder.http.limits import MAX_OPTIONS_BYTES, OPTIONS_WEIGHT
+from daypack.builder.http.openapi import json_content, option_parameters, responses
 from daypack.builder.http.problems import JSON, NO_STORE, Response
 from daypack.builder.http.request import Request, query_values
-from daypack.builder.http.router import Route
+from daypack.builder.http.routes import Route
+from daypack.builder.http.schemas import TEXT, Schema
 from daypack.builder.packets.history import History, Past
 from daypack.projections.backend import Progress
 from daypack.projections.errors import BadRequest, Unavailable, quoted
@@ -30,14 +32,18 @@ from daypack.projections.spec.spec import Spec
 from daypack.projections.user_functions.thread_pool import SpecThreads
 
 DEFAULT_SAMPLE = 200
-MARGINS_OPTIONS = ("budget", "unit", "tokenizer", "reserve", "name", "now")
 MAX_USERS = 50
 MAX_LETTERS = 100
 MAX_LETTER_CHARS = 2000
 
 _RECORDS_FOR_USERS = 100_000
+_SAMPLE = TEXT | {"pattern": "^([1-9][0-9]*|all)$", "default": str(DEFAULT_SAMPLE)}
 
 T = TypeVar("T")
+
+
+def _figures(schema: str, text: str = "The figures.") -> Schema:
+    return responses(text, json_content(schema), 422, 500, 503)
 
 
 class Inspector:
@@ -46,18 +52,20 @@ class Inspector:
         # Reading the log can take long, so it never takes a thread that a packet needs.
         self._readers = SpecThreads(4, "daypack-inspect")
         self._surveyor = SpecThreads(1, "daypack-survey")
-        self.routes = [
-            Route("POST", "/v1/explain", "read", self.explain_packet),
-            Route("GET", "/v1/spec", "read", self.get_spec),
-            Route("GET", "/v1/users", "admin", self.get_users),
-            Route("GET", "/v1/margins", "admin", self.get_margins),
-            Route("GET", "/v1/status", "admin", self.get_status),
-            Route("GET", "/v1/dead-letters", "admin", self.get_dead_letters),
-            *STATIC_ROUTES,
-        ]
 
+    @Route(
+        "POST",
+        "/v1/explain",
+        "read",
+        _figures("Explanation", "How it was fitted."),
+        body=lambda spec: {"required": True, "content": json_content(question_schema(spec))},
+    )
     async def explain_packet(self, request: Request) -> Response:
-        """The user is in the body, because a browser cannot put the id `..` in a path."""
+        """Explain a user's packet, or the one that a receipt names.
+
+        A budget below the floor is explained too.
+        """
+        # The user is in the body, because a browser cannot put the id `..` in a path.
         only(query_values(request.query))
         shared = self._shared
 
@@ -78,14 +86,18 @@ class Inspector:
         text = found.packet.text if found.packet else None
         return _reply(replace(found, packet=None).to_json() | {"name": options.name, "packet": text})
 
+    @Route("GET", "/v1/spec", "read", _figures("Outline"))
     async def get_spec(self, _: Request) -> Response:
+        """Get the spec's budget, packets and inputs."""
         spec = self._shared.spec
         outline = Outline(spec.name, spec.budget, spec.unit, spec.max_budget, list(spec.packets), list(spec.inputs))
         return _reply(outline)
 
+    @Route("GET", "/v1/users", "admin", _figures("Users"))
     async def get_users(self, request: Request) -> Response:
+        """Get some users from the start of the log."""
         only(query_values(request.query))
-        return _reply(UserList(await self._read(request, self._some_users)))
+        return _reply(Users(await self._read(request, self._some_users)))
 
     def _some_users(self, progress: Progress) -> list[str]:
         users: dict[bytes, str] = {}
@@ -96,9 +108,20 @@ class Inspector:
                     break
         return sorted(users.values())
 
+    @Route(
+        "GET",
+        "/v1/margins",
+        "admin",
+        _figures("Margins"),
+        parameters=lambda spec: {
+            "sample": (_SAMPLE, "How many users to measure, or all."),
+            **option_parameters(spec, "margins_route"),
+        },
+    )
     async def get_margins(self, request: Request) -> Response:
-        """It reads the whole log, so requests take turns."""
-        given: Any = only(query_values(request.query), "sample", *MARGINS_OPTIONS)
+        """Measure users' packets from the log, for one request at a time."""
+        # It reads the whole log, so requests take turns.
+        given: Any = only(query_values(request.query), "sample", *options_for("margins_route"))
         sample = _sample_in(given.pop("sample", str(DEFAULT_SAMPLE)))
 
         def measure(progress: Progress) -> Margins:
@@ -107,7 +130,9 @@ class Inspector:
 
         return _reply(await self._read(request, measure, self._surveyor))
 
+    @Route("GET", "/v1/status", "admin", _figures("Lag"))
     async def get_status(self, request: Request) -> Response:
+        """Get the log's generations, and this builder's lag."""
         only(query_values(request.query))
 
         def status(_: Progress) -> Lag:
@@ -116,7 +141,9 @@ class Inspector:
 
         return _reply(await self._read(request, status))
 
+    @Route("GET", "/v1/dead-letters", "admin", _figures("DeadLetters"))
     async def get_dead_letters(self, request: Request) -> Response:
+        """Get the first dead letters, with long records clipped."""
         only(query_values(request.query))
 
         def first(_: Progress) -> list[DeadLetter]:

@@ -6,7 +6,7 @@ import msgspec
 
 from daypack.builder.analysis.explain import Explanation
 from daypack.builder.analysis.margins import Margins
-from daypack.builder.http.schemas import ATTRIBUTES, TEXT, Schema, packet_options, ref
+from daypack.builder.http.schemas import ATTRIBUTES, TEXT, Schema, option_schemas, ref
 from daypack.projections.backend import Status
 from daypack.projections.fold.dead_letters import DeadLetter
 from daypack.projections.spec.spec import Spec
@@ -25,7 +25,7 @@ class Outline:
 
 
 @dataclass(frozen=True)
-class UserList:
+class Users:
     """Some users, from the start of the log."""
 
     users: list[str]
@@ -52,12 +52,12 @@ def inspector_schemas() -> dict[str, Schema]:
     members = {field.name: field.type for field in fields(Explanation)} | {"name": str, "packet": str | None}
     explained = make_dataclass("Explanation", members.items())
     explained.__doc__ = "`packet` is the exact text. Where no packet fits it is null, and `error` says why."
-    replies = [explained, Outline, UserList, Margins, Lag, DeadLetters]
+    replies = [explained, Outline, Users, Margins, Lag, DeadLetters]
     return msgspec.json.schema_components(replies, ref_template=ref("{name}")["$ref"])[1]
 
 
 def question_schema(spec: Spec) -> Schema:
-    properties = packet_options(spec) | {
+    properties = option_schemas(spec) | {
         "user": ATTRIBUTES["subject"],
         "receipt": TEXT | {"description": "A Daypack-Receipt. With it, give only the user and the inputs."},
         "inputs": ref("PacketOptions/properties/inputs"),

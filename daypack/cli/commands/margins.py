@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from daypack.cli.commands.packet import take_flags, with_flags
+from daypack.cli.commands.packet import option_flags, pop_options
 from daypack.cli.existing_log import opened_to_read
 from daypack.cli.output.progress import stages
 from daypack.cli.output.reports import echo_json, json_flag
@@ -47,7 +47,7 @@ def _caps(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict
 )
 @_sample
 @_inputs
-@with_flags()
+@option_flags("margins_command")
 @json_flag
 @with_settings()
 def margins(caps: dict[str, list[int]], as_json: bool, **given: Any) -> None:
@@ -67,7 +67,7 @@ def margins(caps: dict[str, list[int]], as_json: bool, **given: Any) -> None:
 @click.option("--new", metavar="SPEC", help="The spec to compare with --spec.")
 @_sample
 @_inputs
-@with_flags()
+@option_flags("margins_command")
 @json_flag
 @with_settings()
 def diff(specs: tuple[str, ...], new: str | None, as_json: bool, **given: Any) -> None:
@@ -97,7 +97,8 @@ next(option for option in diff.params if option.name == "spec").required = False
 @contextmanager
 def _survey(given: dict[str, Any]) -> Iterator[tuple["Daypack", dict[str, Any]]]:
     file = given.pop("inputs")
-    options = take_flags(given) | {"sample": given.pop("sample"), "requests": file and _requests_in(file)}
+    options = pop_options(given, "margins_command")
+    options |= {"sample": given.pop("sample"), "requests": file and _requests_in(file)}
     with opened_to_read(given) as pack, stages("Reading the log", "Measuring") as (reading, measuring):
         yield pack, options | {"reading": reading, "measuring": measuring}
 

@@ -7,48 +7,52 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
+from daypack.builder.fitting.declared_options import Option, Use, options_for
 from daypack.cli.existing_log import opened_to_read
 from daypack.cli.output.progress import catch_up, stages
 from daypack.cli.output.reports import echo_json, json_flag
-from daypack.cli.settings import CommandFunction, WithSettings, with_settings
+from daypack.cli.settings import CommandFunction, WithSettings, stacked, with_settings
 
 if TYPE_CHECKING:
     from daypack.pack import Daypack
 
-_SHAPING: dict[str, dict[str, Any]] = {
-    "budget": {"type": int, "help": "The most that the packet may measure.  [default: the spec's]"},
-    "unit": {"metavar": "UNIT", "help": "chars, bytes or tokens.  [default: the spec's]"},
-    "tokenizer": {"help": "One that the spec or --tokenizers allows.  [default: the spec's first]"},
-    "name": {"help": "Which of the spec's packets."},
-    "now": {"metavar": "TIME", "help": "The clock for windows, such as 2026-08-22T09:30:00Z."},
-    "reserve": {"type": int, "help": "Room to keep free, out of the budget."},
-    "limit": {"multiple": True, "metavar": "SECTION:N", "help": "Fewer items of a section. May be repeated."},
-}
-_ONE_REQUEST: dict[str, dict[str, Any]] = _SHAPING | {
-    "after": {"metavar": "POSITION", "help": "Wait until this position is visible."},
-    "inputs": {"type": click.File("rb"), "help": 'A file, or -, of request-time sections: {"citations": [...]}.'},
-    "receipt": {"help": "Rebuild the packet that was served with this Daypack-Receipt. Give its inputs too."},
-    "at": {"metavar": "TIME", "help": "Use only the events dated up to this time, which is also the default --now."},
-}
+_FIRST_IN_HELP = ("budget", "unit", "tokenizer", "name", "now")
+
+_receipt = click.option(
+    "--receipt", help="Rebuild the packet that was served with this Daypack-Receipt. Give its inputs too."
+)
+_at = click.option(
+    "--at", metavar="TIME", help="Use only the events dated up to this time, which is also the default --now."
+)
 
 
-def with_flags(flags: dict[str, dict[str, Any]] = _SHAPING) -> Callable[[CommandFunction], CommandFunction]:
-    def decorate(command: CommandFunction) -> CommandFunction:
-        for name in reversed(flags):
-            command = click.option(f"--{name}", **flags[name])(command)
-        return command
-
-    return decorate
+def option_flags(use: Use) -> Callable[[CommandFunction], CommandFunction]:
+    options = options_for(use)
+    return stacked(
+        [_flag(name, options[name]) for name in sorted(options, key=lambda name: name not in _FIRST_IN_HELP)]
+    )
 
 
-def take_flags(given: dict[str, Any], flags: dict[str, dict[str, Any]] = _SHAPING) -> dict[str, Any]:
-    """Takes out those that were given, and leaves the settings."""
-    return {name: value for name in flags if (value := given.pop(name)) not in (None, ())}
+def _flag(name: str, option: Option) -> Callable[[Any], Any]:
+    kind = click.File("rb") if "query" in option.not_in else option.flag_type
+    flag = "--" + name.replace("_", "-")
+    return click.option(flag, type=kind, metavar=option.metavar, multiple=option.repeatable, help=option.help)
+
+
+def pop_options(given: dict[str, Any], use: Use) -> dict[str, Any]:
+    """Removes the packet options from a command's arguments, and returns those that were given."""
+    return {
+        name: _read_json(value, name) if "query" in option.not_in else value
+        for name, option in options_for(use).items()
+        if (value := given.pop(name)) not in (None, ())
+    }
 
 
 @click.command(cls=WithSettings)
 @click.argument("user")
-@with_flags(_ONE_REQUEST)
+@option_flags("packet")
+@_receipt
+@_at
 @with_settings()
 def packet(user: str, **given: Any) -> None:
     """Print a user's packet.
@@ -63,7 +67,9 @@ def packet(user: str, **given: Any) -> None:
 
 @click.command(cls=WithSettings)
 @click.argument("user")
-@with_flags(_ONE_REQUEST)
+@option_flags("packet")
+@_receipt
+@_at
 @json_flag
 @with_settings()
 def explain(user: str, as_json: bool, **given: Any) -> None:
@@ -84,11 +90,9 @@ def explain(user: str, as_json: bool, **given: Any) -> None:
 
 @contextmanager
 def _request(given: dict[str, Any], waits: bool = False) -> Iterator[tuple["Daypack", dict[str, Any]]]:
-    options = take_flags(given, _ONE_REQUEST)
-    if "inputs" in options:
-        options["inputs"] = _json_in(options["inputs"])
+    options = pop_options(given, "packet") | {"receipt": given.pop("receipt"), "at": given.pop("at")}
     with opened_to_read(given, waits=waits) as pack:
-        if "receipt" in options or "at" in options:
+        if options["receipt"] is not None or options["at"] is not None:
             with stages("Reading the log") as (progress,):
                 yield pack, options | {"progress": progress}
         else:
@@ -96,7 +100,7 @@ def _request(given: dict[str, Any], waits: bool = False) -> Iterator[tuple["Dayp
             yield pack, options
 
 
-def _json_in(file: IO[bytes]) -> Any:
+def _read_json(file: IO[bytes], option: str) -> Any:
     from daypack.projections.ingest.unreadable import why_not_json
 
     def refuse(constant: str) -> None:
@@ -106,4 +110,4 @@ def _json_in(file: IO[bytes]) -> Any:
     try:
         return json.loads(raw, parse_constant=refuse)
     except (ValueError, RecursionError) as error:
-        raise click.BadParameter(why_not_json(raw, error), param_hint="--inputs") from None
+        raise click.BadParameter(why_not_json(raw, error), param_hint=f"--{option}") from None

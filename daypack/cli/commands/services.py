@@ -120,13 +120,14 @@ def _source_topics(given: Sequence[str], namespace: str) -> dict[str, str]:
 def _probes(working: "Worker", host: str, port: int) -> Coroutine[Any, Any, None]:
     from daypack.builder.http import server
     from daypack.builder.http.auth import Local, is_loopback
-    from daypack.builder.http.health import probe_routes
+    from daypack.builder.http.health import Probes
     from daypack.builder.http.metrics import worker_registry
     from daypack.builder.http.router import Router
+    from daypack.builder.http.routes import routes_of
 
     address, stats = server.free_address(host, port), working.stats
     registry = worker_registry(stats.counts, working.lag, lambda: stats.freshness_s)
-    routes = probe_routes(registry, lambda: working.is_connected, "Kafka has not answered yet.")
+    routes = routes_of(Probes(registry, lambda: working.is_connected, "Kafka has not answered yet."))
     guard = Local(host) if is_loopback(address) else lambda *_: None
     return server.serve(Router(routes, guard, registry), address, port)
 

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -57,3 +58,9 @@ def test_schemathesis_finds_no_server_error_and_no_breach(embedded, tmp_path, vo
     served = http.get("/metrics", headers={"authorization": "Bearer secret"}).text
     for route, status in {"get_packet": 200, "build_packet": 200, "publish_events": 202, "erase_user": 200}.items():
         assert f'route={json.dumps(route)},status="{status}"' in served
+
+
+def test_every_schema_that_the_document_refers_to_is_in_it(embedded):
+    document = embedded.builder().wait_until_ready().http.get("/openapi.json")
+    named = set(re.findall(r'"#/components/schemas/(\w+)', document.text))
+    assert {"Packet", "Users"} <= named <= document.json()["components"]["schemas"].keys()
