@@ -8,6 +8,7 @@ import psutil
 
 from daypack.importing.importer import from_values
 from daypack.projections.ingest.validate import EventValidator
+from daypack.projections.storage.sqlite import writing
 from daypack.spec_loader import load_spec
 from daypack.streams.embedded.log import SqliteLog
 from daypack.streams.kafka.topics.names import Topics
@@ -27,7 +28,8 @@ class WorkerRun:
 def fold_embedded(deployment: Deployment, events: list[dict[str, object]]) -> float:
     """Returns the seconds until every user's views have caught up with a full log."""
     log = SqliteLog(deployment.settings["data"] / deployment.namespace / "log.sqlite")
-    log.append(EventValidator(load_spec(deployment.settings["spec"])).admit(from_values(events)))
+    with writing(log.db):
+        log.insert(EventValidator(load_spec(deployment.settings["spec"])).admit(from_values(events)))
     log.db.close()
     with deployment.open(wait_s=3600) as pack:
         started = time.perf_counter()

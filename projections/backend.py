@@ -15,7 +15,7 @@ from daypack.projections.events.commands import Relayable
 from daypack.projections.events.envelope import Entry, LogRecord
 
 PART_BYTES = 4 << 20
-"""More events than this are too many for one `append`."""
+"""The most bytes of events for one `append`. More go through `append_many`."""
 
 
 class Appended(NamedTuple):
@@ -25,7 +25,7 @@ class Appended(NamedTuple):
 
 
 class ImportBegan(msgspec.Struct, tag="import-began"):
-    """A run is about to store events that came without ids. It shares the ids of any unfinished run of `digest`."""
+    """A notice that an import will store events that had no ids. It reuses those of an unfinished run of `digest`."""
 
     run: str
     digest: bytes
@@ -40,11 +40,11 @@ class Snapshot(NamedTuple):
 
     views: dict[str, bytes]
     offset: int
-    """They hold the user's events before this offset of the user's partition, and no others."""
+    """The views hold the user's events before this offset of the user's partition, and no others."""
     stale_s: float = 0.0
-    """Events that were acknowledged longer ago than this are certain to be in them."""
+    """Events that were acknowledged longer ago than this are certain to be in the views."""
     from_sheet: Any = None
-    """What the reader's `ReadSheet` made of the user's sheet. If there is one, the views were not read."""
+    """The answer that `ReadSheet` gave from the user's sheet. If there is one, `views` is empty."""
 
 
 ReadSheet = Callable[[bytes], Any]
@@ -52,7 +52,7 @@ ReadSheet = Callable[[bytes], Any]
 
 
 class SheetMaker(Protocol):
-    """The builder's part in a write: it works out ahead what the next read would. `builder/sheets.py` says how."""
+    """Precomputes a user's packets when their views are written, to make reads quick. See `builder/sheets.py`."""
 
     def wanted(self) -> bool: ...
 
@@ -81,7 +81,7 @@ class Generation:
 
 @dataclass(frozen=True)
 class Loss:
-    """A section lacks this many events of this many users, because they are dead letters."""
+    """The events that a section lacks because they are dead letters, and how many users that affects."""
 
     section: str
     events: int
@@ -100,7 +100,7 @@ class Status:
 
 
 Progress = Callable[[int, int], None]
-"""Is told how much is done, and of how much."""
+"""A callback that takes the amount done and the total."""
 
 
 @dataclass(frozen=True)
@@ -186,7 +186,7 @@ class Operations(Protocol):
     def erase(self, user: bytes) -> Erased: ...
 
     def relay(self, commands: Sequence[tuple[bytes, Relayable]]) -> None:
-        """Gives each user's order to the fold, and to publishers."""
+        """Appends each user's command to the log, for the fold, and notes it in the registry, for publishers."""
 
     def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
         """Yields the user and the JSON of each of the current generation's dead letters."""

@@ -1,1 +1,1 @@
-"""The two logs, and what carries events from them to the views."""
+"""The two back ends, embedded and Kafka. Each keeps the log, and folds its events into views."""

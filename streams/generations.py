@@ -1,4 +1,4 @@
-"""The names of topics, groups and folders. All that is built from the log carries its generation."""
+"""Names for namespaces and generations. A generation is one set of views, built from one log by one spec."""
 
 import re
 import secrets
@@ -22,11 +22,12 @@ def new_id() -> str:
 
 
 def generation_of(spec: Spec, log_id: str) -> str:
-    """Views are only ever opened under this name, so those of another spec or log cannot be served."""
+    """Names a spec's first generation. The name hashes spec and log, so the views of others are never served."""
     return f"{spec.name}-{sha256(f'{spec.fingerprint} {log_id}'.encode()).hexdigest()[:12]}"
 
 
 def base_of(generation: str) -> str:
+    """Returns the first generation of the same spec and log: `study-81fd` for `study-81fd.3a9c`."""
     return generation.partition(".")[0]
 
 

@@ -1,4 +1,4 @@
-"""Removes erased users from the local stores of every generation in a data folder, down to the bytes."""
+"""Purges erased users from the local stores of every generation, so that none of their bytes stay on disk."""
 
 import os
 from contextlib import closing, suppress
@@ -16,7 +16,7 @@ from daypack.streams.registry import Erasure, Registry
 
 
 def purge_local_files(folder: Path, registry: Registry) -> None:
-    """Takes every store under `folder`. Other processes may be using them."""
+    """Purges every store under `folder`. Other processes may be using them."""
     for path in _list_stores(folder) if registry.last_number() else ():
         # A store that has just been deleted, by us or by another process, holds nothing to purge.
         with suppress(apsw.CantOpenError, Discarded), discard_on_damage(path), closing(connect(path)) as db:
@@ -24,7 +24,7 @@ def purge_local_files(folder: Path, registry: Registry) -> None:
 
 
 def _list_stores(folder: Path) -> list[Path]:
-    """`Path.rglob` would skip a folder that cannot be listed just now, and the erasure would pass for finished."""
+    """Raises if a folder cannot be listed. `Path.rglob` would skip it, and the erasure would seem finished."""
 
     def raise_unless_deleted(error: OSError) -> None:
         if not isinstance(error, FileNotFoundError):
@@ -36,21 +36,26 @@ def _list_stores(folder: Path) -> list[Path]:
 
 def _purge_store(db: apsw.Connection, path: Path, registry: Registry) -> None:
     tables = {name for (name,) in select(db, "SELECT name FROM sqlite_schema")}
-    # The number of the last erasure that the store was scrubbed of is kept in its header.
+
+    def read_needs_vacuum() -> bool:
+        """The column is 0 for a clean file, 1 after rows were erased, and 2 while a purge is vacuuming."""
+        return "folded" in tables and bool(db.execute("SELECT littered FROM folded").get)
+
+    # The header's application_id holds the number of the last erasure that was purged from this store.
     erasures = registry.erasures("number > ?", db.pragma("application_id"))
+    # A worker's store is named after its partition. Any other store holds all partitions.
     concerned = [found for found in erasures.values() if not path.stem.isdigit() or int(path.stem) == found.partition]
-    if not tables or not (erasures or ("folded" in tables and db.execute("SELECT littered FROM folded").get)):
+    if not tables or not (erasures or read_needs_vacuum()):
         return
     with writing(db):
         for found in concerned:
             _forget(db, tables, found)
-        needs_vacuum = "folded" in tables and db.execute("SELECT littered FROM folded").get
-        if needs_vacuum:
+        if needs_vacuum := read_needs_vacuum():
             db.execute("UPDATE folded SET littered = 2")
     if concerned or needs_vacuum:
         # Moving rows between pages leaves copies behind that `secure_delete` never reaches.
         db.execute("VACUUM")
-    truncate_wal(path)  # Before the store is marked as clean, so that an interrupted scrub is repeated.
+    truncate_wal(path)  # Before the store is marked as clean, so that an interrupted purge is repeated.
     with writing(db):
         if needs_vacuum:
             db.execute("UPDATE folded SET littered = 0 WHERE littered = 2")  # Unless it was set again meanwhile.
@@ -59,7 +64,7 @@ def _purge_store(db: apsw.Connection, path: Path, registry: Registry) -> None:
 
 
 def _forget(db: apsw.Connection, tables: set[str], erasure: Erasure) -> None:
-    """A store that has passed the erasure has carried it out itself, and may hold the user's new events."""
+    """Deletes the user, unless the store has folded past the erasure: then it holds only their newer events."""
     if "folded" in tables and RowStore(db).offset <= erasure.offset:
         _forget_rows(RowStore(db), erasure.user)
     if "views" in tables and ViewStore(db).checkpoint(erasure.partition).log_offset <= erasure.offset:
@@ -67,7 +72,7 @@ def _forget(db: apsw.Connection, tables: set[str], erasure: Erasure) -> None:
 
 
 def _forget_rows(rows: RowStore, user: bytes) -> None:
-    """Keeps what the fold will need at the order: which retries to drop, and which dead letters to tombstone."""
+    """Keeps what the fold needs when it reaches the erasure: which ids to drop, and dead letters to tombstone."""
     ErasedUsers(rows.db).keep_ids(user, map(hashed_id, rows.identities(user)))
     origins = rows.dead_origins(user)
     rows.forget(user)

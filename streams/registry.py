@@ -1,4 +1,4 @@
-"""What all generations share, beside the log: who has been erased, which generation is current, and imports.
+"""The registry: state that all generations share. It holds erasures, each spec's current generation, and imports.
 
 Embedded, these tables are in the log's file. On Kafka they are each process's copy of the control topic.
 """
@@ -28,7 +28,7 @@ _END_IMPORT = """UPDATE import_runs SET ended_by = :run
 
 
 class Erasure(msgspec.Struct, tag="erasure"):
-    """An order to erase stands at this offset of the log. It is `done` once all before it is tombstoned."""
+    """The place of an erase command in the log. It is `done` once the user's earlier records are tombstoned."""
 
     user: bytes
     partition: int
@@ -38,14 +38,14 @@ class Erasure(msgspec.Struct, tag="erasure"):
 
 
 class Relayed(msgspec.Struct, tag="order"):
-    """Another order about erasure, for publishers, who do not read the log."""
+    """A copy of any other command about erasure, for publishers, which do not read the log."""
 
     user: bytes
     command: Relayable = msgspec.field(name="order")
 
 
 class GenerationState(msgspec.Struct, tag="succession"):
-    """A spec's views are served from `current`, while a replay builds `next`. The first is named `base`."""
+    """A spec's views are served from `current`, while a replay builds `next`. `base` is its first generation."""
 
     base: str
     current: str
@@ -92,7 +92,7 @@ class Registry:
         return GenerationState(*found[0]) if found else GenerationState(base, base)
 
     def first_run(self, notice: ImportBegan | ImportEnded) -> str:
-        """Of the runs that share ids with this notice's, returns the first that was noted to do the same."""
+        """Of the import runs that share ids with this one, returns the first to begin, or the first to end."""
         column = "begun_by" if isinstance(notice, ImportBegan) else "ended_by"
         return str(self.db.execute(f"SELECT {column} FROM import_runs WHERE run = ?", (notice.run,)).get)
 

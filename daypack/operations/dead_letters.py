@@ -1,4 +1,4 @@
-"""Dead letters as an operator corrects them, and the way back into the log."""
+"""Lists dead letters for an operator, and publishes the corrected events."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
@@ -41,7 +41,7 @@ class Letter:
     event: dict[str, Any] | str
     """The record, as text if it is not a JSON object."""
     key: str
-    """The hash of the user that it is filed under."""
+    """The hash of the user that it belongs to."""
 
 
 @dataclass
@@ -79,7 +79,7 @@ def resend(
 
     Only what is still a dead letter is sent, so an old file cannot bring back an erased user's records.
     """
-    # The record is part of the id, because origins start again in a topic that is made anew.
+    # The record is part of the id, because origins start again in a topic that is recreated.
     ids = {
         (letter.key, letter.origin): blake2b(ascii((letter.origin, letter.event)).encode(), digest_size=16).hexdigest()
         for letter in letters(operations)

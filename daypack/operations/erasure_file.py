@@ -1,6 +1,6 @@
-"""Carries erasures to another log, in a file of hashes and times. They erase nothing there, but turn retries away.
+"""Exports erasures to a file of hashes and times, and imports that into another log, to refuse late retries there.
 
-The file is apart from the events, so that no way of publishing events can also block a user.
+Importing erases nothing. The file is separate from the events, so that publishing events can never block a user.
 """
 
 from collections.abc import Iterable, Iterator
@@ -33,7 +33,7 @@ def _temporary_erased_users() -> Iterator[ErasedUsers]:
 
 
 def write_erasures(records: Iterable[LogRecord], file: IO[bytes]) -> int:
-    """Writes those that have not been lifted, and returns their number."""
+    """Writes the erasures that have not been lifted, and returns their number."""
     count = 0
     with _temporary_erased_users() as erased:
         for _, user, raw in records:
@@ -46,7 +46,7 @@ def write_erasures(records: Iterable[LogRecord], file: IO[bytes]) -> int:
 
 
 def take_erasures(file: IO[bytes], operations: Operations, progress: Progress | None = None) -> int:
-    """Returns their number. It is safe to run again, and refuses a log that an erased user is back in already."""
+    """Imports erasures and returns their number. Safe to repeat. Refuses a log that has events which they cover."""
     lines = [_parse_line(raw, number) for number, raw in enumerate(file, 1) if raw.strip()]
     with _temporary_erased_users() as erased:
         for line in lines:

@@ -50,13 +50,13 @@ def _valid_events(spec: Spec, records: Iterable[LogRecord]) -> list[bytes]:
 
 
 def _marked(raw: bytes, event: Envelope) -> bytes:
-    """Without a mark, an event of the first release would be ordered as a new one when it is published again."""
+    """Marks an event that the first release stored, so that it keeps its order when it is published again."""
     return raw if event.daypackreceived else raw.rstrip()[:-1] + b',"daypackfirstrelease":true}'
 
 
 @contextmanager
 def writing_to(target: IO[bytes] | str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """A path gets a file that only its owner can read, and only once that is whole."""
+    """Opens an output. A file at a path is readable only by its owner, and appears only once it is complete."""
     if not isinstance(target, str | os.PathLike):
         yield target
         target.flush()

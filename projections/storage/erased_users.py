@@ -45,14 +45,14 @@ class ErasedUsers:
                 )
 
     def commands(self) -> Iterator[tuple[bytes, Block | EraseIds]]:
-        """Yields the orders that would bring another log to the same state."""
+        """Yields the commands that would bring another log to the same state."""
         for user, time_us in self._db.execute("SELECT user, time_us FROM erased"):
             yield user, Block(time_us)
             ids = self._db.execute("SELECT id FROM erased_ids WHERE user = ?", (user,))
             yield from ((user, command) for command in id_commands(id_ for (id_,) in ids))
 
     def keep_ids(self, user: bytes, ids: Iterable[bytes]) -> None:
-        """They have no effect until the user is erased."""
+        """Records the hashed ids of a user's events. Once the user is erased, events with these ids are dropped."""
         self._db.executemany("INSERT OR IGNORE INTO erased_ids VALUES(?, ?)", [(user, id_) for id_ in ids])
 
     def covers(self, user: bytes, raw: bytes) -> bool:

@@ -1,4 +1,4 @@
-"""The rows of one partition, on the disk of whoever folds it.
+"""The SQLite store of one partition's rows: the state that the fold keeps, and builds views from.
 
 Every key starts with the user's key, so a user's rows lie together. In the tables of rows, the number
 of the section comes next.
@@ -39,9 +39,9 @@ CREATE TRIGGER regain AFTER DELETE ON dead WHEN old.type NOT NULL BEGIN
     UPDATE losses SET count = count - 1 WHERE user = old.user AND type = old.type;
     DELETE FROM losses WHERE user = old.user AND type = old.type AND count = 0;
 END;
--- The rollups that raised for a user, with the changes that they have yet to take in.
+-- The rollups that raised for a user, with the changes that they have yet to process.
 CREATE TABLE failed(prefix BLOB PRIMARY KEY, touched BLOB) WITHOUT ROWID;
--- `littered` is set while bytes of an erased user may still lie in free parts of the file.
+-- `littered` means that the file needs a VACUUM, as its free space may hold an erased user's bytes.
 CREATE TABLE folded(offset INTEGER, littered INTEGER);
 INSERT INTO folded VALUES(0, 0);
 """
@@ -87,7 +87,7 @@ class RowStore:
         self.db.execute("UPDATE folded SET offset = ?", (offset,))
 
     def remember(self, events: Sequence[Seen]) -> dict[int, int]:
-        """Remembers events. Returns the offsets of those whose id was taken, each with the first event's digest."""
+        """Records events as seen. For each whose id was seen before, returns its offset and the first one's digest."""
         before = self.db.total_changes()
         self.db.executemany("INSERT OR IGNORE INTO seen VALUES(?, ?, ?)", events)
         if self.db.total_changes() - before == len(events):
@@ -121,7 +121,7 @@ class RowStore:
         self.db.executemany("REPLACE INTO timeline VALUES(?, ?)", changes.timed)
 
     def change_zone(self, user: bytes, zone: str) -> bool:
-        """Records the zone that the user's days are in. Returns whether it is another than before."""
+        """Records the zone that the user's days are in. Returns whether it has changed."""
         if self.db.execute("SELECT zone FROM zones WHERE user = ?", (user,)).get == zone:
             return False
         self.db.execute("REPLACE INTO zones VALUES(?, ?)", (user, zone))
@@ -166,7 +166,7 @@ class RowStore:
         return iter(self.db.execute("SELECT * FROM losses ORDER BY user"))
 
     def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
-        """Reads a page at a time, since an erasure waits for every read to end. Scrubbed letters are left out."""
+        """Yields all but the purged ones. It reads a page at a time, since an erasure waits for every read to end."""
         sql, last = "SELECT rowid, user, letter FROM dead WHERE rowid > ? AND length(letter) ORDER BY rowid LIMIT 32", 0
         while page := select(self.db, sql, last):
             yield from ((user, letter) for _, user, letter in page)
@@ -180,6 +180,7 @@ class RowStore:
         return [key[USER_KEY_BYTES:] for (key,) in found]
 
     def forget(self, user: bytes) -> None:
+        """Deletes all that is stored of the user, and marks the file as needing a VACUUM."""
         for table, key in _TABLES_BY_USER.items():
             self.db.execute(f"DELETE FROM {table} WHERE {key} >= ? AND {key} < ?", (user, user + _AFTER_ALL))
         self.db.execute("UPDATE folded SET littered = 1")

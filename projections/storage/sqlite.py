@@ -1,4 +1,4 @@
-"""Opens Daypack's SQLite files, all in the same way."""
+"""Creates, opens and deletes Daypack's SQLite files, all with the same settings."""
 
 import logging
 import os
@@ -34,7 +34,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def private_folder(path: Path) -> Path:
-    """Creates the folder and its missing parents, for their owner alone."""
+    """Creates the folder and its missing parents, readable only by their owner."""
     try:
         for folder in reversed([path, *path.parents]):
             if not folder.is_dir():
@@ -46,7 +46,7 @@ def private_folder(path: Path) -> Path:
 
 @cache
 def _load_checksums() -> bool:
-    """SQLite itself notices only damage to a file's structure. This extension checks every page that is read."""
+    """Loads the extension that checks each page as it is read. SQLite alone notices only a broken structure."""
     with suppress(apsw.sqlite_extra.NotAvailable):
         apsw.sqlite_extra.load(apsw.Connection(":memory:"), "cksumvfs")
         return True
@@ -135,9 +135,9 @@ def select(db: apsw.Connection, sql: str, *bindings: Any) -> list[Any]:
 
 
 def truncate_wal(path: Path, *, is_log: bool = False) -> None:
-    """Waits for readers, so that no old version of a page is left beside the file."""
+    """Checkpoints the WAL and empties it, so that it keeps no old version of a page. Waits for readers."""
     with closing(connect(path, is_log=is_log)) as db:
-        db.set_busy_timeout(_RETRY_MS)  # SQLite keeps writers out while it waits, so they take turns.
+        db.set_busy_timeout(_RETRY_MS)  # SQLite blocks writers while it waits, so wait only briefly each time.
         for tries in count():
             if not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0]:
                 return
@@ -159,6 +159,6 @@ def is_open_elsewhere(path: Path) -> bool:
 
 def delete_file(path: Path) -> None:
     if path.parent.is_dir():
-        with _folder_lock(path):  # Or a file that is being made anew could lose its write-ahead file.
+        with _folder_lock(path):  # Otherwise a file that is being recreated could lose its new WAL.
             for suffix in ("", "-wal", "-shm"):
                 path.with_name(path.name + suffix).unlink(missing_ok=True)

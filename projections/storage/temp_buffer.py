@@ -1,4 +1,4 @@
-"""Holds any number of records in bounded memory, until they can be stored all at once."""
+"""A buffer for records that must be stored all at once. It spills to a temporary file, so memory stays bounded."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice

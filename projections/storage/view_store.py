@@ -15,7 +15,7 @@ CREATE TABLE checkpoints(partition INTEGER PRIMARY KEY, log_offset, views_offset
 """
 
 SHEETS_IN_A_BATCH = 8
-"""A batch of more users is a backlog or an import, which should not wait for sheets."""
+"""The most users in a batch that gets sheets. A larger one is a backlog or an import, which they would slow."""
 
 _VIEWS_AT_ONCE = 64
 # A user's sheet is kept with their views, under the name "#", so whatever removes those removes it too.
@@ -34,7 +34,7 @@ class Checkpoint(NamedTuple):
     built: bool = False
     """On Kafka, whether this generation has ever reached the end of the log."""
     series: str = ""
-    """On Kafka, this changes if the views topic is made anew, so that `views_offset` means nothing."""
+    """On Kafka, an id that changes if the views topic is recreated, which makes `views_offset` invalid."""
     time_s: float = 0.0
     """On Kafka, when the last record before `log_offset` was appended."""
 
@@ -71,7 +71,7 @@ class ViewStore:
         return Checkpoint(*found[0]) if found else Checkpoint()
 
     def put(self, views: Iterable[ChangedView]) -> None:
-        """Removes the sheets of these users too, so that a sheet is never older than its views."""
+        """Stores views, and removes their users' sheets, so that a sheet is never older than its views."""
         sql, views = "DELETE FROM views WHERE user = ? AND section = '#'", iter(views)
         while some := list(islice(views, _VIEWS_AT_ONCE)):
             users = dict.fromkeys(user for user, _, _ in some)
@@ -82,7 +82,7 @@ class ViewStore:
             self.db.executemany(_PUT, some)
 
     def put_sheets(self, maker: SheetMaker | None) -> None:
-        """Ends a batch of `put`s, in their transaction."""
+        """Makes new sheets for the users that `put` has changed. Call it after each batch, in the same transaction."""
         outdated, self._outdated = self._outdated, {}
         if maker and len(outdated) <= SHEETS_IN_A_BATCH and maker.wanted():
             for user, before in outdated.items():

@@ -1,4 +1,4 @@
-"""Copies a busy store's write-ahead file into it on another thread, so that commits do not wait for that."""
+"""Checkpoints a store's WAL in a background thread, so that commits do not wait for the disk."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,12 +10,12 @@ from daypack.projections.storage.sqlite import connect
 
 START_PAGES = 1000
 MAX_PAGES = 8000
-"""The file starts over only if it is wholly copied between two commits, so at this size a commit does wait."""
+"""At this size a commit waits, since the WAL restarts only if it is wholly checkpointed between two commits."""
 
 
 class WalCheckpointer:
     def __init__(self, db: apsw.Connection, *, is_log: bool = False) -> None:
-        """Takes over from SQLite's own copying for the commits of `db`. Close it after the last of them."""
+        """Replaces SQLite's automatic checkpoints for `db`. Close it after the last commit."""
         self._db = connect(Path(db.filename), is_log=is_log)
         self._thread = ThreadPoolExecutor(1, "daypack-wal")
         self._is_queued = False
@@ -31,7 +31,7 @@ class WalCheckpointer:
         return apsw.SQLITE_OK
 
     def _checkpoint(self) -> None:
-        self._is_queued = False  # A commit from here on needs another copy, or the file would never start over.
+        self._is_queued = False  # A later commit needs another checkpoint, or the WAL would never restart.
         with suppress(apsw.Error):  # As SQLite itself does: the commit stands, and a later one tries again.
             self._db.wal_checkpoint()
 

@@ -31,7 +31,7 @@ from daypack.streams.generations import generation_of, successor_of
 from daypack.streams.registry import GenerationState
 
 _SHORT_BACKLOG = 5000
-"""A read waits for this many events. Behind more, its user's own events are folded apart, for it alone."""
+"""The most unfolded events that a read waits for. With more, it folds its own user's events in a temporary store."""
 _SHORT_HISTORY_BYTES = 8 << 20
 _REST_PER_FOLD = 3
 _MAX_REST_S = 0.5
@@ -94,7 +94,7 @@ class EmbeddedBackend:
                 registry.note(GenerationState(self.base, successor_of(self.base)))
 
     def _check_log_file(self) -> None:
-        """SQLite would go on writing to a file that has been deleted."""
+        """Raises if the log's file has been deleted or replaced. SQLite would go on writing to the old one."""
         try:
             if os.path.samestat(os.stat(self._log_name), self._log_file):
                 return
@@ -124,7 +124,7 @@ class EmbeddedBackend:
     ) -> Snapshot | Future[Snapshot]:
         """Every read sees all of its user's events, so `after` only has to be checked."""
         with self._reading:
-            # Requests that came together share one look at the log, which began after all of them had come.
+            # Requests that came together share one read of the log's end, if it began after they all had come.
             if asked_ns is None or asked_ns >= self._last_check[0]:
                 began_ns = time.perf_counter_ns()
                 self._check_log_file()
@@ -151,7 +151,7 @@ class EmbeddedBackend:
     def _snapshot(self, user: bytes, generation: str, read_sheet: ReadSheet | None = None) -> Snapshot | None:
         try:
             return self._views.store.snapshot(user, 0, read_sheet) if generation == self._views.generation else None
-        except apsw.Error:  # The folding thread deals with it.
+        except apsw.Error:  # The read goes to the folding thread, which recovers.
             return None
 
     def _read_folded(self, user: bytes, last: int, deadline: float, read_sheet: ReadSheet | None) -> Snapshot:
@@ -161,7 +161,7 @@ class EmbeddedBackend:
                 return self._views.store.snapshot(user, 0, read_sheet)
 
     def _fold_user(self, user: bytes, last: int) -> Snapshot | None:
-        """Returns None if the user's history is too long."""
+        """Folds one user's events up to `last` in a temporary store. Returns None if they are too many."""
         with self._reading:
             records, reached = self._log.read(0, last + 1, _SHORT_HISTORY_BYTES, user)
         if reached <= last:
@@ -201,7 +201,7 @@ class EmbeddedBackend:
                 self._folding.submit(self._fold_in_background)
 
     def _fold_in_background(self) -> None:
-        """An event costs less in a large batch, so the fold rests after it has caught up. A read folds at once."""
+        """Catches up, and then pauses so that the next batch is larger and cheaper. A read skips the pause."""
         if (started := time.monotonic()) < self._rest_until:
             timer = threading.Timer(self._rest_until - started, self._submit_fold)
             timer.daemon = True
@@ -213,7 +213,7 @@ class EmbeddedBackend:
             self._rest_until = ended + min(_REST_PER_FOLD * (ended - started), _MAX_REST_S)
 
     def _catch_up(self, end: int, deadline: float) -> None:
-        """Past the deadline, the rest is folded a batch at a time, so that readers get their turn."""
+        """Folds up to `end`. Past the deadline it queues the rest and raises, so that waiting reads can run."""
         if self._fold_log.registry.read_generation_state(self.base).current != self.generation:
             self._switch()
         while self._views.offset < end and not self._closed:
@@ -267,7 +267,7 @@ class EmbeddedBackend:
         self._writer.close()
         self._user_folds.stop()
         self._waits.close()
-        # Another process may hold the lock for good. A fold that is left behind keeps its files until it ends.
+        # Do not wait for a fold that another process's lock blocks, perhaps for good. Its files then stay open.
         if self._folding.stop(lambda: self._views.has_lock or not self._waits.is_stalled()):
             self._views.close()
             self._fold_log.db.close()

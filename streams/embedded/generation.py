@@ -23,7 +23,7 @@ def path_of(folder: Path, generation: str) -> Path:
 
 
 class EmbeddedViews:
-    """One thread folds, and one at a time reads `store`."""
+    """An open generation. Only one thread may fold, and only one at a time may read `store`."""
 
     def __init__(self, spec: Spec, folder: Path, generation: str, counts: Counter[str] | None = None) -> None:
         self.generation, self.path = generation, path_of(folder, generation)
@@ -32,9 +32,9 @@ class EmbeddedViews:
         self.store = ViewStore(connect(self.path))
         self._fold = Fold(spec, self.rows, "log/0", counts)
         self.offset = max(self.rows.offset, 1)
-        """Other processes may have folded further."""
+        """How far this process has seen the log folded. Others may have folded further."""
         self.has_lock = False
-        """Whether the last batch has got past the wait for other processes."""
+        """Whether the latest batch got the write lock. It is false while another process holds that."""
 
     def fold_batch(self, log: SqliteLog, sheets: SheetMaker | None = None) -> None:
         self.has_lock = False

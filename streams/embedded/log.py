@@ -9,7 +9,7 @@ import apsw
 
 from daypack.projections.errors import StoreError
 from daypack.projections.events.envelope import Entry, LogRecord
-from daypack.projections.storage.sqlite import connect, writing
+from daypack.projections.storage.sqlite import connect
 from daypack.streams import registry
 from daypack.streams.generations import new_id
 from daypack.streams.registry import Registry
@@ -20,7 +20,7 @@ _PAGE_BYTES = 1 << 20
 
 
 def _try_again(tries: int) -> bool:
-    """SQLite's own waits grow to a tenth of a second, and would miss the gaps between another writer's commits."""
+    """A busy handler that retries often. SQLite's own backs off, and misses the gaps between another's commits."""
     time.sleep(RETRY_S)
     return tries * RETRY_S < _WAIT_S
 
@@ -59,13 +59,8 @@ class SqliteLog:
         """Returns the offset of the user's last record, or 0."""
         return self.db.execute("SELECT max(offset) FROM log WHERE user = ?", (user,)).get or 0
 
-    def append(self, entries: Iterable[Entry]) -> int:
-        """Stores all of the entries or none, and returns the new end once they are on disk."""
-        with writing(self.db):
-            return self.insert(entries)
-
     def insert(self, entries: Iterable[Entry]) -> int:
-        """The same, inside the caller's transaction."""
+        """Appends the entries in the caller's transaction, and returns the new end."""
         self.db.executemany("INSERT INTO log(user, event) VALUES(?, ?)", entries)
         return self.end()
 
@@ -82,7 +77,7 @@ class SqliteLog:
         return records, end
 
     def records(self, end: int, user: bytes | None = None) -> Iterator[LogRecord]:
-        """Reads a page at a time, since one long read would keep the write-ahead file from being emptied."""
+        """Yields the records before `end`, a page at a time: one long read would keep the WAL from being emptied."""
         start = 0
         while start < end:
             records, start = self.read(start, end, _PAGE_BYTES, user)

@@ -1,4 +1,4 @@
-"""What operators do to the embedded back end."""
+"""The embedded back end's `Operations`: reading the log, erasure, status, replay and retire."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -70,7 +70,7 @@ class EmbeddedOperations(GenerationOperations):
                 for event in filter(None, (envelope_in(raw) for _, _, raw in log.records(log.end(), user))):
                     ids.add(hashed_id(identity_of(event)))
                     count += 1
-                # Orders hold no data, and an earlier erasure's ids still count.
+                # Commands, which start with "!", stay: they hold no data, and an earlier erasure's ids still count.
                 log.db.execute("UPDATE log SET event = NULL WHERE user = ? AND substr(event, 1, 1) != x'21'", (user,))
                 erasure = Erasure(user, 0, log.insert([(user, record_of(Erase(time_us)))]) - 1, time_us)
                 log.registry.note(erasure)
@@ -133,7 +133,7 @@ class EmbeddedOperations(GenerationOperations):
             self._fold_to_end(views, log, progress)
 
     def _fold_to_end(self, views: EmbeddedViews, log: SqliteLog, progress: Progress | None) -> None:
-        """Goes on until it has reached the end twice, so that readers find little left to fold."""
+        """Folds to the log's end, and then what came meanwhile, so that readers find little left to fold."""
         for _ in range(2):
             end = log.end()
             while views.offset < end:

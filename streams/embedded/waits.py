@@ -1,4 +1,4 @@
-"""The reads that wait for the embedded fold. They must not depend on it while it is held up."""
+"""Tracks the reads that wait for the embedded fold, and answers or fails them if it stalls."""
 
 import time
 from collections.abc import Callable
@@ -28,14 +28,14 @@ class _Wait:
 
 
 class Waits:
-    """While the fold is held up, each waiting read is also folded apart, and the first answer counts."""
+    """While the fold is stalled, each waiting read also folds its own user's events. The first answer wins."""
 
     def __init__(self, folding: SpecThreads) -> None:
         self._folding = folding
         self._user_folds = SpecThreads(4, "daypack-user-fold", STUCK_S)
         self._waits: dict[Future[Any], _Wait] = {}
         self._causes: dict[bytes, str] = {}
-        """The users whose own events are slow to fold, and why. They are not tried apart again."""
+        """The users whose own events are slow to fold, and why. They are not tried again during this batch."""
         self._batch_began: float | None = None
 
     def begin_batch(self) -> None:
@@ -61,7 +61,7 @@ class Waits:
         return waiting
 
     def check(self) -> None:
-        """The watchdog calls it. Past their deadline, the reads that wait for a function of the spec fail."""
+        """Runs on the watchdog's thread. Fails overdue reads that wait for a stuck function of the spec."""
         if not self.is_stalled():
             return
         stuck = self._folding.stuck()

@@ -21,7 +21,7 @@ from daypack.streams.embedded.log import RETRY_S, SqliteLog
 
 class EmbeddedWriter:
     def __init__(self, log: SqliteLog, before: Callable[[], None], after: Callable[[], None]) -> None:
-        """`before` runs once the entries are on disk, and may still refuse them. `after` runs last."""
+        """`before` runs between a commit and its acknowledgement, and may raise to fail it. `after` follows both."""
         self._log = log
         self._checkpointer = WalCheckpointer(log.db, is_log=True)
         self._before = before

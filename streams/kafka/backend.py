@@ -37,7 +37,7 @@ class KafkaBackend:
     ) -> None:
         """Connects, or raises `Unavailable`. A `patient` one soon returns either way, and keeps trying.
 
-        The views are not tailed until something is read.
+        The replica of the views starts with the first read, so a publisher copies nothing.
         """
         self.spec = spec
         self.settings = settings
@@ -150,11 +150,8 @@ class KafkaBackend:
 
         def snapshot() -> Snapshot | None:
             stale_s, replica = freshness.stale_s(), freshness.replica
-            found = (
-                replica.read(user, read_sheet)
-                if replica.has(wanted) and freshness.may_serve(replica, user, asked_at)
-                else None
-            )
+            may_read = replica.has(wanted) and freshness.may_serve(replica, user, asked_at)
+            found = replica.read(user, read_sheet) if may_read else None
             return Snapshot(found.views, found.offset, stale_s, found.from_sheet) if found else None
 
         return snapshot() or self.submit(freshness.wait_for(snapshot, timeout_s))
@@ -203,7 +200,7 @@ class KafkaBackend:
 
 
 def _result_of(work: Future[R]) -> R:
-    """An interrupt stops the work. If an import ended unseen, its second run would count as a new one."""
+    """Waits for the work, and cancels it on an interrupt. An import that finished unseen would be run twice."""
     try:
         return work.result()
     finally:

@@ -1,4 +1,4 @@
-"""What operators do to the Kafka back end."""
+"""The Kafka back end's `Operations`: reading the log, erasure, status, replay and retire."""
 
 import asyncio
 import shutil
@@ -70,7 +70,7 @@ class KafkaOperations(GenerationOperations):
         try:
             return running.result()
         finally:
-            # On an interrupt. Closing the cluster would cancel the work again, in the midst of its clean-up.
+            # On an interrupt. Let the work clean up, or closing the back end would cancel it again midway.
             if running.cancel():
                 ended.wait(DEADLINE_S)
 
@@ -82,15 +82,13 @@ class KafkaOperations(GenerationOperations):
             while (chunk := self._wait(step())) is not None:
                 yield from chunk
         finally:
-            with suppress(RuntimeError):  # It was interrupted in mid-step, or the cluster is closed.
+            with suppress(RuntimeError):  # It was interrupted in mid-step, or the back end is closed.
                 self._wait(chunks.aclose())
 
     def records(self, user: bytes | None = None, progress: Progress | None = None) -> Iterator[LogRecord]:
-        return self._iterate(self._scan_records(user, progress))
+        return self._iterate(self._scan_log(user, progress))
 
-    async def _scan_records(
-        self, user: bytes | None, progress: Progress | None
-    ) -> AsyncGenerator[list[LogRecord], None]:
+    async def _scan_log(self, user: bytes | None, progress: Progress | None) -> AsyncGenerator[list[LogRecord], None]:
         connection = self._backend.connection
         topics, registry = connection.topics, connection.control.registry
         await connection.control.catch_up()
@@ -99,7 +97,7 @@ class KafkaOperations(GenerationOperations):
             topics.all_of(topics.log) if user is None else [TopicPartition(topics.log, topics.partition_of(user))]
         )
 
-        def counts(offset: int, owner: bytes, raw: bytes) -> bool:
+        def is_kept(offset: int, owner: bytes, raw: bytes) -> bool:
             """Until the broker compacts the log, erased records are still in it."""
             if owner not in erased_at or raw.startswith(COMMAND_PREFIX):
                 return True
@@ -124,7 +122,7 @@ class KafkaOperations(GenerationOperations):
                         for record in records
                         if record.key and record.value is not None
                     )
-                    yield [record for record in found if record[1] != HOUSEKEEPING_KEY and counts(*record)]
+                    yield [record for record in found if record[1] != HOUSEKEEPING_KEY and is_kept(*record)]
                 done += end
 
     def erased_at(self, user: bytes) -> int:
@@ -145,13 +143,10 @@ class KafkaOperations(GenerationOperations):
 
     async def _scan_dead_letters(self) -> AsyncGenerator[list[tuple[bytes, bytes]], None]:
         connection = self._backend.connection
-        topics, generation = (
-            connection.topics,
-            connection.control.registry.read_generation_state(self._backend.base).current,
-        )
-        await open_generation(topics, generation)
+        topics, state = connection.topics, connection.control.registry.read_generation_state(self._backend.base)
+        await open_generation(topics, state.current)
         async with connection.broker.reader() as reader:
-            for partition in topics.all_of(topics.dead(generation)):
+            for partition in topics.all_of(topics.dead(state.current)):
                 # Read twice, so that only the keys are held: first to learn which record of each key counts.
                 last: dict[bytes, int] = {}
                 async for records in scan(reader, partition):
@@ -178,10 +173,9 @@ class KafkaOperations(GenerationOperations):
             for name in names:
                 checkpoints = await fetch_checkpoints(reader, topics.all_of(topics.views(name)))
                 lag = lag_of(ends, {partition: checkpoint.log_offset for partition, checkpoint in checkpoints.items()})
-                users = await fetch_member_count(admin, topics.workers(name)) + await fetch_member_count(
-                    admin, topics.builders(name)
-                )
-                generations.append(Generation(name, lag, users > 0, name == current))
+                groups = topics.workers(name), topics.builders(name)
+                in_use = any([await fetch_member_count(admin, group) for group in groups])
+                generations.append(Generation(name, lag, in_use, name == current))
         records = sum(ends.values()) - (0 in ends)
         losses = await self._fetch_losses() if current in names else []
         unfinished = len(registry.erasures("NOT done"))

@@ -57,7 +57,7 @@ def test_an_event_that_outgrew_the_limit_on_its_way_in_can_be_published_again(em
 
 
 @pytest.mark.slow
-def test_erasures_that_are_carried_to_another_log_turn_retries_away_and_spare_a_fresh_start(deployment, embedded):
+def test_erasures_that_are_exported_to_another_log_turn_retries_away_and_spare_a_fresh_start(deployment, embedded):
     def count_of(pack, user):
         return pack.packet(user, after=pack.backend.end()).data["current_state"]["open_gap_count"]
 

@@ -179,7 +179,7 @@ def test_erasing_asks_first_and_refuses_a_folder_with_no_log(embedded):
     assert b"There is no log in" in result.stderr
 
 
-def test_rows_that_are_scrubbed_ahead_of_their_worker_still_clear_dead_letters_and_drop_retries(tmp_path):
+def test_rows_that_are_purged_ahead_of_their_worker_still_clear_dead_letters_and_drop_retries(tmp_path):
     key, old = user_key(ADA), json.dumps(gap(ADA, 1, MARK, source="app")).encode()
     with (
         closing(connect(tmp_path / "stores" / "0.sqlite", row_store.SCHEMA)) as rows,
@@ -210,7 +210,7 @@ def test_erasing_again_finishes_an_interrupted_erasure(embedded, pack, monkeypat
 
 
 @pytest.mark.slow
-def test_a_worker_takes_up_an_erasure_of_which_only_the_order_was_written(cluster):
+def test_a_worker_takes_up_an_erasure_of_which_only_the_command_was_written(cluster):
     with cluster.with_workers().open() as pack:
         pack.publish(gap(ADA, 1, MARK))
         command = record_of(Erase(int(datetime.now(UTC).timestamp() * 1e6)))

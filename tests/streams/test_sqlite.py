@@ -45,7 +45,7 @@ def test_a_forked_process_never_acknowledges_an_event_that_it_would_lose(tmp_pat
     assert result in subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=60).stdout
 
 
-def test_a_log_that_was_restored_from_a_backup_gets_its_write_ahead_file_back(embedded, pack, tmp_path):
+def test_a_log_that_was_restored_from_a_backup_gets_its_wal_back(embedded, pack, tmp_path):
     pack.publish(gaps("ada", 2))
     restored = tmp_path / "restored" / embedded.namespace / "log.sqlite"
     restored.parent.mkdir(parents=True)
