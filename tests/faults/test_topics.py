@@ -74,7 +74,7 @@ def test_a_recreated_log_stops_running_processes_and_is_never_mixed_with_the_old
     recreate_log(cluster)
     for process in (worker, api.process):
         assert process.wait(TIMEOUT_S) == 1
-        assert re.search(r"\.log' (has been deleted|has been made anew|is not a whole Daypack log)", process.log)
+        assert re.search(r"\.log' (has been deleted|has been recreated|is not a whole Daypack log)", process.log)
 
     api = cluster.with_workers().serve()
     assert progress_of(api) == (10, 0)
@@ -93,7 +93,7 @@ def test_a_worker_commits_nothing_of_a_recreated_log_even_before_the_next_check_
     api = Builder(api, port).wait_until_ready()
     assert progress_of(api, after=api.publish([answer("ada", second) for second in range(3)])) == (3, 1)
     recreate_log(cluster)
-    wait_until(lambda: ".log' has been made anew" in worker.log or progress_of(api) != (3, 1), "the new log's records")
+    wait_until(lambda: ".log' has been recreated" in worker.log or progress_of(api) != (3, 1), "the new log's records")
     assert progress_of(api) == (3, 1)
 
 

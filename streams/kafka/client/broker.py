@@ -17,18 +17,20 @@ from daypack.streams.kafka.client.patches import require_private_names, stop_wit
 from daypack.streams.kafka.client.security import KafkaSecurity
 
 DEADLINE_S = 10.0
-"""For any one exchange with the broker."""
+"""The time limit of one request to the broker."""
 FAILURES = (KafkaError, OSError, TimeoutError)
 
 _STOP_S = 1.0
 _BATCH_BYTES = 512 << 10
-_TRANSACTION_TIMEOUT_MS = 600_000  # The next owner ends a stranded transaction long before this.
+_TRANSACTION_TIMEOUT_MS = 600_000  # The next owner aborts an abandoned transaction long before this.
 
 Client = TypeVar("Client", AIOKafkaAdminClient, AIOKafkaConsumer, AIOKafkaProducer)
 
 
 @dataclass(frozen=True)
 class Broker:
+    """A cluster's address and credentials. Its methods give started clients, as context managers."""
+
     servers: str
     security: KafkaSecurity
 
@@ -59,7 +61,7 @@ class Broker:
     async def reader(
         self, *, group: str | None = None, fetch_bytes: int = _BATCH_BYTES, isolation: str = "read_committed"
     ) -> AsyncIterator[AIOKafkaConsumer]:
-        """A consumer, by default of committed records."""
+        """Gives a consumer, which by default reads only committed records."""
         client = AIOKafkaConsumer(
             **self._common(),
             group_id=group,
@@ -104,9 +106,9 @@ class Sender:
     """Sends records to one topic in whole batches, which is many times faster than one by one."""
 
     def __init__(self, producer: AIOKafkaProducer, topic: str, ends: dict[int, int] | None = None) -> None:
-        """`ends` is where the partitions are known to reach, and is kept up to date.
+        """`ends` has the known end offset of each partition, and the sender updates it.
 
-        A record that lands before that has gone to a topic that was made anew, and does not count as sent.
+        A record that gets a lower offset shows that the topic was recreated, so `flush` raises.
         """
         self._ends = {} if ends is None else ends
         self._producer = producer
@@ -115,7 +117,7 @@ class Sender:
         self._sent: list[tuple[int, int, int, asyncio.Future[RecordMetadata]]] = []
 
     async def send(self, records: Iterable[tuple[int, bytes, bytes | None]]) -> None:
-        """Takes (partition, key, value). Blocks while the broker is behind."""
+        """Queues (partition, key, value) records. It waits while the producer's queue is full."""
         batches = self._open
         for partition, key, value in records:
             while True:
@@ -134,7 +136,7 @@ class Sender:
         self._sent.append((partition, least, count, delivery))
 
     async def flush(self) -> dict[int, int]:
-        """Returns, once every record is acknowledged, the offset after the last one in each partition."""
+        """Waits until every record is acknowledged. Returns the offset after the last one in each partition."""
         for partition in list(self._open):
             await self._submit(partition)
         sent, self._sent = self._sent, []
@@ -142,7 +144,7 @@ class Sender:
         async with asyncio.timeout(DEADLINE_S):
             for partition, least, count, delivery in sent:
                 if (offset := (await delivery).offset) < least:
-                    raise ConnectionError(f"topic '{self._topic}' has been made anew, or has lost records")
+                    raise ConnectionError(f"topic '{self._topic}' has been recreated, or has lost records")
                 ends[partition] = offset + count
                 self._ends[partition] = max(self._ends.get(partition, 0), offset + count)
         return ends

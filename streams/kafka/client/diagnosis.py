@@ -1,4 +1,4 @@
-"""Says that a broker is slow to answer, or why it cannot be reached. aiokafka says neither."""
+"""Messages for a broker that is slow to answer or cannot be reached. aiokafka's own give no cause."""
 
 import asyncio
 import logging
@@ -13,22 +13,22 @@ from daypack.projections.errors import Unavailable
 from daypack.streams.kafka.client.broker import DEADLINE_S, Broker, describe
 
 _DEADLINE_S = 3
-_SAY_AFTER_S = 2
+_WARN_AFTER_S = 2
 
 logger = logging.getLogger("daypack")
 
 
 @asynccontextmanager
 async def first_contact(broker: Broker) -> AsyncIterator[AIOKafkaAdminClient]:
-    """Yields an admin client, for a process that does not yet know whether its settings are right."""
+    """Gives a process its first admin client. It warns if the broker is slow, and explains a failure to connect."""
     notice = f"Waiting up to {DEADLINE_S:g} s for Kafka at {broker.servers} to answer. Check --kafka and --kafka-tls."
-    slow = asyncio.get_running_loop().call_later(_SAY_AFTER_S, logger.warning, notice)
+    slow = asyncio.get_running_loop().call_later(_WARN_AFTER_S, logger.warning, notice)
     try:
         async with broker.admin() as admin, asyncio.timeout(2 * DEADLINE_S):
             slow.cancel()
             yield admin
     except KafkaConnectionError:
-        raise ConnectionError(await _why_unreachable(broker)) from None
+        raise ConnectionError(await _diagnose_connection(broker)) from None
     finally:
         slow.cancel()
 
@@ -37,7 +37,7 @@ def unavailable(broker: Broker, error: BaseException, failure: str = "Cannot use
     return Unavailable(f"{failure} at {broker.servers}: {describe(error)}.")
 
 
-async def _why_unreachable(broker: Broker) -> str:
+async def _diagnose_connection(broker: Broker) -> str:
     host, _, port = broker.servers.split(",")[0].rpartition(":")
     try:
         async with asyncio.timeout(_DEADLINE_S):

@@ -1,4 +1,4 @@
-"""How to reach a secured Kafka."""
+"""The TLS and SASL settings for a secured Kafka."""
 
 import ssl
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ MECHANISMS = ("SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN")
 
 @dataclass(frozen=True)
 class KafkaSecurity:
-    """Any of these turns TLS on, so a password is never sent in the clear unless `tls` is False."""
+    """A certificate or a username turns TLS on, so a password is never sent in the clear unless `tls` is False."""
 
     tls: bool | None = None
     ca_file: str | Path | None = None

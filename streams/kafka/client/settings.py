@@ -1,4 +1,4 @@
-"""All that a process needs to know to join a cluster."""
+"""The settings of the Kafka back end."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ class KafkaSettings:
     namespace: str
     folder: Path
     partitions: int
-    """Counts only when the log is new."""
+    """Used only when the log is created."""
     erase_within_s: int
-    """Counts only for new topics."""
+    """Used only when a topic is created."""
     session_timeout_s: float

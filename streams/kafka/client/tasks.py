@@ -1,4 +1,4 @@
-"""Keeps a job running through failures of the broker or the disk."""
+"""Helpers for asyncio tasks: retrying a job, running several together, and cancelling them."""
 
 import asyncio
 import logging
@@ -16,7 +16,7 @@ logger = logging.getLogger("daypack")
 
 
 async def keep_trying(name: str, job: Callable[[], Awaitable[R]]) -> R:
-    """Returns what the job does, the first time that it does not fail. A `DaypackError` is final."""
+    """Retries the job every second until it succeeds, and returns its result. A `DaypackError` is not retried."""
     while True:
         try:
             return await job()
@@ -29,7 +29,7 @@ async def keep_trying(name: str, job: Callable[[], Awaitable[R]]) -> R:
 
 
 async def until_one_ends(*jobs: Coroutine[Any, Any, Any]) -> Any:
-    """Runs the jobs side by side. The first to return or raise ends them all."""
+    """Runs the jobs concurrently. When the first returns or raises, this does too, and cancels the rest."""
     tasks = [asyncio.create_task(job) for job in jobs]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -39,7 +39,7 @@ async def until_one_ends(*jobs: Coroutine[Any, Any, Any]) -> Any:
 
 
 async def run_each(wanted: Callable[[], Awaitable[set[str]]], job: Callable[[str], Coroutine[Any, Any, None]]) -> None:
-    """Runs the job for each name, for as long as that name is wanted. The first job to raise ends them all."""
+    """Keeps one job running for each name that `wanted` currently returns. If one raises, all are cancelled."""
     tasks: dict[str, asyncio.Task[None]] = {}
     try:
         while True:
@@ -54,7 +54,7 @@ async def run_each(wanted: Callable[[], Awaitable[set[str]]], job: Callable[[str
 
 
 async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:
-    """Returns once they have ended. aiokafka now and then swallows a cancellation, so it is repeated."""
+    """Cancels the tasks, and waits for them. aiokafka sometimes swallows a cancellation, so it is repeated."""
     running = set(tasks)
     ended = set(running)
     while running:
@@ -63,4 +63,4 @@ async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:
         _, running = await asyncio.wait(running, timeout=10)
     for task in ended:
         if not task.cancelled():
-            task.exception()  # Whoever wanted it has had it.
+            task.exception()  # Stops asyncio from logging it as never retrieved.

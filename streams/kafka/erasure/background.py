@@ -1,4 +1,4 @@
-"""A worker's share in erasure: finishing sweeps, and seeing that the broker gets round to compacting."""
+"""Background erasure: a worker finishes interrupted erasures, and makes sure that the broker compacts the topics."""
 
 import asyncio
 from datetime import UTC, datetime, timedelta
@@ -11,7 +11,8 @@ from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.names import TICK_KEY
 
 _ROUND_S = 1.0
-_ERASER_GOES_FIRST = timedelta(seconds=30)
+_GRACE = timedelta(seconds=30)
+"""How long an erasure is left to the process that started it."""
 
 
 class BackgroundErasure:
@@ -28,10 +29,8 @@ class BackgroundErasure:
             if not registry.last_number():
                 continue
             now, lag = datetime.now(UTC), await fetch_compaction_lag(self._connection)
-            if now - self._finished_at > _ERASER_GOES_FIRST:
-                for erasure in registry.erasures(
-                    "NOT done AND time_us < ?", microseconds(now - _ERASER_GOES_FIRST)
-                ).values():
+            if now - self._finished_at > _GRACE:
+                for erasure in registry.erasures("NOT done AND time_us < ?", microseconds(now - _GRACE)).values():
                     await finish_erasure(self._connection, erasure)
                 self._finished_at = datetime.now(UTC)
             # A replay may write an erased user's views again, until the log is compacted: hence twice the deadline.
@@ -43,7 +42,7 @@ class BackgroundErasure:
                 self._ticked_at = now
 
     async def _tick(self, partitions: set[int]) -> None:
-        """A broker never cleans the segment that it is writing, and closes that only when a record comes."""
+        """Sends empty records. A broker never compacts its active segment, and closes it only when a record comes."""
         topics, broker = self._connection.topics, self._connection.broker
         async with broker.admin() as admin, asyncio.timeout(DEADLINE_S):
             generations = await fetch_generations(admin, topics)

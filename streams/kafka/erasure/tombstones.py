@@ -1,7 +1,7 @@
-"""Erasure on Kafka: the order in the log, and then the sweep that removes what came before it.
+"""Erasure on Kafka: appends an `Erase` command to the log, then tombstones the user's earlier records.
 
-Workers carry out the order for their own generation. The sweep does the rest. It can be repeated, and any
-worker finishes one that was interrupted.
+Workers apply the command to their own generation. `finish_erasure` does the rest. It is safe to repeat, so a worker
+can finish an erasure that was interrupted.
 """
 
 import asyncio
@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
+from msgspec.structs import replace
 
 from daypack.projections.backend import Erased
 from daypack.projections.events.commands import (
@@ -53,29 +54,28 @@ async def erase(connection: Connection, user: bytes) -> Erased:
 
 
 async def relay(connection: Connection, commands: Sequence[tuple[bytes, Relayable]]) -> None:
+    """Appends commands to the log, and copies them to the control topic for publishers."""
     async with connection.broker.producer() as producer:
         await append(producer, connection.topics, ((user, record_of(it)) for user, it in commands), connection.log_ends)
     await connection.control.announce(Relayed(user, command) for user, command in commands)
 
 
 async def fetch_compaction_lag(connection: Connection) -> timedelta:
-    """The log's own setting counts, since operators may change it."""
+    """Returns the log topic's `max.compaction.lag.ms`, which an operator may have changed."""
     async with connection.broker.admin() as admin, asyncio.timeout(DEADLINE_S):
         settings = await fetch_settings(admin, connection.topics.log) or {}
     return timedelta(milliseconds=min(int(settings.get("max.compaction.lag.ms", 0)), 10**13))
 
 
 async def finish_erasure(connection: Connection, erasure: Erasure) -> int:
-    """Returns how many of the user's records it tombstoned in the log."""
+    """Tombstones the user's records in the log, and clears every generation. Returns the number of tombstones."""
     async with connection.broker.reader() as reader, connection.broker.admin() as admin:
         count = await _tombstone_log(connection, reader, erasure)
         async with asyncio.timeout(DEADLINE_S):
             generations = await fetch_generations(admin, connection.topics)
         passed = [await _erase_from_generation(connection, reader, admin, name, erasure) for name in generations]
     if all(passed):
-        await connection.control.announce(
-            [Erasure(erasure.user, erasure.partition, erasure.offset, erasure.time_us, True)]
-        )
+        await connection.control.announce([replace(erasure, done=True)])
     return count
 
 
@@ -109,7 +109,7 @@ async def _tombstone_log(connection: Connection, reader: AIOKafkaConsumer, erasu
 async def _erase_from_generation(
     connection: Connection, reader: AIOKafkaConsumer, admin: AIOKafkaAdminClient, generation: str, erasure: Erasure
 ) -> bool:
-    """Returns False if the generation's workers have yet to reach the order."""
+    """Waits for the workers to apply the command, or does it if there are none. Returns False on a timeout."""
     topics, partition = connection.topics, erasure.partition
     views = TopicPartition(topics.views(generation), partition)
     give_up = time.monotonic() + _WAIT_FOR_WORKERS_S
@@ -124,15 +124,13 @@ async def _erase_from_generation(
 
 
 async def _clear(connection: Connection, reader: AIOKafkaConsumer, generation: str, erasure: Erasure) -> None:
-    """Clears a generation that has no workers, under its partition's own transactional id, in case one starts."""
+    """Empties the user's views and dead letters. It uses the workers' transactional id, so a new one fences it."""
     topics, partition = connection.topics, erasure.partition
     views, dead = (TopicPartition(name(generation), partition) for name in (topics.views, topics.dead))
     async with connection.broker.producer(topics.transactional_id(generation, partition)) as producer:
         checkpoint, end = await fetch_checkpoint(reader, views)
-        view_keys, dead_keys = (
-            await _fetch_keys(reader, views, erasure.user),
-            await _fetch_keys(reader, dead, erasure.user),
-        )
+        view_keys = await _fetch_keys(reader, views, erasure.user)
+        dead_keys = await _fetch_keys(reader, dead, erasure.user)
         if checkpoint.log_offset <= erasure.offset and (view_keys or dead_keys):
             transactions = Transactions(producer, topics, generation, partition, checkpoint, end)
             await transactions.begin()

@@ -1,4 +1,4 @@
-"""Which generation a builder serves from, and how fresh it is."""
+"""Chooses the replica that a builder serves from, measures its staleness, and explains why a read waits."""
 
 import asyncio
 import logging
@@ -22,8 +22,8 @@ from daypack.streams.kafka.topics.stuck_functions import fetch_stuck_function
 from daypack.streams.registry import GenerationState
 
 _PROBE_EVERY_S = 0.5
-_SAY_AFTER_S = 2.0
-_SAY_EVERY_S = 3.0
+_WARN_AFTER_S = 2.0
+_WARN_EVERY_S = 3.0
 
 R = TypeVar("R")
 
@@ -31,7 +31,7 @@ logger = logging.getLogger("daypack")
 
 
 class Freshness:
-    """Tails the current generation, and any that a replay is building. `tail` changes in one step."""
+    """Runs a replica of the current generation, and of any that a replay is building. Reads use `replica`."""
 
     def __init__(self, connection: Connection, state: GenerationState, sheets: SheetMaker | None) -> None:
         self._sheets = sheets
@@ -43,42 +43,40 @@ class Freshness:
         self.replica = Replica(connection, self._generation_state.current, self._on_move, sheets)
         self._replicas = {self.replica.generation: self.replica}
         self._probes: deque[tuple[float, dict[int, int]]] = deque(maxlen=1000)
-        """When the log was seen to have these ends, for as long as the views have not reached them."""
+        """A probe asks for the log's end offsets. These are the (time, offsets) that the views have not reached."""
         self._complete_at: float | None = None
         self._waiting = 0
         self._stalled_at: float | None = None
-        """Since when reads have waited, and none has been answered."""
+        """When reads began to wait, if none has been answered since."""
         self._lacks_workers = False
         self._stuck = ""
         """The function of the spec that a worker is waiting for."""
         self._other_generations: list[str] = []
-        """Those of a spec of the same name that have workers, while this one has none."""
+        """Other versions of this spec that have workers, while this one has none."""
         self._probed_at = 0.0
         """When the last probe that has been answered was sent."""
         self._probe_now = asyncio.Event()
 
     def is_ready(self) -> bool:
-        """A partition's first events may wait a moment for its worker, if it has had one."""
-        replica = self.replica
-        return replica.ready and not self._with_events(
-            replica.blank if self.stale_s() > _SAY_AFTER_S else replica.unbuilt
-        )
+        """Whether reads can be served. A built partition's first events may be unfolded for a moment."""
+        replica, is_stale = self.replica, self.stale_s() > _WARN_AFTER_S
+        return replica.ready and not self._any_has_events(replica.blank if is_stale else replica.unbuilt)
 
     def may_serve(self, replica: Replica, user: bytes, asked_at: float) -> bool:
-        """Views that nobody has built are empty, which is true only while the log is empty too.
+        """Whether the user's views can be served. Unbuilt views are empty, which is right only if the log is too.
 
         So a read of them needs a probe of the log's end that was sent after `asked_at`, on the monotonic clock.
         """
         if (partition := self._topics.partition_of(user)) not in replica.blank:
             return True
         is_confirmed = partition not in replica.unbuilt or self._probed_at >= asked_at
-        return is_confirmed and not self._with_events(replica.unbuilt | {partition})
+        return is_confirmed and not self._any_has_events(replica.unbuilt | {partition})
 
-    def _with_events(self, partitions: set[int]) -> bool:
+    def _any_has_events(self, partitions: set[int]) -> bool:
         return any(self._log_ends.get(partition) for partition in partitions)
 
     def stale_s(self) -> float:
-        """Until the views have been seen to reach the log's end, their age is that of their last checkpoint."""
+        """The age of the last probe that the views have reached, or before any, the age of their last checkpoint."""
         if self._complete_at is None:
             return max(time.time() - self.replica.complete_at_s, 0)
         return time.monotonic() - self._complete_at
@@ -95,11 +93,10 @@ class Freshness:
         return {self.replica.generation, *self._generation_state.generations}
 
     async def _follow(self, generation: str) -> None:
-        replica = self._replicas.setdefault(
-            generation, Replica(self._connection, generation, self._on_move, self._sheets)
-        )
+        new = Replica(self._connection, generation, self._on_move, self._sheets)
+        replica = self._replicas.setdefault(generation, new)
         try:
-            await keep_trying("tail of the views", replica.run)
+            await keep_trying("replication of the views", replica.run)
         finally:
             self._replicas.pop(generation).close()
 
@@ -129,9 +126,9 @@ class Freshness:
                         await self._probe_now.wait()
 
     async def wait_for(self, result: Callable[[], R | None], timeout_s: float) -> R:
-        """Returns the first true value that `result` gives. It is asked whenever the views have moved."""
+        """Calls `result` whenever the views advance, and returns its first true value, or raises `Unavailable`."""
         self._waiting, self._stalled_at = self._waiting + 1, self._stalled_at or time.monotonic()
-        if self.replica.unbuilt and not self._with_events(self.replica.unbuilt):
+        if self.replica.unbuilt and not self._any_has_events(self.replica.unbuilt):
             self._probe_now.set()
         try:
             async with asyncio.timeout(timeout_s):
@@ -145,22 +142,22 @@ class Freshness:
         return found
 
     async def _explain_waits(self) -> None:
-        """Logs why reads wait, or would. They wait on even if there is no worker, since one may be starting."""
+        """Logs why the views are behind. Reads keep waiting even if there is no worker, since one may be starting."""
         said = ""
         while True:
             await asyncio.sleep(_PROBE_EVERY_S)
             is_stalled = self._waiting and self._stalled_s() > _PROBE_EVERY_S
             if is_stalled or (not self.is_ready() and not self.replica.uncopied and self.replica.reached):
                 await self._look_for_workers()
-                is_due = self._lacks_workers or (is_stalled and self._stalled_s() > _SAY_AFTER_S)
+                is_due = self._lacks_workers or (is_stalled and self._stalled_s() > _WARN_AFTER_S)
                 if is_due and said != (said := self._why_behind()):
                     logger.warning("Waiting. %s", said)
-                    await asyncio.sleep(_SAY_EVERY_S)
+                    await asyncio.sleep(_WARN_EVERY_S)
             elif not self._stalled_at:
                 said, self._lacks_workers = "", False
 
     async def _find_stuck(self) -> None:
-        """Looks at the partitions that stay behind without moving."""
+        """Looks for the report of a stuck function, in partitions that are behind and not advancing."""
         before = set[tuple[int, int]]()
         while True:
             await asyncio.sleep(2 * _PROBE_EVERY_S)
@@ -174,7 +171,7 @@ class Freshness:
         return time.monotonic() - self._stalled_at if self._stalled_at else 0
 
     async def _look_for_workers(self) -> None:
-        """Blames no worker if that cannot be told: the broker is down, or a builder's ACLs do not let it ask."""
+        """Notes whether the generation lacks workers. If the broker is down or ACLs forbid asking, it assumes not."""
         topics, own = self._topics, self.replica.generation
         lacks_workers, others = False, []
         with suppress(StoreError, *FAILURES):

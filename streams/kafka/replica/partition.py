@@ -1,4 +1,4 @@
-"""One partition of a builder's tail."""
+"""The state of one partition of a replica: its checkpoint, and the records that wait for the next one."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,10 +27,10 @@ class PartitionState:
         """The last checkpoint among the pending records."""
 
     def take(self, records: Sequence[KafkaRecord], may_be_torn: bool, sheets: SheetMaker | None = None) -> bool:
-        """Applies all up to the last checkpoint, and keeps the rest. Returns False if it must start again.
+        """Stores the records up to the last checkpoint, and buffers the rest. False means that the copy must restart.
 
-        Compaction can remove some of an old checkpoint's views, in favour of later ones. So while the views
-        are being read and more is to come, which is `may_be_torn`, an old checkpoint is held back.
+        Compaction can remove some of an old checkpoint's views in favour of later ones, which leaves it torn. So an
+        old checkpoint is held back if `may_be_torn`: reads are being served, and the topic has more records.
         """
         last = next((at for at in reversed(range(len(records))) if records[at].key == CHECKPOINT_KEY), -1)
         pairs = [(record.key or b"", record.value or b"") for record in records]
@@ -48,28 +48,23 @@ class PartitionState:
         return time.time() * 1000 - record.timestamp > least_lag_ms(self._connection.topics.settings) / 2
 
     def _apply(self, record: KafkaRecord, pairs: Iterable[Pair], sheets: SheetMaker | None) -> bool:
-        received = msgspec.json.decode(record.value or b"", type=CheckpointRecord)
-        checkpoint = Checkpoint(
-            received.log_offset, record.offset + 1, received.built, received.series, received.time_s
-        )
+        new = msgspec.json.decode(record.value or b"", type=CheckpointRecord)
+        checkpoint = Checkpoint(new.log_offset, record.offset + 1, new.built, new.series, new.time_s)
         with writing(self._store.db):
             stored = self._store.checkpoint(self.partition)
-            if (
-                self.checkpoint.series not in ("", received.series)
-                or stored.views_offset < self.checkpoint.views_offset
-            ):
-                if stored.series != received.series:
+            if self.checkpoint.series not in ("", new.series) or stored.views_offset < self.checkpoint.views_offset:
+                if stored.series != new.series:
                     self._store.advance(self.partition, Checkpoint())
                 return False
             if stored.views_offset < checkpoint.views_offset:
-                self._store.put(self._not_erased(views_in(pairs), received.log_offset))
+                self._store.put(self._not_erased(views_in(pairs), new.log_offset))
                 self._store.put_sheets(sheets)
                 self._store.advance(self.partition, checkpoint)
         self.checkpoint = checkpoint
         return True
 
     def _not_erased(self, views: Iterator[ChangedView], log_offset: int) -> Iterator[ChangedView]:
-        """A generation that has not reached an erasure yet still sends that user's views."""
+        """Empties the views of erased users. A generation keeps sending them until it reaches the erasure."""
         ahead = self._connection.control.registry.erasures("partition = ? AND offset >= ?", self.partition, log_offset)
         users = {erasure.user for erasure in ahead.values()}
         return ((user, section, b"" if user in users else view) for user, section, view in views) if users else views

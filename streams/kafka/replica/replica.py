@@ -1,4 +1,4 @@
-"""A builder's tail of one generation's views topic, into its local store."""
+"""A replica: a builder's copy, in SQLite, of one generation's views topic."""
 
 import asyncio
 import threading
@@ -26,7 +26,7 @@ _FETCH_BYTES = 4 << 20
 
 
 class Replica:
-    """Applies each checkpoint's records at once. Several processes may tail into one store."""
+    """Stores each checkpoint's views in one transaction. Several processes may share the file."""
 
     def __init__(
         self, connection: Connection, generation: str, moved: Callable[[], None], sheets: SheetMaker | None
@@ -41,14 +41,15 @@ class Replica:
         self._store: ViewStore | None = None
         self._damaged = False
         self.offsets: dict[int, int] = {}
-        """The furthest that each partition's views have been. Reads never go back behind this."""
+        """The highest log offset that each partition has been served at. No later read is older than this."""
         self.reached: dict[int, int] = {}
+        """The log offset of each partition's stored views. It is below `offsets` during a rebuild."""
         self.uncopied = 0
         """How many of the views' records that were there at the start are still to be read."""
         self.complete_at_s = 0.0
-        """When the tail became ready, the views held all events up to this time, in seconds since 1970."""
+        """When the replica became ready, the views held all events up to this time, in seconds since 1970."""
         self.ready = False
-        """Whether the tail has caught up, with views that the workers had built, or with a log that was empty."""
+        """Whether the replica has caught up, with views that the workers had built, or with a log that was empty."""
         self.unbuilt = set(range(topics.partitions))
         """The partitions that no worker has ever folded to their end."""
         self.blank = set(range(topics.partitions))
@@ -58,7 +59,7 @@ class Replica:
         return self.ready and all(self.offsets.get(partition, 0) >= end for partition, end in offsets.items())
 
     def read(self, user: bytes, read_sheet: ReadSheet | None) -> Snapshot | None:
-        """Any thread may call it. Returns None if the store has to be rebuilt first."""
+        """Reads a user's views, from any thread. Returns None if the store has to be rebuilt first."""
         partition = self._topics.partition_of(user)
         least = self.offsets.get(partition, 0)
         try:
@@ -76,7 +77,7 @@ class Replica:
             await until_one_ends(self._follow(), self._heartbeat(), self._watch())
 
     async def _heartbeat(self) -> None:
-        """Sits in a group for no other reason than to show that the generation is in use."""
+        """Stays in a consumer group, only so that `status` and `retire` can see that the generation is in use."""
         await asyncio.sleep(1)  # A command that reads one packet is gone by then.
         async with self._topics.settings.broker.reader(group=self._topics.builders(self.generation)) as member:
             member.subscribe([self._topics.control])
@@ -102,7 +103,7 @@ class Replica:
                 found: PartitionState(store, self._connection, found.partition, TempBuffer(folder)) for found in views
             }
             if any(state.checkpoint.log_offset < self.offsets.get(state.partition, 0) for state in states.values()):
-                self.ready = False  # The file has been deleted, or set back.
+                self.ready = False  # The file has been deleted, or replaced by an older one.
             try:
                 async with topics.settings.broker.reader(fetch_bytes=_FETCH_BYTES) as reader:
                     await self._copy_views(reader, states)
@@ -123,27 +124,18 @@ class Replica:
                 may_be_torn = self.ready and await reader.position(found) < (reader.last_stable_offset(found) or 0)
                 if not states[found].take(fetched.get(found, []), may_be_torn, self._sheets if self.ready else None):
                     self.ready = False
-                    raise ConnectionError(f"topic '{found.topic}' has been made anew")
-            self.reached = reached = {state.partition: state.checkpoint.log_offset for state in states.values()}
-            self.unbuilt = {state.partition for state in states.values() if not state.checkpoint.built}
+                    raise ConnectionError(f"topic '{found.topic}' has been recreated")
+            checkpoints = {state.partition: state.checkpoint for state in states.values()}
+            self.reached = reached = {at: checkpoint.log_offset for at, checkpoint in checkpoints.items()}
+            self.unbuilt = {at for at, checkpoint in checkpoints.items() if not checkpoint.built}
             # The first record of partition 0 is the log's identity.
             self.blank = self.unbuilt | {partition for partition, at in reached.items() if at <= (partition == 0)}
             if not self.ready:
                 self.uncopied = lag_of(ends, {found.partition: await reader.position(found) for found in states})
-                behind = [
-                    state.checkpoint.time_s
-                    for state in states.values()
-                    if reached[state.partition] < log_ends.get(state.partition, 0)
-                ]
-                self.complete_at_s = min(behind, default=started_s)
-                self.ready = (
-                    not self.uncopied
-                    and all(
-                        state.checkpoint.built or reached[at] >= log_ends.get(at, 0)
-                        for at, state in enumerate(states.values())
-                    )
-                    and all(reached[at] >= before for at, before in self.offsets.items())
-                )
+                behind = [checkpoints[at] for at, end in log_ends.items() if reached[at] < end]
+                self.complete_at_s = min((checkpoint.time_s for checkpoint in behind), default=started_s)
+                is_built = all(checkpoint.built for checkpoint in behind)
+                self.ready = is_built and not self.uncopied and not lag_of(self.offsets, reached)
             if self.ready:
                 self.offsets = reached
             self._moved()

@@ -1,4 +1,4 @@
-"""Creates topics, checks their settings, and learns which log they hold."""
+"""Creates topics, checks their settings, and reads the id of the log."""
 
 import asyncio
 import logging
@@ -26,13 +26,13 @@ VERIFY_EVERY_S = 3.0
 _WAIT_FOR_CREATOR_S = 3.0
 _GENERATION = re.compile(r"[\w-]+-[0-9a-f]{12}(\.[0-9a-f]{6})?")
 _SET_ON_THE_TOPIC = 1
-"""Kafka's code for the source of a setting that is no default."""
+"""Kafka's `config_source` for a setting that was made on the topic, and is not a default."""
 
 logger = logging.getLogger("daypack")
 
 
 class Identity(msgspec.Struct):
-    """The first record of the log."""
+    """The first record of the log. Its random id tells the log from a recreated topic of the same name."""
 
     format: int
     id: str
@@ -40,7 +40,7 @@ class Identity(msgspec.Struct):
 
 
 async def open_topics(settings: KafkaSettings) -> Topics:
-    """Creates the shared topics that are missing. One that could lose data is a `StoreError`."""
+    """Creates the log, inbox and control topics if missing. Raises `StoreError` if a setting could lose data."""
     log = Topics(settings, "", 0).log
     async with first_contact(settings.broker) as admin:
         created, partitions = await _ensure(admin, log, settings.partitions, COMPACTED, _compaction(settings))
@@ -54,11 +54,12 @@ async def open_topics(settings: KafkaSettings) -> Topics:
 
 
 async def open_generation(topics: Topics, generation: str) -> None:
+    """Creates the generation's views and dead-letter topics if missing, and checks them."""
     least_lag = {"min.compaction.lag.ms": str(least_lag_ms(topics.settings))}
-    advice = _compaction(topics.settings) | {"segment.bytes": str(128 << 20)}
+    defaults = _compaction(topics.settings) | {"segment.bytes": str(128 << 20)}
     async with topics.settings.broker.admin() as admin, asyncio.timeout(2 * DEADLINE_S):
         for name, more in ((topics.views(generation), least_lag), (topics.dead(generation), {})):
-            _, found = await _ensure(admin, name, topics.partitions, COMPACTED, advice | more)
+            _, found = await _ensure(admin, name, topics.partitions, COMPACTED, defaults | more)
             _require_partitions(name, topics.partitions, found)
 
 
@@ -70,24 +71,23 @@ async def verify(admin: AIOKafkaAdminClient, topics: Topics) -> None:
             if (settings := await fetch_settings(admin, topics.log)) is None:
                 raise StoreError(f"Topic '{topics.log}' has been deleted.")
         _require_settings(topics.log, settings, COMPACTED)
-        found, _ = await _fetch_identity(
-            topics.settings.broker, topics.log, await fetch_partition_count(admin, topics.log)
-        )
+        partitions = await fetch_partition_count(admin, topics.log)
+        found, _ = await _fetch_identity(topics.settings.broker, topics.log, partitions)
     if found.id != topics.log_id:
-        raise StoreError(f"Topic '{topics.log}' has been made anew: it was log {topics.log_id}, and is {found.id}.")
+        raise StoreError(f"Topic '{topics.log}' has been recreated: it was log {topics.log_id}, and is {found.id}.")
 
 
 async def confirm_log(reader: AIOKafkaConsumer, topics: Topics) -> None:
-    """Raises unless all that has been fetched so far came from this log. It takes one small request, and no fetch."""
+    """Raises if the log topic has been recreated. It is cheap: it only asks for the first record's timestamp."""
     first = TopicPartition(topics.log, 0)
     async with asyncio.timeout(DEADLINE_S):
         found = (await reader.offsets_for_times({first: 0}))[first]
     if found != (0, topics.created_ms):
-        raise ConnectionError(f"topic '{topics.log}' has been made anew")
+        raise ConnectionError(f"topic '{topics.log}' has been recreated")
 
 
 async def verify_generation(admin: AIOKafkaAdminClient, topics: Topics, generation: str) -> bool:
-    """Returns whether its topics are still there. Raises `StoreError` if one is unsafe."""
+    """Returns whether the generation's topics exist. Raises `StoreError` if a setting could lose data."""
     async with asyncio.timeout(DEADLINE_S):
         for name in (topics.views(generation), topics.dead(generation)):
             if (settings := await fetch_settings(admin, name)) is None:
@@ -115,12 +115,12 @@ async def fetch_member_count(admin: AIOKafkaAdminClient, group: str) -> int:
 
 
 def _lag_ms(settings: KafkaSettings) -> int:
-    """Half of the time is for a segment to close, and the rest for the broker to clean it."""
+    """Half of the erasure deadline is for a segment to close, and the other half for the broker to compact it."""
     return settings.erase_within_s * 500
 
 
 def least_lag_ms(settings: KafkaSettings) -> int:
-    """Views that are younger than this have not been compacted."""
+    """The `min.compaction.lag.ms` of the views topics: younger records have not been compacted."""
     return min(60_000, _lag_ms(settings) // 4)
 
 
@@ -129,12 +129,12 @@ def _compaction(settings: KafkaSettings) -> dict[str, str]:
 
 
 async def _ensure(
-    admin: AIOKafkaAdminClient, name: str, partitions: int, required: Mapping[str, str], advice: Mapping[str, str]
+    admin: AIOKafkaAdminClient, name: str, partitions: int, required: Mapping[str, str], defaults: Mapping[str, str]
 ) -> tuple[bool, int]:
-    """Returns whether this call created the topic, and its number of partitions."""
+    """Creates the topic if missing, and checks `required`. Returns whether it did create it, and its partitions."""
     # Asking for a topic by name can create it with the broker's defaults, so settings are read first.
     settings = await fetch_settings(admin, name)
-    created = settings is None and await _create(admin, name, partitions, {**required, **advice})
+    created = settings is None and await _create(admin, name, partitions, {**required, **defaults})
     while settings is None:
         await asyncio.sleep(0.02)
         settings = await fetch_settings(admin, name)
@@ -211,7 +211,7 @@ def _raise_for(code: int, message: str) -> None:
 
 
 async def _write_identity(broker: Broker, log: str, partitions: int, timeout_s: float) -> None:
-    """Whoever finds the log empty writes an identity, and the first to land counts."""
+    """Writes an `Identity` if the log stays empty for `timeout_s`. If several processes do, the first one wins."""
     everywhere = [TopicPartition(log, number) for number in range(partitions)]
     async with broker.reader() as reader:
         reader.assign(everywhere[:1])
@@ -223,13 +223,16 @@ async def _write_identity(broker: Broker, log: str, partitions: int, timeout_s: 
 
 
 async def _fetch_identity(broker: Broker, log: str, partitions: int) -> tuple[Identity, int]:
-    """Returns it with its timestamp."""
+    """Returns the log's identity, and the timestamp of its record."""
     first = TopicPartition(log, 0)
     async with broker.reader(fetch_bytes=1024) as reader:
         reader.assign([first])
         record = await reader.getone() if (await reader.end_offsets([first]))[first] else None
     if not record or record.offset or not (record.key or b"").startswith(HOUSEKEEPING_KEY) or not record.value:
-        raise StoreError(f"Topic '{log}' is not a whole Daypack log: its first record is missing or foreign.")
+        raise StoreError(
+            f"Topic '{log}' is not a whole Daypack log: its first record is missing, or another program wrote it. "
+            "Restore the topic, or use another --namespace."
+        )
     if (found := msgspec.json.decode(record.value)["format"]) != FORMAT:
         raise StoreError(f"Topic '{log}' has format {found}, and this Daypack reads format {FORMAT}. Upgrade Daypack.")
     identity = msgspec.json.decode(record.value, type=Identity)
@@ -241,5 +244,5 @@ def _require_partitions(name: str, expected: int, found: int) -> None:
     if found != expected:
         raise StoreError(
             f"Topic '{name}' has {found} partitions, but the log was made with {expected}. "
-            "Users are placed by that number, so it cannot change."
+            "That number decides each user's partition, so it cannot change."
         )

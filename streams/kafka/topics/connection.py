@@ -1,4 +1,4 @@
-"""A process's standing in one namespace on Kafka: its topics, the control topic, and the watch over both."""
+"""A process's connection to a namespace. It follows the control topic and checks the others."""
 
 import asyncio
 import os
@@ -18,7 +18,7 @@ from daypack.streams.purge_local import purge_local_files
 from daypack.streams.registry import GenerationState, Registry
 
 _MAINTENANCE_SHARE = 0.05
-"""Scrubbing and checking go through whole files, so each gets at most this share of the time."""
+"""Purging and integrity checks read whole files, so each gets at most this share of the time."""
 
 
 class Connection:
@@ -28,10 +28,10 @@ class Connection:
         self.topics = topics
         self.broker = topics.settings.broker
         self.control = control
-        """Is replaced if its file is lost or damaged."""
+        """It is replaced if the registry's file is lost or damaged, so do not keep a reference."""
         self._registry_file = registry_file
         self.log_ends = log_ends
-        """The furthest that the log has been seen to reach."""
+        """The highest end offset seen so far in each of the log's partitions."""
 
     @classmethod
     async def open(cls, settings: KafkaSettings) -> "Connection":
@@ -41,7 +41,7 @@ class Connection:
         return cls(topics, *await _open_control(topics), log_ends)
 
     async def read_generation_state(self, base: str) -> GenerationState:
-        """Waits while the registry is being rebuilt."""
+        """Returns the current and next generation. It waits while the registry is being rebuilt."""
 
         async def read() -> GenerationState:
             return self.control.registry.read_generation_state(base)
@@ -51,9 +51,9 @@ class Connection:
     async def run(self) -> None:
         """Runs until it is cancelled, or raises `StoreError` because the log is no longer to be trusted."""
         await until_one_ends(
-            keep_trying("tail of the control topic", self._follow_control),
+            keep_trying("reading of the control topic", self._follow_control),
             keep_trying("check of the topics", self._watch),
-            keep_trying("scrubbing of local stores", lambda: self._repeat(self.purge_local_files)),
+            keep_trying("purge of local files", lambda: self._repeat(self.purge_local_files)),
         )
 
     async def _follow_control(self) -> None:
@@ -71,7 +71,7 @@ class Connection:
             raise OSError(f"{self.control.path} is damaged, or has been deleted")
 
     async def _rebuild_lost_registry(self) -> None:
-        """The new one is not used before it has caught up, or it would not know who has been erased."""
+        """The new registry is used only once it has caught up, or it would not know who has been erased."""
         if await self._has_lost_registry():
             lost = self.control
             self.control, self._registry_file = await _open_control(self.topics)
@@ -85,14 +85,12 @@ class Connection:
                 await asyncio.sleep(VERIFY_EVERY_S)
 
     async def _repeat(self, job: Callable[[], Awaitable[None]]) -> None:
-        pause_s = 1.0
+        pause_s, max_pause_s = 1.0, self.topics.settings.erase_within_s / 4
         while True:
             await asyncio.sleep(pause_s)
             started = time.monotonic()
             await job()
-            pause_s = min(
-                max((time.monotonic() - started) / _MAINTENANCE_SHARE, 1), self.topics.settings.erase_within_s / 4
-            )
+            pause_s = min(max((time.monotonic() - started) / _MAINTENANCE_SHARE, 1), max_pause_s)
 
     async def purge_local_files(self) -> None:
         def in_thread() -> None:

@@ -1,4 +1,4 @@
-"""The control topic: notices that every process of a namespace follows, into its local registry."""
+"""The control topic holds notices of erasures, generations and imports. Each process copies it to its registry."""
 
 from collections.abc import Iterable, Sequence
 
@@ -20,7 +20,7 @@ _decode = msgspec.msgpack.Decoder(Notice).decode
 
 
 class Control:
-    """Use it from one thread. Several processes may share its file."""
+    """Reads and writes the control topic. Use it from one thread. Several processes may share the registry's file."""
 
     def __init__(self, topics: Topics) -> None:
         self._topics = topics
@@ -30,23 +30,23 @@ class Control:
 
     async def catch_up(self) -> None:
         async with self._topics.settings.broker.reader() as reader:
-            async for records in scan(reader, self._partition, self._offset()):
-                self._take(records)
+            async for records in scan(reader, self._partition, self._read_offset()):
+                self._apply(records)
 
     async def follow(self) -> None:
         async with self._topics.settings.broker.reader() as reader:
             reader.assign([self._partition])
-            reader.seek(self._partition, self._offset())
+            reader.seek(self._partition, self._read_offset())
             while True:
                 if records := (await reader.getmany(timeout_ms=1000)).get(self._partition):
-                    self._take(records)
+                    self._apply(records)
 
-    def _offset(self) -> int:
+    def _read_offset(self) -> int:
         return int(self.registry.db.execute("SELECT offset FROM followed").get)
 
-    def _take(self, records: Sequence[KafkaRecord]) -> None:
+    def _apply(self, records: Sequence[KafkaRecord]) -> None:
         with writing(self.registry.db):
-            start = self._offset()
+            start = self._read_offset()
             for record in records:
                 if record.offset >= start:
                     self.registry.note(_decode(record.value or b""))
@@ -63,5 +63,5 @@ class Control:
 
 
 def _key_of(notice: Notice) -> bytes:
-    """Compaction keeps only the last notice of each spec's succession, and every other notice."""
+    """Compaction keeps only a spec's last `GenerationState`. Other notices get unique keys, so all are kept."""
     return (notice.base if isinstance(notice, GenerationState) else new_id() + new_id()).encode()

@@ -1,7 +1,8 @@
-"""Reads one user's records from the log, skipping the spans of it in which an earlier reading did not see them.
+"""An index that makes it quick to read one user's records from the log.
 
-The index is a file in the data folder, with four bytes of each user's hash for each span. Whoever reads past its end
-extends it. It can be deleted at any time, and a reading goes on without it if it cannot be used.
+It divides each partition into spans of offsets, and keeps four bytes of the hash of each user in a span, so a scan
+can skip the spans without its user. A scan that reads past the last span adds new ones. The index is a file in the
+data folder. It can be deleted at any time, and a scan goes on without it if it cannot be used.
 """
 
 import asyncio
@@ -20,7 +21,7 @@ from daypack.streams.kafka.topics.names import Topics
 from daypack.streams.kafka.topics.scan import scan
 
 SPAN_BYTES = 256 << 10
-"""The least that a span holds."""
+"""The minimum size of a span."""
 
 _TAG = slice(4, 8)  # The bytes before these pick the partition, so they tell its users apart less well.
 _SCHEMA = """
@@ -42,9 +43,9 @@ async def scan_user(
     """Yields the user's records before `end`, which must not be past the end of their partition."""
     partition = TopicPartition(topics.log, topics.partition_of(user))
     with closing(_Index(topics.folder / "log-index.sqlite", partition.partition)) as index:
-        while (spans := await asyncio.to_thread(index.spans, user, end)) and not await _log_matches(
-            reader, partition, spans
-        ):
+        while spans := await asyncio.to_thread(index.spans, user, end):
+            if await _log_matches(reader, partition, spans[-1]):
+                break
             index.forget_from(spans[-1].last)
         for span in (span for span in spans if span.has_user):
             async for records in scan(reader, partition, span.start, span.last + 1, prefix=user, on_offset=on_offset):
@@ -59,9 +60,8 @@ async def scan_user(
             yield [record for record, key in zip(records, keys, strict=True) if key.startswith(user)]
 
 
-async def _log_matches(reader: AIOKafkaConsumer, partition: TopicPartition, spans: list[_Span]) -> bool:
-    """Keys are unique, so finding the last one shows that the broker has not given lost records' offsets to others."""
-    span = spans[-1]
+async def _log_matches(reader: AIOKafkaConsumer, partition: TopicPartition, span: _Span) -> bool:
+    """Whether the span's last record is still at its offset. A broker that lost records reuses offsets."""
     chunks = scan(reader, partition, span.last, span.last + 1, prefix=span.last_key)
     return any([records async for records in chunks])
 
@@ -75,7 +75,7 @@ class _Index:
         self._has_failed = False
 
     def spans(self, user: bytes, end: int) -> list[_Span]:
-        """Returns those before `end` that may have the user, and the last one."""
+        """Returns the spans before `end` that may have the user, and always the last span before `end`."""
         sql = """SELECT start, last, last_key, instr(users, ?2) > 0 AS has_user FROM spans
                  WHERE partition = ?1 AND last < ?3
                    AND (has_user OR last = (SELECT max(last) FROM spans WHERE partition = ?1 AND last < ?3))
@@ -83,7 +83,7 @@ class _Index:
         return [_Span(*row) for row in self._run(sql, user[_TAG], end)]
 
     def add(self, start: int, last: KafkaRecord, tags: set[bytes]) -> None:
-        """Does nothing unless the span joins on to the last one, as another reading may have come first."""
+        """Adds a span only if it directly follows the last one, since another scan may have added it already."""
         sql = """INSERT INTO spans SELECT ?1, ?2, ?3, ?4, ?5
                  WHERE ?2 = (SELECT coalesce(max(last) + 1, 0) FROM spans WHERE partition = ?1)"""
         self._run(sql, start, last.offset, last.key or b"", b"".join(tags))
@@ -92,7 +92,7 @@ class _Index:
         self._run("DELETE FROM spans WHERE partition = ? AND last >= ?", last)
 
     def _run(self, sql: str, *bindings: Any) -> list[Any]:
-        """After one failure, the index is empty for the rest of this reading."""
+        """After one failure, the index is empty for the rest of this scan."""
         try:
             if not self._has_failed:
                 with discard_on_damage(self._path):

@@ -28,7 +28,7 @@ _ENOUGH_REQUESTS = 64
 async def append(
     producer: AIOKafkaProducer, topics: Topics, entries: Iterable[Entry], ends: dict[int, int]
 ) -> dict[int, int]:
-    """Returns the offsets after the entries, once they are durable. `ends` is as `Sender` takes it.
+    """Appends the entries, and returns the offsets after them once they are durable. For `ends`, see `Sender`.
 
     Every key is unique, so compaction removes only what is tombstoned on purpose.
     """
@@ -46,7 +46,7 @@ class _Request:
 
 
 class KafkaLog:
-    """Sends the requests that are waiting together. After any failure it takes a new producer."""
+    """Queues appends, and sends all that are waiting as one batch. After any failure it starts a new producer."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -56,7 +56,7 @@ class KafkaLog:
         self._is_woken = self._has_stopped = False
 
     def append(self, entries: Iterable[Entry]) -> Future[Appended]:
-        """Any thread may call it. It makes no task, which would cost more than the sending does."""
+        """Queues the entries, from any thread. It creates no asyncio task, which would cost more than the send."""
         self._waiting.append(request := _Request(entries))
         if self._has_stopped:
             request.done.cancel()
@@ -66,7 +66,7 @@ class KafkaLog:
         return request.done
 
     async def run(self) -> None:
-        connection, requests = self._connection, []
+        connection, topics, requests = self._connection, self._connection.topics, []
         producer: AIOKafkaProducer | None = None
         try:
             async with AsyncExitStack() as running:
@@ -78,11 +78,9 @@ class KafkaLog:
                         continue
                     try:
                         producer = producer or await running.enter_async_context(connection.broker.producer())
-                        offsets = await append(
-                            producer, connection.topics, self._entries(requests), connection.log_ends
-                        )
+                        offsets = await append(producer, topics, self._entries(requests), connection.log_ends)
                     except Exception as error:
-                        # Those that queued meanwhile fail too, so that none waits for two deadlines.
+                        # Requests that were queued meanwhile fail too, so that none waits for two timeouts.
                         self._fail(requests + self._take(), error)
                         producer = None
                         await running.aclose()
@@ -97,9 +95,9 @@ class KafkaLog:
                 request.done.cancel()
 
     async def _gather(self) -> None:
-        """While requests keep coming, waits for more: a send costs workers and builders a commit in each partition.
+        """Lingers while the queue grows, because each send costs workers and builders a commit in each partition.
 
-        A few publishers who each wait for their answer are soon all there.
+        With a few publishers that each wait for their answer, the queue stops growing as soon as all are in it.
         """
         before = 0
         for _ in range(_GATHER_STEPS):

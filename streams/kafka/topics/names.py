@@ -8,10 +8,11 @@ from aiokafka import TopicPartition
 from daypack.streams.kafka.client.settings import KafkaSettings
 
 HOUSEKEEPING_KEY = b"daypack-internal"
-"""Stands in the place of a user's key, in records that belong to no user."""
+"""The key prefix of records that belong to no user. It is as long as a user's key."""
 TICK_KEY = HOUSEKEEPING_KEY + b"tick"
+"""The key of an empty record whose only purpose is to make the broker close a segment."""
 
-# It is off unless a cluster turns it on. It is not set on new topics, as some clusters forbid naming it.
+# This is checked, but not set on new topics: it is the default, and some clusters forbid setting it.
 CLEAN_ELECTIONS = {"unclean.leader.election.enable": "false"}
 COMPACTED = {"cleanup.policy": "compact"}
 KEPT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
@@ -64,7 +65,7 @@ class Topics:
 
     @property
     def stores(self) -> Path:
-        """Has a folder for each generation."""
+        """The parent of each generation's folder of local stores."""
         return self.folder / "generations"
 
     def partition_of(self, user: bytes) -> int:

@@ -35,7 +35,7 @@ async def scan(
     prefix: bytes = b"",
     on_offset: Callable[[int], None] | None = None,
 ) -> AsyncIterator[Sequence[KafkaRecord]]:
-    """Yields the committed records with that key prefix before `end`, which is by default the end as it is now.
+    """Yields, in chunks, the records from `start` to `end` (by default the current end) whose key has `prefix`.
 
     A reader can make only one scan at a time.
     """
@@ -59,7 +59,7 @@ async def scan(
 
 
 async def _fetch(reader: AIOKafkaConsumer, partition: TopicPartition, start: int) -> tuple[Sequence[KafkaRecord], int]:
-    """Returns once the reader has passed `start`, and where it is then. Gaps move it on without any record."""
+    """Returns the next records and the reader's new offset. After a gap in the offsets, there may be no records."""
     async with asyncio.timeout(DEADLINE_S):
         while True:
             fetched = await reader.getmany(timeout_ms=20)

@@ -1,6 +1,6 @@
-"""How a worker outlasts a function of the spec that does not return, and how builders learn its name.
+"""Keeps a worker running when a function of the spec hangs, and tells builders which function it is.
 
-The worker says so in a record after the partition's last views. Any later record there takes it back.
+The worker writes the function's name to the partition's views topic. It counts while it is the last record there.
 """
 
 import asyncio
@@ -22,19 +22,19 @@ R = TypeVar("R")
 _STUCK_KEY = HOUSEKEEPING_KEY + b"stuck"
 _BLOCK_S = 0.25
 _LAST_RECORDS = 3
-"""The record itself, and the markers of transactions that a take-over has aborted since."""
+"""How far back to look: the report itself, and the markers of transactions that a new owner has aborted since."""
 
 
 class PartitionThread:
     """Runs one partition's calls of the spec, with no time limit: a result must not depend on the machine's speed."""
 
     def __init__(self, report: Callable[[str], Awaitable[None]] | None = None) -> None:
-        """`report` is given the name of a function that has run for long."""
+        """`report` is called with the name of a function that seems stuck."""
         self._thread = SpecThreads(1, "daypack-fold", math.inf)
         self._report = report
 
     async def call(self, function: Callable[..., R], *arguments: Any) -> R:
-        """The loop stands still for the usual short call, as two threads that share the GIL would both be slower."""
+        """Blocks the event loop for up to `_BLOCK_S`: most calls are short, and sharing the GIL would slow them."""
         running, reported = self._thread.submit(function, *arguments), ""
         if not wait([running], _BLOCK_S).done:
             waiting = asyncio.wrap_future(running)
@@ -49,7 +49,7 @@ class PartitionThread:
         return running.result()
 
     def close(self) -> None:
-        """Returns once no call can use the partition's rows any more, or is blocked in a function of the spec."""
+        """Stops the thread. Returns once it has ended, or is stuck in a function of the spec, away from the rows."""
         self._thread.stop()
 
 
@@ -59,7 +59,7 @@ async def report_stuck_function(topics: Topics, generation: str, partition: int,
 
 
 async def fetch_stuck_function(topics: Topics, generation: str, partitions: Iterable[int]) -> str:
-    """Names the function that a worker is waiting for in one of these partitions, or else returns nothing."""
+    """Returns the name of the function that a worker is stuck in, in one of these partitions, or an empty string."""
     views = [TopicPartition(topics.views(generation), partition) for partition in partitions]
     # The worker's open transaction would hide the record from a reader of committed ones.
     async with topics.settings.broker.reader(isolation="read_uncommitted") as reader:

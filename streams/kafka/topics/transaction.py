@@ -1,4 +1,4 @@
-"""The commit of one batch to Kafka."""
+"""The Kafka transactions in which a worker commits a partition's batches."""
 
 import asyncio
 import logging
@@ -16,7 +16,7 @@ logger = logging.getLogger("daypack")
 
 
 class Transactions:
-    """Each writes one batch's views and dead letters, and last its checkpoint. A failure spends the producer."""
+    """Each writes a batch's views and dead letters, then its checkpoint. After a failure, use a new producer."""
 
     def __init__(
         self,
@@ -27,7 +27,7 @@ class Transactions:
         checkpoint: CheckpointRecord,
         end: int,
     ) -> None:
-        """`mark` is the partition's last checkpoint, and `end` the end of its views."""
+        """`checkpoint` is the partition's last one, and `end` is the end offset of its views."""
         self.checkpoint = checkpoint
         self.committed_end = end
         self._producer = producer
@@ -47,7 +47,7 @@ class Transactions:
         await self.dead.send((self._partition, user + origin.encode(), letter) for user, origin, letter in letters)
 
     async def commit(self, log_offset: int, built: bool, *checks: Callable[[], Awaitable[None]]) -> None:
-        """Commits nothing if a check raises. They run while the records are on their way, so they add no wait."""
+        """Writes the checkpoint and commits, unless a check raises. The checks run while the records are in flight."""
         self.checkpoint.log_offset, self.checkpoint.built = log_offset, built
         await self.views.send([(self._partition, CHECKPOINT_KEY, msgspec.json.encode(self.checkpoint))])
         # aiokafka commits even if sends have failed, so every delivery is awaited first.

@@ -23,11 +23,13 @@ _PART_BYTES = 500_000
 
 
 class CheckpointRecord(msgspec.Struct):
-    """A checkpoint as it is written to Kafka."""
+    """A checkpoint in the views topic: the views before it hold every event before `log_offset`."""
 
     log_offset: int = 0
     built: bool = False
+    """Whether the fold has ever reached the end of the log's partition."""
     series: str = msgspec.field(default_factory=new_id)
+    """A random id, which changes if the views topic is recreated."""
     time_s: float = 0.0
     """When the last record before `log_offset` was appended."""
     most_parts: int = 1
@@ -35,7 +37,7 @@ class CheckpointRecord(msgspec.Struct):
 
 
 def records_of(views: Iterable[ChangedView], checkpoint: CheckpointRecord) -> Iterator[tuple[bytes, bytes]]:
-    """A key ends with the number of its part. Part 0 comes last, and starts with the number of parts."""
+    """Encodes views as (key, value). A key ends with its part's number. Part 0 is last, and starts with the count."""
     for user, section, view in views:
         key = user + section.encode()
         parts = -(-len(view) // _PART_BYTES)
@@ -55,7 +57,7 @@ def views_in(records: Iterable[tuple[bytes, bytes]]) -> Iterator[ChangedView]:
             rest[key] = value
             continue
         keys = [key[:-2] + part.to_bytes(2) for part in range(1, int.from_bytes(value[:2]))]
-        # A part is missing only if compaction took it for a newer version, which is still to come.
+        # A part is missing only if compaction removed it for a newer version, which is still to come.
         if all(part in rest for part in keys):
             view = b"".join([value[2:], *map(rest.__getitem__, keys)])
             yield key[:USER_KEY_BYTES], key[USER_KEY_BYTES:-2].decode(), view
@@ -63,7 +65,7 @@ def views_in(records: Iterable[tuple[bytes, bytes]]) -> Iterator[ChangedView]:
 
 
 async def fetch_checkpoint(reader: AIOKafkaConsumer, views: TopicPartition) -> tuple[CheckpointRecord, int]:
-    """Returns the partition's last committed checkpoint, or a first one, and the partition's end."""
+    """Returns the partition's last committed checkpoint, or a new one if it has none, and its end offset."""
     end = (await fetch_ends(reader, [views]))[views.partition]
     span = 2  # The checkpoint and the marker of its commit, unless aborted transactions follow.
     while True:

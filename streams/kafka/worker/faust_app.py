@@ -1,4 +1,4 @@
-"""A Faust app that feeds one topic, a fetch at a time, to one task for each partition it is assigned.
+"""A Faust app that consumes one topic into a fetch buffer, and runs one task for each partition it is assigned.
 
 Faust gives the group's membership, the life cycle and the agent. State and commits are Daypack's own,
 because Faust's tables and acknowledgements count events twice or lose them when a worker is killed.
@@ -30,7 +30,7 @@ _FETCH_BYTES = 2 << 20
 _STOP_S = 3.0
 
 Owner = Callable[[int, FetchBuffer], Coroutine[Any, Any, None]]
-"""Works on one partition until it is cancelled."""
+"""The task that processes one partition, until it is cancelled."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +38,7 @@ class GroupMember:
     settings: KafkaSettings
     group: str
     instance: str | None
-    """With this id, a member that comes back within the session's time-out gets its partitions back."""
+    """Kafka's `group.instance.id`. A member that restarts within the session timeout gets its partitions back."""
     folder: Path
 
 
@@ -118,7 +118,7 @@ class _Raw(faust.Schema[Any, Any]):
 async def consume(member: GroupMember, topic: str, owner: Owner) -> None:
     """Stays in the group until it is cancelled, or raises when the app or one of the owners fails.
 
-    After a failure the group must be joined afresh, or a former owner could fence the rightful one.
+    After a failure the group must be joined again, or a former owner could fence the rightful one.
     """
     app, buffer = _new_app(member), FetchBuffer()
     patches.hook_into_faust(app, fetcher := _Fetcher(buffer), _Assignor, 8 * _FETCH_BYTES)

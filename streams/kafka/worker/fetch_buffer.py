@@ -1,7 +1,7 @@
-"""Collects what a Faust agent receives, for each partition's task to take in one batch.
+"""The fetch buffer: holds the records that Faust has fetched, until each partition's task takes them as a batch.
 
-Faust drops fetches in a rebalance, so nothing here trusts the stream to be whole. Each fetch says where
-it started, and one that does not join on to the last is thrown away and fetched again.
+Faust drops fetches in a rebalance. So each fetch carries its start offset, and one that leaves a gap after the last
+is discarded and fetched again.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from daypack.streams.kafka.client.patches import KafkaRecord
 
 MAX_WAITING_BYTES = 32 << 20
-"""For all of a worker's partitions of one topic together, beside the one that is being filled."""
+"""The limit for all of a buffer's partitions together. Only `fill` lets one partition go beyond it."""
 
 _RECORD_OVERHEAD_BYTES = 390
 _FILL_S = 2.0
@@ -76,7 +76,7 @@ class FetchBuffer:
         await self._backlogs[partition].filled.wait()
 
     async def fill(self, partition: int, room_bytes: int) -> None:
-        """Collects a backlog up to that size, or as much of it as comes in a moment."""
+        """Waits until `room_bytes` are buffered or the partition's end is reached, for at most `_FILL_S`."""
         backlog = self._backlogs[partition]
         backlog.room = room_bytes
         with suppress(TimeoutError):
@@ -89,7 +89,7 @@ class FetchBuffer:
         return len(self._backlogs[partition].records)
 
     def take(self, partition: int) -> list[KafkaRecord]:
-        """Returns all that is waiting."""
+        """Removes and returns all of the partition's buffered records."""
         backlog = self._backlogs[partition]
         records, backlog.records, backlog.size, backlog.room = backlog.records, [], 0, 0
         backlog.filled.clear()

@@ -1,4 +1,4 @@
-"""The intake agent's work on one partition of the inbox: check each envelope, and move it to the log.
+"""The intake agent: validates each event that a producer wrote to the inbox topic, and moves it to the log.
 
 Moving a record twice does no harm, because its id and time depend on the record alone. So the only
 checkpoint is the inbox's own start: records are deleted once they are in the log.
@@ -41,7 +41,7 @@ class Intake:
         self._forwarded: dict[TopicPartition, RecordsToDelete] = {}
 
     async def own(self, partition: int, buffer: FetchBuffer) -> None:
-        background = [keep_trying("janitor", self._background_erasure.run)] if partition == 0 else []
+        background = [keep_trying("background erasure", self._background_erasure.run)] if partition == 0 else []
         await until_one_ends(self._move(TopicPartition(self._connection.topics.inbox, partition), buffer), *background)
 
     async def _move(self, inbox: TopicPartition, buffer: FetchBuffer) -> None:
@@ -69,7 +69,7 @@ class Intake:
 
 
 async def forward(producer: AIOKafkaProducer, connection: Connection, entries: Iterable[tuple[int, Entry]]) -> None:
-    """Appends entries, each given after the millisecond at which it was sent, unless an erasure covers it."""
+    """Appends (time sent in ms, entry) pairs to the log, leaving out those that an erasure covers."""
     erased = connection.control.registry.erased
 
     def sent_since_any_erasure() -> Iterator[Entry]:
@@ -78,9 +78,8 @@ async def forward(producer: AIOKafkaProducer, connection: Connection, entries: I
             if not anyone or (sent_ms + 1) * 1000 > (erased.time_us(entry[0]) or 0):
                 yield entry
 
-    await append(
-        producer, connection.topics, LateFilter(erased).admitted(sent_since_any_erasure()), connection.log_ends
-    )
+    admitted = LateFilter(erased).admitted(sent_since_any_erasure())
+    await append(producer, connection.topics, admitted, connection.log_ends)
 
 
 def _entry_in(inbox: TopicPartition, record: KafkaRecord) -> Entry:
@@ -96,7 +95,7 @@ def _entry_in(inbox: TopicPartition, record: KafkaRecord) -> Entry:
 
 
 def _text(header: str, value: bytes) -> str:
-    """Replacing bad bytes would make one user, or one id, of two."""
+    """Decodes strictly: replacing bad bytes could make two users, or two ids, the same."""
     try:
         return value.decode()
     except UnicodeDecodeError:
@@ -108,7 +107,7 @@ def entry_of(origin: TopicPartition, offset: int, timestamp_ms: int, event: byte
 
     A record that is not an event is logged as refused, and the fold makes a dead letter of it.
     """
-    # The timestamp keeps ids apart if the topic is made anew, and its offsets start again.
+    # The timestamp keeps ids apart if the topic is recreated, and its offsets start again.
     record_id = f"{origin.topic[:200]}-{origin.partition}-{offset:019}-{number:04}-{timestamp_ms}"
     sent = EPOCH + min(max(timestamp_ms or 0, 0), _MAX_TIMESTAMP_MS) * 1000 * MICROSECOND
     try:
@@ -122,7 +121,7 @@ class _Addressed(msgspec.Struct):
 
 
 def _user_in(value: bytes) -> str:
-    """JSON that is cut off or malformed further on may still name its user."""
+    """Finds the subject, even in JSON that is cut off or malformed further on."""
     found = _SUBJECT.search(value)
     for text in (value, b"{%b}" % found[0] if found else b""):
         with suppress(ValueError, RecursionError):
@@ -131,7 +130,7 @@ def _user_in(value: bytes) -> str:
 
 
 def refused(origin: TopicPartition, offset: int, cause: str, value: bytes, user: str | None = None) -> Entry:
-    """It is filed under its user where it names one, so that erasing the user removes it too."""
+    """Returns the log's entry for an invalid record, under its user's key if known, so that erasure removes it."""
     text = value[:_MAX_REFUSED_BYTES].decode(errors="backslashreplace")
     record = Refused(f"{origin.topic}/{origin.partition}/{offset}", cause[:2000], text)
     while len(encoded := msgspec.json.encode(record)) > _MAX_REFUSED_BYTES:

@@ -1,4 +1,4 @@
-"""The project agent's work on one partition: take it over, then fold and commit batch after batch."""
+"""The project agent: takes over a partition of the log, then folds and commits it batch by batch."""
 
 import asyncio
 import logging
@@ -43,7 +43,7 @@ class WorkerStats:
 
     counts: Counter[str] = field(default_factory=Counter)
     reached: dict[tuple[str, int], int] = field(default_factory=dict)
-    """For each generation and partition that it owns, the offset that its rows are at."""
+    """The log offset of the local rows, for each (generation, partition) that the worker owns."""
     freshness_s: float = 0.0
     """How long the oldest event of the last batch had been in the log when the batch was committed."""
 
@@ -63,7 +63,7 @@ class Projector:
     async def watch(self) -> None:
         """Raises if the views are lost. A partition with no new events would never find that out by itself."""
         await keep_trying("check of the views", self._until_views_are_lost)
-        raise ConnectionError(f"the topics of {self._generation} have been deleted or made anew")
+        raise ConnectionError(f"the topics of {self._generation} have been deleted or recreated")
 
     async def _until_views_are_lost(self) -> None:
         topics, broker = self._topics, self._topics.settings.broker
@@ -79,7 +79,7 @@ class Projector:
                     return
 
     async def own(self, partition: int, buffer: FetchBuffer) -> None:
-        """Safe to cancel or kill at any point: the checkpoint in Kafka says what has counted."""
+        """Processes the partition. It is safe to kill at any point: the checkpoint in Kafka says what is committed."""
         path = self._folder / f"{partition}.sqlite"
         try:
             with discard_on_damage(path):
@@ -96,18 +96,13 @@ class Projector:
             broker.reader() as reader,
         ):
             checkpoint, views_end, log_end = await self._fetch_checkpoint(partition)
-            self._owned[partition] = transactions = Transactions(
-                producer, topics, generation, partition, checkpoint, views_end
-            )
+            transactions = Transactions(producer, topics, generation, partition, checkpoint, views_end)
+            self._owned[partition] = transactions
             rows, confirm = self._open_rows(path, checkpoint.log_offset), partial(confirm_log, reader, topics)
             thread = PartitionThread(partial(report_stuck_function, topics, generation, partition))
             with closing(rows.db), closing(WalCheckpointer(rows.db)), closing(thread):
-                logger.info(
-                    "Took over partition %d at offset %d, with rows up to %d.",
-                    partition,
-                    checkpoint.log_offset,
-                    rows.offset,
-                )
+                offsets = checkpoint.log_offset, rows.offset
+                logger.info("Took over partition %d at offset %d, with rows up to %d.", partition, *offsets)
                 fold = Fold(self._spec, rows, f"{topics.log}/{partition}", self._stats.counts)
                 buffer.open(partition, rows.offset)
                 if not checkpoint.built and checkpoint.log_offset >= log_end:
@@ -123,7 +118,7 @@ class Projector:
                         await _execute_in_thread(rows.db, "COMMIT")  # After Kafka has, so the rows are never ahead.
 
     async def _fetch_checkpoint(self, partition: int) -> tuple[CheckpointRecord, int, int]:
-        """Call it after fencing the former owner."""
+        """Returns the checkpoint, and the ends of the views and the log. Call it after fencing the former owner."""
         async with self._topics.settings.broker.reader() as reader:
             log_ends = await fetch_ends(reader, [TopicPartition(self._topics.log, partition)])
             views = TopicPartition(self._topics.views(self._generation), partition)
@@ -143,7 +138,7 @@ class Projector:
         confirm: Callable[[], Awaitable[None]],
     ) -> None:
         committed, late = transactions.checkpoint.log_offset, set[int]()
-        async with self._scheduler.folding(partition, buffer) as give_way:
+        async with self._scheduler.folding(partition, buffer) as pause:
             taken = buffer.take(partition)
             end, records = taken[-1].offset + 1, _log_records(taken)
             # Below the checkpoint the views are in Kafka already, and only the local rows are behind.
@@ -151,7 +146,7 @@ class Projector:
             if taken[0].offset < committed:
                 outputs = fold.fold(records[:known], min(end, committed), views=False)
                 while await thread.call(next, outputs, None):
-                    await give_way()
+                    await pause()
             if end <= committed:
                 return
             await transactions.begin()
@@ -161,7 +156,7 @@ class Projector:
                 if output.erased:
                     await self._announce([Erasure(user, partition, at, time_us) for user, at, time_us in output.erased])
                 await transactions.send(output)
-                await give_way()
+                await pause()
             late_keys = [record.key for record in taken if record.offset in late and record.key] if late else []
             oldest_ms, transactions.checkpoint.time_s = taken[0].timestamp, taken[-1].timestamp / 1000
             del taken, records
@@ -173,19 +168,19 @@ class Projector:
         self._stats.freshness_s = max(time.time() - oldest_ms / 1000, 0)
 
     async def _announce(self, erasures: list[Erasure]) -> None:
-        """Whoever gave the order may have been killed before saying so, and then nobody would sweep the log."""
+        """Announces erasures whose process was killed before it could. Otherwise nobody would tombstone the log."""
         control = self._connection.control
         if unknown := [erasure for erasure in erasures if not control.registry.knows(erasure)]:
             await control.announce(unknown)
 
 
 async def _execute_in_thread(db: apsw.Connection, sql: str) -> None:
-    """Runs on another thread, so that other partitions do not wait for this one's disk or lock."""
+    """Uses a thread, so that other partitions do not wait for this one's disk or lock."""
     running = asyncio.get_running_loop().run_in_executor(None, db.execute, sql)
     try:
         await asyncio.shield(running)
     except asyncio.CancelledError:
-        await asyncio.wait([running])  # The connection must not be closed under it.
+        await asyncio.wait([running])  # The connection must stay open until the statement ends.
         raise
 
 

@@ -17,26 +17,26 @@ from daypack.streams.registry import GenerationState
 async def build(spec: Spec, connection: Connection, state: GenerationState, progress: Progress | None) -> None:
     """Returns once `state.next` has caught up with the log, or another replay has taken its place.
 
-    The spec's running workers do the work, so that they have the rows when they move over. While it has none, this
+    The spec's running workers do the work, so that they have the rows at the switch. While it has none, this
     process works as one.
     """
     assert state.next
     await open_generation(connection.topics, state.next)
     await until_one_ends(
-        _caught_up(connection, state.next, progress),
+        _wait_until_caught_up(connection, state.next, progress),
         _work_if_no_workers(spec, connection, state),
-        _overtaken(connection, state),
+        _wait_until_superseded(connection, state),
     )
 
 
-async def _overtaken(connection: Connection, state: GenerationState) -> None:
+async def _wait_until_superseded(connection: Connection, state: GenerationState) -> None:
     """Of two replays that start at once, the workers follow the one that was announced last."""
     while (await connection.read_generation_state(state.base)).next == state.next:
         await asyncio.sleep(0.2)
 
 
-async def _caught_up(connection: Connection, generation: str, progress: Progress | None) -> None:
-    """Returns once the log's end has been reached twice, so that little is left of what came meanwhile."""
+async def _wait_until_caught_up(connection: Connection, generation: str, progress: Progress | None) -> None:
+    """Waits for the views to reach the log's end twice. The second round covers events appended during the first."""
     topics = connection.topics
     async with connection.broker.reader() as reader:
         for _ in range(2):
@@ -56,4 +56,4 @@ async def _work_if_no_workers(spec: Spec, connection: Connection, state: Generat
     async with connection.broker.admin() as admin:
         while await fetch_member_count(admin, connection.topics.workers(state.current)):
             await asyncio.sleep(1)
-    await project(spec, connection, state.next, WorkerStats(), is_static_member=False)
+    await project(spec, connection, state.next, WorkerStats(), is_static=False)

@@ -1,4 +1,4 @@
-"""How a worker's partitions share its one thread, so that a backlog in one does not hold up the others."""
+"""The scheduler: shares a worker's time between partitions, so that a backlog in one does not hold up the others."""
 
 import asyncio
 import time
@@ -12,7 +12,7 @@ _MAX_BATCH_BYTES = 192 << 20
 """In memory. The more events of a user that one batch holds, the less each of them costs."""
 _SMALL_BATCH_RECORDS = 2000
 _LOOP_ITERATIONS = 20
-"""A fetch takes many turns of the loop to reach its partition, and must not wait for a chunk at each."""
+"""How often to yield between chunks. A fetch needs many iterations of the event loop to reach its partition."""
 
 
 class Scheduler:
@@ -24,7 +24,7 @@ class Scheduler:
 
     @contextmanager
     def prioritizing(self, partition: int, records: int) -> Iterator[None]:
-        """Until a small batch is committed, it gets up to half of the time."""
+        """Gives a small batch priority: until this block ends, a large batch pauses for up to half of the time."""
         if records <= _SMALL_BATCH_RECORDS:
             self._small.add(partition)
         try:
@@ -34,7 +34,7 @@ class Scheduler:
 
     @asynccontextmanager
     async def folding(self, partition: int, buffer: FetchBuffer) -> AsyncIterator[Callable[[], Awaitable[None]]]:
-        """Gives what to await between chunks. Partitions that are behind take turns at one large batch."""
+        """Gives a function to await between chunks of a batch. Only one large batch is folded at a time."""
         if buffer.waiting(partition) <= _SMALL_BATCH_RECORDS:
             yield partial(asyncio.sleep, 0)
             return
@@ -45,10 +45,10 @@ class Scheduler:
             self._batch_bytes //= 4
             await buffer.fill(partition, room_bytes)
             self._resumed_at = time.monotonic()
-            yield self._give_way
+            yield self._pause
             self._batch_bytes = min(2 * room_bytes + (1 << 20), _MAX_BATCH_BYTES)
 
-    async def _give_way(self) -> None:
+    async def _pause(self) -> None:
         until = 2 * time.monotonic() - self._resumed_at
         for _ in range(_LOOP_ITERATIONS):
             await asyncio.sleep(0)

@@ -23,7 +23,7 @@ _ENTRIES_AT_ONCE = 5000
 
 
 class SourceTopic:
-    """The topic is not Daypack's to delete from, so progress is kept as the offsets of a group."""
+    """Copies a topic's events to the log. Daypack may not delete from it, so a group's offsets record progress."""
 
     def __init__(self, connection: Connection, topic: str, convert: Convert) -> None:
         self._connection = connection
@@ -55,7 +55,7 @@ class SourceTopic:
         try:
             events = [] if value is None else list(self._convert(value))  # A tombstone says nothing new.
         except BadEvents as error:
-            # Nobody knows whose it is, so no erasure could find a copy. The letter only says where it stands.
+            # The user is unknown, so erasure could not find a copy. The dead letter holds no content, only the offset.
             causes = (str(problem).partition(", got ")[0] for problem in error.problems)
             yield refused(source, offset, "\n".join(causes), b"")
             return

@@ -21,7 +21,7 @@ from daypack.streams.kafka.topics.admin import open_generation
 from daypack.streams.kafka.topics.connection import Connection
 from daypack.streams.kafka.topics.names import Topics
 from daypack.streams.kafka.topics.scan import fetch_ends
-from daypack.streams.kafka.worker.faust_app import GroupMember, consume
+from daypack.streams.kafka.worker.faust_app import GroupMember, Owner, consume
 from daypack.streams.kafka.worker.inbox import Intake
 from daypack.streams.kafka.worker.projector import Projector, WorkerStats
 from daypack.streams.kafka.worker.source_topics import Convert, SourceTopic
@@ -45,33 +45,25 @@ class Worker:
         return sum(max(self._log_ends.get(at, 0) - offset, 0) for (_, at), offset in self.stats.reached.copy().items())
 
     async def run(self) -> None:
-        """Outlasts any failure of the broker. Raises `StoreError` if the log is not to be trusted."""
+        """Runs until cancelled, retrying any failure of the broker. Raises `StoreError` if the log is unsafe."""
         connection = await keep_trying("connection to Kafka", partial(Connection.open, self._settings))
         topics, self.is_connected, watchdog = connection.topics, True, Watchdog()
         try:
             with _lock_worker_folder(topics.folder / "intake") as (folder, instance):
                 intake = Intake(connection)
-                readers = {topics.inbox: ("intake", intake.own)} | {
-                    topic: (f"source.{topic}", SourceTopic(connection, topic, convert).own)
-                    for topic, convert in self._sources.items()
-                }
+
+                async def agent(name: str, topic: str, owner: Owner) -> None:
+                    member = GroupMember(topics.settings, f"{topics.settings.namespace}.{name}", instance, folder)
+                    await keep_trying(f"agent for '{topic}'", partial(consume, member, topic, owner))
+
+                sources = {topic: SourceTopic(connection, topic, convert) for topic, convert in self._sources.items()}
                 await until_one_ends(
                     connection.run(),
                     self._project_generations(connection),
                     keep_trying("clean-up of the inbox", intake.delete_forwarded),
                     keep_trying("probe of the log's end", partial(self._probe, topics)),
-                    *(
-                        keep_trying(
-                            f"agent for '{topic}'",
-                            partial(
-                                consume,
-                                GroupMember(topics.settings, f"{topics.settings.namespace}.{name}", instance, folder),
-                                topic,
-                                own,
-                            ),
-                        )
-                        for topic, (name, own) in readers.items()
-                    ),
+                    agent("intake", topics.inbox, intake.own),
+                    *(agent(f"source.{topic}", topic, source.own) for topic, source in sources.items()),
                 )
         finally:
             watchdog.close()
@@ -94,15 +86,13 @@ class Worker:
 
 
 async def project(
-    spec: Spec, connection: Connection, generation: str, stats: WorkerStats, *, is_static_member: bool = True
+    spec: Spec, connection: Connection, generation: str, stats: WorkerStats, *, is_static: bool = True
 ) -> None:
-    """Works on one generation until it is cancelled. A standing worker's partitions wait for it to restart."""
+    """Folds one generation until it is cancelled. A static member keeps its partitions through a quick restart."""
     topics = connection.topics
     with _lock_worker_folder(topics.stores / generation) as (folder, instance):
         logger.info("Working on generation %s, with rows in %s.", generation, folder)
-        member = GroupMember(
-            topics.settings, topics.workers(generation), instance if is_static_member else None, folder
-        )
+        member = GroupMember(topics.settings, topics.workers(generation), instance if is_static else None, folder)
         projector = Projector(spec, connection, generation, folder, stats)
 
         async def join() -> None:
@@ -114,9 +104,9 @@ async def project(
 
 @contextmanager
 def _lock_worker_folder(parent: Path) -> Iterator[tuple[Path, str]]:
-    """Workers that share a data folder each hold a numbered folder in it, and get it back on a restart.
+    """Locks the first free `worker-N` folder, so that workers can share a data folder and reuse their rows.
 
-    With the folder goes an id, by which the group knows a worker that comes back.
+    Gives the folder and its instance id, by which the consumer group recognizes a restarted worker.
     """
     for number in count():
         folder = private_folder(parent / f"worker-{number}")

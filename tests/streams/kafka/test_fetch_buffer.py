@@ -1,4 +1,4 @@
-"""Faust may drop or repeat a fetch. The feed must hand on each record once, in order."""
+"""Faust may drop or repeat a fetch. The buffer must hand on each record once, in order."""
 
 import asyncio
 from random import Random
