@@ -22,19 +22,19 @@ class AsyncDaypack:
         self.sync = Daypack(spec, **settings)
 
     async def publish(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Published:
-        return await _aside(lambda: self.sync.publish(events))
+        return await _in_thread(lambda: self.sync.publish(events))
 
     async def packet(self, user: str, **options: Unpack[PacketOptions]) -> Packet:
-        return await _aside(lambda: self.sync.packet(user, **options))
+        return await _in_thread(lambda: self.sync.packet(user, **options))
 
     async def section(self, user: str, section: str, **options: Unpack[PageOptions]) -> Packet:
-        return await _aside(lambda: self.sync.section(user, section, **options))
+        return await _in_thread(lambda: self.sync.section(user, section, **options))
 
     async def erase(self, user: str) -> Erased:
-        return await _aside(lambda: self.sync.erase(user))
+        return await _in_thread(lambda: self.sync.erase(user))
 
     async def close(self) -> None:
-        await _aside(self.sync.close)
+        await _in_thread(self.sync.close)
 
     async def __aenter__(self) -> Self:
         return self
@@ -43,7 +43,7 @@ class AsyncDaypack:
         await self.close()
 
 
-async def _aside(call: Callable[[], R]) -> R:
+async def _in_thread(call: Callable[[], R]) -> R:
     import asyncio  # Slow to load, and the sync interfaces do without it.
 
     return await asyncio.to_thread(call)

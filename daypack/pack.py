@@ -63,15 +63,15 @@ class Daypack:
 
     @property
     def backend(self) -> Backend:
-        self._refuse_a_fork()
+        self._check_not_forked()
         return self._backend
 
     @property
     def operations(self) -> Operations:
-        self._refuse_a_fork()
+        self._check_not_forked()
         return self._operations
 
-    def _refuse_a_fork(self) -> None:
+    def _check_not_forked(self) -> None:
         if getpid() != self._pid:  # Neither its threads nor its locks came along.
             raise StoreError(FORKED)
 
@@ -104,22 +104,22 @@ class Daypack:
 
     def _publish(self, events: Placed, progress: Progress | None = None, is_file: bool = False) -> Published:
         clock, digest = NumberingClock(), blake2b(digest_size=16)
-        gate = EventValidator(self.spec, clock)
+        validator = EventValidator(self.spec, clock)
         with closing(TempBuffer()) as checked:
             try:
                 with TimeLimit():
-                    checked.extend(gate.admit(_noting(events, digest.update)))
+                    checked.extend(validator.admit(_hashed(events, digest.update)))
             except TimedOut as error:
                 raise error.as_refusal() from None
-            entries = _reporting(checked, gate.accepted, progress) if progress else checked
+            entries = _with_progress(checked, validator.accepted, progress) if progress else checked
             # Noting a run takes two more writes, and a small `publish` must stay quick.
             if is_file or checked.size_bytes > PART_BYTES:
                 appended = append_resumably(self.backend, entries, digest.digest(), clock.id_prefix)
             else:
                 appended = self.backend.append(list(entries)).result()
-            published = Published.of(gate, appended)
+            published = Published.of(validator, appended)
             if self.settings.kafka:  # Embedded, every read sees every write.
-                self._own_writes.note((user for user, _ in checked), published.position, gate.accepted)
+                self._own_writes.note((user for user, _ in checked), published.position, validator.accepted)
             return published
 
     def packet(
@@ -137,9 +137,9 @@ class Daypack:
         packet that was served, and with `at` the one from the events dated up to then. Those two read the log.
         """
         key, checked = checked_user(user), options_from(options)
-        if past := self._past(key, checked, receipt, at, progress):
+        if past := self._read_past(key, checked, receipt, at, progress):
             return replace(build(*past, self.settings.tokenizers), receipt=receipt or "")
-        snapshot = self._snapshot(key, checked, self._sheets.reader(checked))
+        snapshot = self._read_snapshot(key, checked, self._sheets.reader(checked))
         return issue(self.spec, self.backend.log_id, key, snapshot, checked, self.settings.tokenizers)
 
     def section(self, user: str, section: str, **options: Unpack[PageOptions]) -> Packet:
@@ -148,7 +148,7 @@ class Daypack:
 
         key, asked = checked_user(user), page_request_from(options)
         return page(
-            self.spec, section, self._snapshot(key, asked), self.operations, key, asked, self.settings.tokenizers
+            self.spec, section, self._read_snapshot(key, asked), self.operations, key, asked, self.settings.tokenizers
         )
 
     def erase(self, user: str) -> Erased:
@@ -168,15 +168,17 @@ class Daypack:
         from daypack.builder.analysis.explain import explain
 
         key, checked = checked_user(user), options_from(options)
-        past = self._past(key, checked, receipt, at, progress)
-        return explain(*(past or (self.spec, self._snapshot(key, checked).views, checked)), self.settings.tokenizers)
+        past = self._read_past(key, checked, receipt, at, progress)
+        return explain(
+            *(past or (self.spec, self._read_snapshot(key, checked).views, checked)), self.settings.tokenizers
+        )
 
-    def _snapshot(self, user: bytes, options: Options, read_sheet: ReadSheet | None = None) -> Snapshot:
+    def _read_snapshot(self, user: bytes, options: Options, read_sheet: ReadSheet | None = None) -> Snapshot:
         after = self._own_writes.after(user, options.after) if self.settings.kafka else options.after
         found = self.backend.read(user, after, self.settings.wait_s, read_sheet)
         return found if isinstance(found, Snapshot) else found.result()
 
-    def _past(
+    def _read_past(
         self, user: bytes, options: Options, receipt: str | None, at: datetime | str | None, progress: Progress | None
     ) -> Past | None:
         if receipt is None and at is None:
@@ -234,14 +236,14 @@ class Daypack:
         self.close()
 
 
-def _noting(events: Placed, note: Callable[[bytes], None]) -> Placed:
+def _hashed(events: Placed, note: Callable[[bytes], None]) -> Placed:
     for where, raw in events:
         if isinstance(raw, bytes):
             note(without_revision(raw))
         yield where, raw
 
 
-def _reporting(entries: Iterable[Entry], total: int, progress: Progress) -> Iterator[Entry]:
+def _with_progress(entries: Iterable[Entry], total: int, progress: Progress) -> Iterator[Entry]:
     for done, entry in enumerate(entries, 1):
         yield entry
         if done % _PROGRESS_EVERY == 0 or done == total:

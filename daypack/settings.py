@@ -107,7 +107,7 @@ class Settings:
 
         return Path(self.data).absolute() / checked_namespace(self.namespace)
 
-    def namespaces(self) -> list[str]:
+    def list_namespaces(self) -> list[str]:
         """Returns this namespace if it has a log, or else the others here that do. It creates nothing."""
         folder = self.folder
         if self.kafka:

@@ -67,7 +67,7 @@ Checked = TypeVar("Checked", bound=Options)
 Given = TypeVar("Given", bound=Mapping[str, Any])
 
 
-class _Shared(TypedDict, total=False):
+class _CommonOptions(TypedDict, total=False):
     budget: int | None
     unit: Unit | None
     tokenizer: str | None
@@ -77,14 +77,14 @@ class _Shared(TypedDict, total=False):
     after: str | None
 
 
-class PacketOptions(_Shared, total=False):
+class PacketOptions(_CommonOptions, total=False):
     """A packet's options, as Python callers write them."""
 
     limit: Mapping[str, int] | str | None
     inputs: Mapping[str, Any] | None
 
 
-class PageOptions(_Shared, total=False):
+class PageOptions(_CommonOptions, total=False):
     offset: int | None
 
 
@@ -93,14 +93,14 @@ def options_from(given: Mapping[str, Any]) -> Options:
     # When clocks go back an hour repeats, and its two times are equal as cache keys. So the later one is not cached.
     if not getattr(given.get("now"), "fold", 0):
         try:
-            return _remembered(**given)
+            return _cached(**given)
         except TypeError:  # A dict or a list cannot be a cache key.
             pass
     return _checked(given, Options, options_for("packet"))
 
 
 @lru_cache(256, typed=True)
-def _remembered(**given: Any) -> Options:
+def _cached(**given: Any) -> Options:
     return _checked(given, Options, options_for("packet"))
 
 

@@ -12,7 +12,7 @@ import orjson
 
 from daypack.builder.fitting.options import Options, checked_user, only, options_from, page_request_from
 from daypack.builder.fitting.packet import Packet
-from daypack.builder.http.auth import Guard, Tokens
+from daypack.builder.http.auth import Guard, TokenGuard
 from daypack.builder.http.bodies import events_in, options_in
 from daypack.builder.http.context import ServiceContext
 from daypack.builder.http.health import Probes, ProcessGroup
@@ -60,22 +60,28 @@ logger = logging.getLogger("daypack")
 
 class Service:
     def __init__(
-        self, shared: ServiceContext, guard: Guard, read_source: Callable[..., Placed], team: ProcessGroup | None = None
+        self,
+        context: ServiceContext,
+        guard: Guard,
+        read_source: Callable[..., Placed],
+        group: ProcessGroup | None = None,
     ) -> None:
         """`read_source` takes a file and a source's name, with the query's options as keywords."""
-        spec, backend = shared.spec, shared.backend
-        self._shared = shared
-        self._sheets = Sheets(spec, shared.tokenizers)
+        spec, backend = context.spec, context.backend
+        self._context = context
+        self._sheets = Sheets(spec, context.tokenizers)
         self._read_source = read_source
-        self._publisher = Publisher(shared)
-        self._eraser = ThreadPoolExecutor(1, "daypack-erase")
-        self._pager = SpecThreads(2, "daypack-page")
-        self._metrics = BuilderMetrics(spec, backend, lambda: len(shared.waiting), lambda: shared.bodies.held_bytes)
-        probes = Probes(self._metrics.registry, backend.ready, _NOT_READY, team)
-        routes = routes_of(self, probes, Inspector(shared), StaticFiles())
+        self._publisher = Publisher(context)
+        self._erase_thread = ThreadPoolExecutor(1, "daypack-erase")
+        self._page_threads = SpecThreads(2, "daypack-page")
+        self._metrics = BuilderMetrics(spec, backend, lambda: len(context.waiting), lambda: context.bodies.held_bytes)
+        probes = Probes(self._metrics.registry, backend.ready, _NOT_READY, group)
+        routes = routes_of(self, probes, Inspector(context), StaticFiles())
         self.router = Router(routes, guard, self._metrics.registry)
         self._openapi = cache(
-            lambda: orjson.dumps(openapi(spec, routes, schemas(spec) | inspector_schemas(), isinstance(guard, Tokens)))
+            lambda: orjson.dumps(
+                openapi(spec, routes, schemas(spec) | inspector_schemas(), isinstance(guard, TokenGuard))
+            )
         )
 
     @Route("GET", "/v1/users/{user}/packet", "read", _PACKET, parameters=lambda spec: option_parameters(spec, "query"))
@@ -93,22 +99,22 @@ class Service:
         key, query = checked_user(user), query_values(request.query)
 
         async def answer(body: bytes) -> Response:
-            options = await self._shared.bodies.work(len(body), lambda: options_from(query | options_in(body)))
+            options = await self._context.bodies.work(len(body), lambda: options_from(query | options_in(body)))
             return await self._packet(key, options, len(body))
 
-        return await self._shared.bodies.handle(request, MAX_OPTIONS_BYTES, answer, OPTIONS_WEIGHT)
+        return await self._context.bodies.handle(request, MAX_OPTIONS_BYTES, answer, OPTIONS_WEIGHT)
 
     async def _packet(self, user: bytes, options: Options, size: int = 0, asked_ns: int | None = None) -> Response:
-        shared = self._shared
-        snapshot = await shared.snapshot(user, options.after, self._sheets.reader(options), asked_ns)
-        arguments = shared.spec, shared.backend.log_id, user, snapshot, options, shared.tokenizers
+        context = self._context
+        snapshot = await context.read_snapshot(user, options.after, self._sheets.reader(options), asked_ns)
+        arguments = context.spec, context.backend.log_id, user, snapshot, options, context.tokenizers
         # Loading a tokenizer, or counting whole, is slow.
-        is_slow = (options.unit or shared.spec.unit) == "tokens"
+        is_slow = (options.unit or context.spec.unit) == "tokens"
         try:
             if snapshot.from_sheet:  # No function of the spec runs.
                 packet = issue(*arguments)
             else:
-                packet = await shared.bodies.work(size, issue, *arguments, slow=is_slow)
+                packet = await context.bodies.work(size, issue, *arguments, slow=is_slow)
         except FloorError:
             self._metrics.floor_errors.inc()
             raise
@@ -129,10 +135,10 @@ class Service:
     async def get_section(self, request: Request, user: str, section: str) -> Response:
         """Get what a packet left out of one section, a page at a time."""
         key, asked = checked_user(user), page_request_from(query_values(request.query))
-        shared = self._shared
-        snapshot = await shared.snapshot(key, asked.after)
-        arguments = shared.spec, section, snapshot, shared.operations, key, asked, shared.tokenizers
-        return _response(await shared.waiting.result(self._pager.submit(page, *arguments)))
+        context = self._context
+        snapshot = await context.read_snapshot(key, asked.after)
+        arguments = context.spec, section, snapshot, context.operations, key, asked, context.tokenizers
+        return _response(await context.waiting.result(self._page_threads.submit(page, *arguments)))
 
     @Route(
         "POST",
@@ -150,7 +156,7 @@ class Service:
 
         With ce- headers, the body is the data of one event in CloudEvents' binary mode.
         """
-        return await self._publish(request, lambda body: events_in(request, body, self._shared.spec))
+        return await self._publish(request, lambda body: events_in(request, body, self._context.spec))
 
     @Route(
         "POST",
@@ -166,8 +172,8 @@ class Service:
     )
     async def publish_source(self, request: Request, name: str) -> Response:
         """Publish a file or records of a foreign format."""
-        if name not in self._shared.spec.sources:
-            known = ", ".join(self._shared.spec.sources) or "none"
+        if name not in self._context.spec.sources:
+            known = ", ".join(self._context.spec.sources) or "none"
             raise Refusal(404, f"The spec has no source {quoted(name)}. Choose from: {known}.")
         options = only(query_values(request.query), *_SOURCE_OPTIONS)
 
@@ -184,7 +190,7 @@ class Service:
             self._metrics.count_published(published)
             return 202, [JSON], orjson.dumps(published.to_json())
 
-        return await self._shared.bodies.handle(request, MAX_BODY_BYTES, answer)
+        return await self._context.bodies.handle(request, MAX_BODY_BYTES, answer)
 
     @Route(
         "DELETE",
@@ -195,8 +201,8 @@ class Service:
     async def erase_user(self, request: Request, user: str) -> Response:
         """Erase a user."""
         only(query_values(request.query))  # An option such as dry_run must not be ignored.
-        erased = await self._shared.waiting.result(
-            self._eraser.submit(self._shared.operations.erase, checked_user(user))
+        erased = await self._context.waiting.result(
+            self._erase_thread.submit(self._context.operations.erase, checked_user(user))
         )
         logger.info("Erased a user, with %d records.", erased.records)
         return 200, [JSON], orjson.dumps(erased.to_json())

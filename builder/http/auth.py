@@ -24,16 +24,16 @@ Guard = Callable[[Request, Need], None]
 def guard_for(tokens: Mapping[str, Sequence[str]], host: str, address: str) -> Guard:
     """`tokens` has each scope's. Raises `BadRequest` rather than leave a service open to the network."""
     if any(tokens.values()):
-        return Tokens(tokens)
+        return TokenGuard(tokens)
     if not is_loopback(address):
         raise BadRequest(
             f"Refusing to listen on {host} without tokens: anyone who reached it could read every user's data. "
             "Give --publish-token, --read-token or --admin-token, or set DAYPACK_READ_TOKEN and its kind."
         )
-    return Local(host)
+    return LoopbackGuard(host)
 
 
-class Tokens:
+class TokenGuard:
     def __init__(self, tokens: Mapping[str, Sequence[str]]) -> None:
         # Digests all have one length, so the time that a comparison takes does not give away a token's.
         self._digests: list[tuple[bytes, str]] = []
@@ -57,7 +57,7 @@ class Tokens:
             raise Refusal(403, f"This route needs a token with the scope '{need}'.", challenge)
 
 
-class Local:
+class LoopbackGuard:
     """Keeps out web pages, which reach loopback through the operator's browser."""
 
     def __init__(self, host: str) -> None:

@@ -17,10 +17,10 @@ from daypack.projections.ingest.unreadable import why_not_json
 from daypack.projections.ingest.validate import MAX_DEPTH, Placed, is_too_deep
 from daypack.projections.spec.spec import Spec
 
-_skim = msgspec.json.Decoder(msgspec.Raw).decode
+_check_json = msgspec.json.Decoder(msgspec.Raw).decode
 
 
-class One(list[tuple[str, bytes | BadEvents]]):
+class SingleEvent(list[tuple[str, bytes | BadEvents]]):
     """The events of a body that is known to hold just one."""
 
 
@@ -30,16 +30,16 @@ def events_in(request: Request, body: bytes, spec: Spec) -> Placed:
     if is_structured(content_type) or not (attributes := _attributes(request)):
         if not body or body.isspace():
             raise BadRequest("The body is empty. Send one event, an array of events or JSON Lines.")
-        return One([("line 1", body.rstrip())]) if _is_one_object(body) else json_records(BytesIO(body))
+        return SingleEvent([("line 1", body.rstrip())]) if _is_one_object(body) else json_records(BytesIO(body))
     if body and attributes.get("type") in spec.handlers and not is_json(content_type):
         raise Refusal(415, "The spec reads this event's data as JSON. Send it with 'Content-Type: application/json'.")
-    return One([("event 1", structured(attributes, content_type, body))])
+    return SingleEvent([("event 1", structured(attributes, content_type, body))])
 
 
 def _is_one_object(body: bytes) -> bool:
     """Splitting records is made for files, and takes ten times as long as this."""
     try:
-        return body[:1] == b"{" and len(body) <= SMALL_BYTES and bool(_skim(body))
+        return body[:1] == b"{" and len(body) <= SMALL_BYTES and bool(_check_json(body))
     except (ValueError, RecursionError):
         return False
 

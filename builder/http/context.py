@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from daypack.builder.http.limits import Bodies, Waiting
+from daypack.builder.http.limits import RequestBodies, WaitingRequests
 from daypack.projections.backend import Backend, Operations, ReadSheet, Snapshot
 from daypack.projections.spec.spec import Spec
 
@@ -15,10 +15,10 @@ class ServiceContext:
     operations: Operations
     wait_s: float
     tokenizers: Sequence[str]
-    bodies: Bodies = field(default_factory=Bodies)
-    waiting: Waiting = field(default_factory=Waiting)
+    bodies: RequestBodies = field(default_factory=RequestBodies)
+    waiting: WaitingRequests = field(default_factory=WaitingRequests)
 
-    async def snapshot(
+    async def read_snapshot(
         self, user: bytes, after: str | None, read_sheet: ReadSheet | None = None, asked_ns: int | None = None
     ) -> Snapshot:
         """Waits while the views are behind, and raises `Unavailable` after `wait_s`."""

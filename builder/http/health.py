@@ -28,15 +28,15 @@ class ProcessGroup(Protocol):
         """Returns each process's answer, or None where there is none."""
 
 
-class _Together(CollectorRegistry):
+class _GroupRegistry(CollectorRegistry):
     """Labels each sample with its process. Gauges cannot be added up, and a sum would drop if one is silent."""
 
-    def __init__(self, team: ProcessGroup) -> None:
-        self._team = team
+    def __init__(self, group: ProcessGroup) -> None:
+        self._group = group
 
     def collect(self) -> Iterable[Metric]:
         merged: dict[str, Metric] = {}
-        for number, families in enumerate(self._team.ask_all("metrics"), 1):
+        for number, families in enumerate(self._group.ask_all("metrics"), 1):
             for family in families or ():
                 into = merged.setdefault(family.name, Metric(family.name, family.documentation, family.type))
                 for sample in family.samples:
@@ -48,13 +48,13 @@ class Probes:
     """With a process group, readiness and metrics cover all of its processes."""
 
     def __init__(
-        self, registry: CollectorRegistry, is_ready: Callable[[], bool], why_not: str, team: ProcessGroup | None = None
+        self, registry: CollectorRegistry, is_ready: Callable[[], bool], why_not: str, group: ProcessGroup | None = None
     ) -> None:
-        self._registry = _Together(team) if team else registry
-        self._is_ready, self._why_not, self._team = is_ready, why_not, team
+        self._registry = _GroupRegistry(group) if group else registry
+        self._is_ready, self._why_not, self._group = is_ready, why_not, group
         self._threads = ThreadPoolExecutor(2, "daypack-probe")
-        if team:
-            team.join(lambda question: is_ready() if question == "ready" else list(registry.collect()))
+        if group:
+            group.join(lambda question: is_ready() if question == "ready" else list(registry.collect()))
 
     @Route("GET", "/healthz", "nothing", responses("It runs.", json_content("Health")))
     async def get_health(self, _: Request) -> Response:
@@ -64,8 +64,8 @@ class Probes:
     @Route("GET", "/readyz", "nothing", responses("They have.", json_content("Health"), 503))
     async def get_readiness(self, _: Request) -> Response:
         """Check that the views have caught up."""
-        if self._team:
-            answers = await asyncio.wrap_future(self._threads.submit(self._team.ask_all, "ready"))
+        if self._group:
+            answers = await asyncio.wrap_future(self._threads.submit(self._group.ask_all, "ready"))
         else:
             answers = [self._is_ready()]
         if None in answers:

@@ -38,7 +38,7 @@ _TOO_SLOW = f"The body paused for {MAX_PAUSE_S} s, or came at under {MIN_BYTES_P
 T = TypeVar("T")
 
 
-class Bodies:
+class RequestBodies:
     """Reads bodies, and bounds the memory that all of them take together."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class Bodies:
         self._large = SpecThreads(2, "daypack-body")
         self._usual = SpecThreads((os.cpu_count() or 1) + 4, "daypack-work")
         # So has work in which a function of the spec has proved slow.
-        self._moved = SpecThreads(4, "daypack-slow")
+        self._slow = SpecThreads(4, "daypack-slow")
 
     async def handle(
         self, request: Request, max_bytes: int, use: Callable[[bytes], Awaitable[T]], weight: int = 1
@@ -77,9 +77,9 @@ class Bodies:
         threads = self._large if size > _LARGE_BYTES else self._usual
         if size <= SMALL_BYTES and not slow:
             try:
-                return briefly(function, *arguments)
+                return call_on_loop(function, *arguments)
             except TooSlowForTheLoop:
-                threads = self._moved
+                threads = self._slow
         return await asyncio.wrap_future(threads.submit(function, *arguments))
 
 
@@ -87,7 +87,7 @@ class TooSlowForTheLoop(Exception):
     """Work was interrupted, and should be run again on a thread."""
 
 
-def briefly(function: Callable[..., T], *arguments: Any) -> T:
+def call_on_loop(function: Callable[..., T], *arguments: Any) -> T:
     """Calls a function on the event loop, where the spec's functions may not stay for long."""
     limit = TimeLimit(LOOP_S, True)
     try:
@@ -115,14 +115,14 @@ def _check_size(size: int, max_bytes: int) -> None:
         raise Refusal(413, f"The body is over this route's limit of {max_bytes >> 20} MiB. Send less at a time.")
 
 
-def counted(events: Iterable[T]) -> Iterator[T]:
+def limit_events(events: Iterable[T]) -> Iterator[T]:
     for number, event in enumerate(events):
         if number == MAX_EVENTS:
             raise Refusal(413, f"The request has over {MAX_EVENTS:,} events, so none was stored. Send it in parts.")
         yield event
 
 
-class Waiting:
+class WaitingRequests:
     """The requests that are waiting for the views, or for an erasure."""
 
     def __init__(self) -> None:

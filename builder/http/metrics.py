@@ -23,7 +23,7 @@ _FOLDED = {
 _SIZES = (0, *(250 * 2**power for power in range(12)))
 
 
-class _Folded(Collector):
+class _FoldCounters(Collector):
     def __init__(self, counts: Callable[[], Mapping[str, int]]) -> None:
         self._counts = counts
 
@@ -32,7 +32,7 @@ class _Folded(Collector):
         return (CounterMetricFamily(f"daypack_{name}", text, counts.get(name, 0)) for name, text in _FOLDED.items())
 
 
-class _Stuck(Collector):
+class _StuckFunctionsGauge(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         text = "Calls of a function of the spec that have been running for over a second."
         family = GaugeMetricFamily("daypack_stuck_functions", text, labels=["function"])
@@ -46,8 +46,8 @@ def _registry(counts: Callable[[], Mapping[str, int]], lag: Callable[[], int]) -
     disable_created_metrics()  # type: ignore[no-untyped-call]
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_Folded(counts))
-    registry.register(_Stuck())
+    registry.register(_FoldCounters(counts))
+    registry.register(_StuckFunctionsGauge())
     _gauge(registry, "lag_records", "Records of the log that are not in the views yet.", lag)
     return registry
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 
-from daypack.builder.http.bodies import One
+from daypack.builder.http.bodies import SingleEvent
 from daypack.builder.http.context import ServiceContext
-from daypack.builder.http.limits import SMALL_BYTES, TooSlowForTheLoop, briefly, counted
+from daypack.builder.http.limits import SMALL_BYTES, TooSlowForTheLoop, call_on_loop, limit_events
 from daypack.projections.backend import Appended
 from daypack.projections.errors import BadEvents, DaypackError
 from daypack.projections.events.envelope import Entry
@@ -19,15 +19,15 @@ from daypack.projections.user_functions.time_limits import TimedOut
 class Publisher:
     """Requests of one event that arrive together pass the gate together, as that costs each much less."""
 
-    def __init__(self, shared: ServiceContext) -> None:
-        self._shared = shared
+    def __init__(self, context: ServiceContext) -> None:
+        self._context = context
         self._group: list[tuple[str, bytes | BadEvents]] = []
         self._storing: asyncio.Task[list[Future[Appended]]]
 
     async def publish(self, body: bytes, events_in: Callable[[bytes], Placed], slow: bool) -> Published:
         """Returns once the events are durable. If any is bad, raises `BadEvents` and stores none."""
-        shared = self._shared
-        if not slow and len(body) <= SMALL_BYTES and isinstance(one := events_in(body), One):
+        context = self._context
+        if not slow and len(body) <= SMALL_BYTES and isinstance(one := events_in(body), SingleEvent):
             place = len(self._group)
             if not place:
                 self._storing = asyncio.create_task(self._store_group())
@@ -37,28 +37,28 @@ class Publisher:
                 return Published(1 - erased, position, {}, erased)
 
         def admit() -> tuple[EventValidator, list[Entry]]:
-            gate = EventValidator(shared.spec)
-            return gate, list(gate.admit(counted(events_in(body))))
+            validator = EventValidator(context.spec)
+            return validator, list(validator.admit(limit_events(events_in(body))))
 
         try:
-            gate, entries = await shared.bodies.work(len(body), admit, slow=slow)
+            validator, entries = await context.bodies.work(len(body), admit, slow=slow)
         except TimedOut as error:
             raise error.as_refusal() from None
-        return Published.of(gate, await asyncio.wrap_future(shared.backend.append(entries)))
+        return Published.of(validator, await asyncio.wrap_future(context.backend.append(entries)))
 
     async def _store_group(self) -> list[Future[Appended]]:
         """Returns each event's finished append. If any is bad, slow or unhandled, each goes alone instead."""
         group, self._group = self._group, []
-        gate = EventValidator(self._shared.spec)
+        validator = EventValidator(self._context.spec)
         try:
-            entries = briefly(lambda: list(gate.admit(group)))
+            entries = call_on_loop(lambda: list(validator.admit(group)))
         except TimedOut as error:
             if len(group) == 1:
                 raise error.as_refusal() from None
             return []
         except (BadEvents, TooSlowForTheLoop):
             return []
-        appends = [] if gate.unhandled else [self._shared.backend.append([entry]) for entry in entries]
+        appends = [] if validator.unhandled else [self._context.backend.append([entry]) for entry in entries]
         for appending in reversed(appends):
             if not appending.done():
                 with suppress(DaypackError):  # Its own request raises it.

@@ -30,7 +30,7 @@ def free_address(host: str, port: int) -> str:
     return str(address[0])
 
 
-def reserved(address: str, port: int) -> socket.socket:
+def reserve_port(address: str, port: int) -> socket.socket:
     """Holds a port for processes that will share it, or a second service that starts meanwhile would share it too."""
     held = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
     held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, True)
@@ -52,17 +52,17 @@ async def serve(app: App, address: str, port: int, end_waits: Callable[[], None]
 
     Those that only wait could take long, so `end_waits` is called if they do not finish soon.
     """
-    in_hand: dict[int, Scope] = {}
+    in_flight: dict[int, Scope] = {}
 
     async def tracked(scope: Scope, receive: Receive, send: Send) -> None:
-        in_hand[id(scope)] = scope
+        in_flight[id(scope)] = scope
         try:
             await app(scope, receive, send)
         finally:
-            del in_hand[id(scope)]
+            del in_flight[id(scope)]
 
     def busy_peers() -> set[Peer]:
-        return {(scope["client"][0], int(scope["client"][1])) for scope in in_hand.values()}
+        return {(scope["client"][0], int(scope["client"][1])) for scope in in_flight.values()}
 
     raise_open_file_limit()
     # Granian's own interface, RSGI, decodes paths with loss, so that two users' ids could become one.
@@ -89,6 +89,6 @@ async def serve(app: App, address: str, port: int, end_waits: Callable[[], None]
         # Granian would also wait for a connection that never finishes its headers.
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN_S - _GRACE_S):
-                while in_hand:
+                while in_flight:
                     await asyncio.sleep(0.05)
         await asyncio.wait([serving], timeout=_GRACE_S)  # For the last answers to be written.

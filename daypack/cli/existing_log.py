@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from daypack.cli.output.reports import printable, warn
-from daypack.cli.settings import prepare, spec_named
+from daypack.cli.settings import configure_process, load_named_spec
 from daypack.settings import Settings
 
 if TYPE_CHECKING:
@@ -33,34 +33,34 @@ class NoLog(click.ClickException):
 
 
 def _require_log(settings: Settings, wait_s: float = 0) -> None:
-    found, deadline = settings.namespaces(), time.monotonic() + wait_s
+    found, deadline = settings.list_namespaces(), time.monotonic() + wait_s
     if settings.namespace not in found and wait_s:
         warn(f"{NoLog(settings, found)} Waiting up to {wait_s:g} s, in case a worker is about to create it.")
     while settings.namespace not in found:
         if time.monotonic() >= deadline:
             raise NoLog(settings, found)
         time.sleep(0.2)
-        found = settings.namespaces()
+        found = settings.list_namespaces()
 
 
 def _settings_in(given: dict[str, Any]) -> Settings:
     return Settings(**{name: value for name, value in given.items() if name != "spec"})
 
 
-def opened_to_read(given: dict[str, Any], log_level: int = logging.WARNING, *, waits: bool = False) -> "Daypack":
+def open_existing(given: dict[str, Any], log_level: int = logging.WARNING, *, waits: bool = False) -> "Daypack":
     """With `waits`, a Kafka log has --wait-s to appear, as a worker that starts at the same time creates it."""
     from daypack.pack import Daypack
 
-    prepare(log_level)
-    settings, spec = _settings_in(given), spec_named(given["spec"])
+    configure_process(log_level)
+    settings, spec = _settings_in(given), load_named_spec(given["spec"])
     _require_log(settings, settings.wait_s if waits and settings.kafka else 0)
     return Daypack(spec, **{name: value for name, value in given.items() if name != "spec"})
 
 
 @contextmanager
-def operations_on(given: dict[str, Any]) -> Iterator["Operations"]:
-    prepare(logging.WARNING)
-    settings, spec = _settings_in(given), spec_named(given["spec"])
+def open_operations(given: dict[str, Any]) -> Iterator["Operations"]:
+    configure_process(logging.WARNING)
+    settings, spec = _settings_in(given), load_named_spec(given["spec"])
     _require_log(settings)
     with ExitStack() as stack:
         yield settings.operations(spec, lambda: stack.enter_context(closing(settings.open(spec))))

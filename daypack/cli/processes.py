@@ -54,11 +54,11 @@ class ChildProcess:
 
 
 def _run(service: Callable[[ChildProcess], None], asks: Connection, answers: Connection) -> None:
-    member = ChildProcess(asks, answers)
+    child = ChildProcess(asks, answers)
     try:
-        service(member)
+        service(child)
     except DaypackError as error:
-        member.fail(error)
+        child.fail(error)
         sys.exit(1)
     except Exception as error:
         sys.excepthook(type(error), error, error.__traceback__)  # Or its message, which may quote data, is printed.
@@ -74,22 +74,22 @@ class _Child:
         self.process.start()
         its_asks.close()
         its_answers.close()
-        self._owes = self._is_asked = False
+        self._has_unanswered = self._is_asked = False
 
     def ask(self, question: Any) -> None:
         self._is_asked = False
         with suppress(EOFError, OSError):
-            if self._owes and self._answers.poll():
+            if self._has_unanswered and self._answers.poll():
                 self._answers.recv()  # It came too late for its question.
-            elif self._owes:
+            elif self._has_unanswered:
                 return
             self._answers.send(question)
-            self._owes = self._is_asked = True
+            self._has_unanswered = self._is_asked = True
 
     def answer(self, deadline: float) -> Any:
         with suppress(EOFError, OSError):
             if self._is_asked and self._answers.poll(max(deadline - time.monotonic(), 0)):
-                self._owes = False
+                self._has_unanswered = False
                 return self._answers.recv()
         return None
 

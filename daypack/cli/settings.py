@@ -72,7 +72,7 @@ def with_settings(default_spec: str | None = None) -> Callable[[CommandFunction]
     return stacked(options)
 
 
-def spec_named(name: str, *, apart: bool = False) -> "Spec":
+def load_named_spec(name: str, *, apart: bool = False) -> "Spec":
     """What a spec prints as it loads is no part of a packet, of a JSON report or of MCP's stream."""
     from daypack.spec_loader import load_apart, load_spec
 
@@ -80,15 +80,15 @@ def spec_named(name: str, *, apart: bool = False) -> "Spec":
         return load_apart(name) if apart else load_spec(name)
 
 
-def opened(settings: dict[str, Any], log_level: int = logging.WARNING) -> "Daypack":
+def open_pack(settings: dict[str, Any], log_level: int = logging.WARNING) -> "Daypack":
     from daypack.pack import Daypack
 
-    prepare(log_level)
+    configure_process(log_level)
     others = settings.copy()
-    return Daypack(spec_named(others.pop("spec")), **others)
+    return Daypack(load_named_spec(others.pop("spec")), **others)
 
 
-def prepare(log_level: int, *, is_service: bool = False) -> None:
+def configure_process(log_level: int, *, is_service: bool = False) -> None:
     """Sets up what belongs to the process, and so is not the library's to touch."""
     if is_service:
         from daypack.cli.output.service_logs import start_service_logs

@@ -53,7 +53,7 @@ class Calls:
                     response = await self._send("POST", "/v1/events", content=body)
                 except BadEvents as error:
                     raise BadEvents([_renumbered(problem, before) for problem in error.problems]) from None
-                with _understanding(response):
+                with _parsing_reply(response):
                     reply = response.json()
                     self._own_writes.note(users, reply["position"], reply["accepted"])
                     position = later_of(total.position or None, reply["position"])
@@ -119,7 +119,7 @@ class Calls:
             self._own_writes.forget()  # The service has another log now.
             response = await send(given)
         headers = response.headers
-        with _understanding(response):
+        with _parsing_reply(response):
             return Packet(
                 response.content,
                 int(headers["daypack-size"]),
@@ -131,7 +131,7 @@ class Calls:
 
     async def erase(self, user: str) -> Erased:
         response = await self._send("DELETE", _path(user))
-        with _understanding(response):
+        with _parsing_reply(response):
             reply = response.json()
             return Erased(reply["records"], datetime.fromisoformat(reply["deadline"]))
 
@@ -155,7 +155,7 @@ class Calls:
 
 
 @contextmanager
-def _understanding(response: httpx.Response) -> Iterator[None]:
+def _parsing_reply(response: httpx.Response) -> Iterator[None]:
     try:
         yield
     except (LookupError, TypeError, ValueError):

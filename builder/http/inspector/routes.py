@@ -16,7 +16,7 @@ from daypack.builder.fitting.declared_options import options_for
 from daypack.builder.fitting.options import Options, checked_user, only, options_from
 from daypack.builder.http.bodies import options_in
 from daypack.builder.http.context import ServiceContext
-from daypack.builder.http.inspector.schemas import DeadLetters, Lag, Outline, Users, question_schema
+from daypack.builder.http.inspector.schemas import DeadLetters, Lag, Outline, Users, explain_request_schema
 from daypack.builder.http.limits import MAX_OPTIONS_BYTES, OPTIONS_WEIGHT
 from daypack.builder.http.openapi import json_content, option_parameters, responses
 from daypack.builder.http.problems import JSON, NO_STORE, Response
@@ -47,18 +47,18 @@ def _figures(schema: str, text: str = "The figures.") -> Schema:
 
 
 class Inspector:
-    def __init__(self, shared: ServiceContext) -> None:
-        self._shared = shared
+    def __init__(self, context: ServiceContext) -> None:
+        self._context = context
         # Reading the log can take long, so it never takes a thread that a packet needs.
-        self._readers = SpecThreads(4, "daypack-inspect")
-        self._surveyor = SpecThreads(1, "daypack-survey")
+        self._read_threads = SpecThreads(4, "daypack-inspect")
+        self._survey_thread = SpecThreads(1, "daypack-survey")
 
     @Route(
         "POST",
         "/v1/explain",
         "read",
         _figures("Explanation", "How it was fitted."),
-        body=lambda spec: {"required": True, "content": json_content(question_schema(spec))},
+        body=lambda spec: {"required": True, "content": json_content(explain_request_schema(spec))},
     )
     async def explain_packet(self, request: Request) -> Response:
         """Explain a user's packet, or the one that a receipt names.
@@ -67,21 +67,21 @@ class Inspector:
         """
         # The user is in the body, because a browser cannot put the id `..` in a path.
         only(query_values(request.query))
-        shared = self._shared
+        context = self._context
 
         async def answer(body: bytes) -> Response:
-            user, receipt, options = await shared.bodies.work(len(body), _question_in, body)
+            user, receipt, options = await context.bodies.work(len(body), _parse_explain_request, body)
             if receipt is None:
-                past = Past(shared.spec, (await shared.snapshot(user, options.after)).views, options)
+                past = Past(context.spec, (await context.read_snapshot(user, options.after)).views, options)
             else:
-                history = History(shared.spec, shared.backend.log_id, shared.operations, shared.tokenizers)
+                history = History(context.spec, context.backend.log_id, context.operations, context.tokenizers)
                 past = await self._read(request, lambda go: history.read(user, options, receipt, None, go))
-            return await shared.bodies.work(len(body), self._explained, *past, slow=True)
+            return await context.bodies.work(len(body), self._explained, *past, slow=True)
 
-        return await shared.bodies.handle(request, MAX_OPTIONS_BYTES, answer, OPTIONS_WEIGHT)
+        return await context.bodies.handle(request, MAX_OPTIONS_BYTES, answer, OPTIONS_WEIGHT)
 
     def _explained(self, spec: Spec, views: dict[str, bytes], options: Options) -> Response:
-        found = explain(spec, views, options, self._shared.tokenizers)
+        found = explain(spec, views, options, self._context.tokenizers)
         # As text, because parsing would change its numbers and the order of its keys.
         text = found.packet.text if found.packet else None
         return _reply(replace(found, packet=None).to_json() | {"name": options.name, "packet": text})
@@ -89,7 +89,7 @@ class Inspector:
     @Route("GET", "/v1/spec", "read", _figures("Outline"))
     async def get_spec(self, _: Request) -> Response:
         """Get the spec's budget, packets and inputs."""
-        spec = self._shared.spec
+        spec = self._context.spec
         outline = Outline(spec.name, spec.budget, spec.unit, spec.max_budget, list(spec.packets), list(spec.inputs))
         return _reply(outline)
 
@@ -97,11 +97,11 @@ class Inspector:
     async def get_users(self, request: Request) -> Response:
         """Get some users from the start of the log."""
         only(query_values(request.query))
-        return _reply(Users(await self._read(request, self._some_users)))
+        return _reply(Users(await self._read(request, self._read_some_users)))
 
-    def _some_users(self, progress: Progress) -> list[str]:
+    def _read_some_users(self, progress: Progress) -> list[str]:
         users: dict[bytes, str] = {}
-        for _, key, raw in islice(self._shared.operations.records(None, progress), _RECORDS_FOR_USERS):
+        for _, key, raw in islice(self._context.operations.records(None, progress), _RECORDS_FOR_USERS):
             if key not in users and (event := event_of(key, raw)):
                 users[key] = event.subject
                 if len(users) == MAX_USERS:
@@ -126,9 +126,9 @@ class Inspector:
 
         def measure(progress: Progress) -> Margins:
             options: SurveyOptions = given | {"sample": sample, "reading": progress, "measuring": progress}
-            return margins(self._shared.spec, Survey(self._shared.operations, self._shared.tokenizers, options))[0]
+            return margins(self._context.spec, Survey(self._context.operations, self._context.tokenizers, options))[0]
 
-        return _reply(await self._read(request, measure, self._surveyor))
+        return _reply(await self._read(request, measure, self._survey_thread))
 
     @Route("GET", "/v1/status", "admin", _figures("Lag"))
     async def get_status(self, request: Request) -> Response:
@@ -136,7 +136,7 @@ class Inspector:
         only(query_values(request.query))
 
         def status(_: Progress) -> Lag:
-            found, stats = self._shared.operations.status(), self._shared.backend.stats()
+            found, stats = self._context.operations.status(), self._context.backend.stats()
             return Lag(found, stats.lag, stats.stale_s)
 
         return _reply(await self._read(request, status))
@@ -147,7 +147,7 @@ class Inspector:
         only(query_values(request.query))
 
         def first(_: Progress) -> list[DeadLetter]:
-            return [_clipped(raw) for _, raw in islice(self._shared.operations.dead_letters(), MAX_LETTERS + 1)]
+            return [_clipped(raw) for _, raw in islice(self._context.operations.dead_letters(), MAX_LETTERS + 1)]
 
         letters = await self._read(request, first)
         return _reply(DeadLetters(letters[:MAX_LETTERS], len(letters) > MAX_LETTERS))
@@ -167,13 +167,13 @@ class Inspector:
 
         watching = asyncio.create_task(watch())
         try:
-            return await self._shared.waiting.result((threads or self._readers).submit(work, progress))
+            return await self._context.waiting.result((threads or self._read_threads).submit(work, progress))
         finally:
             watching.cancel()
             is_unwanted.set()
 
 
-def _question_in(body: bytes) -> tuple[bytes, str | None, Options]:
+def _parse_explain_request(body: bytes) -> tuple[bytes, str | None, Options]:
     given = options_in(body)
     user, receipt = checked_user(given.pop("user", None)), given.pop("receipt", None)
     if not isinstance(receipt, str | None):

@@ -56,7 +56,7 @@ def inspector_schemas() -> dict[str, Schema]:
     return msgspec.json.schema_components(replies, ref_template=ref("{name}")["$ref"])[1]
 
 
-def question_schema(spec: Spec) -> Schema:
+def explain_request_schema(spec: Spec) -> Schema:
     properties = option_schemas(spec) | {
         "user": ATTRIBUTES["subject"],
         "receipt": TEXT | {"description": "A Daypack-Receipt. With it, give only the user and the inputs."},

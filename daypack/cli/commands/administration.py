@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from daypack.cli.existing_log import operations_on
+from daypack.cli.existing_log import open_operations
 from daypack.cli.output.progress import progress_bars, stages, stale_processes
 from daypack.cli.output.reports import counted, json_flag, losses_in_words, table, terminal, warn
 from daypack.cli.settings import WithSettings, with_settings
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @with_settings()
 def status(as_json: bool, **settings: Any) -> None:
     """Show the log, and each generation of views with its lag."""
-    with operations_on(settings) as operations:
+    with open_operations(settings) as operations:
         found = operations.status()
     click.echo(json.dumps(asdict(found))) if as_json else _show_status(found)
 
@@ -52,7 +52,7 @@ def replay(as_json: bool, **settings: Any) -> None:
     They are built beside those that are being served, and it exits when they have caught up. If the spec has
     views already, this repairs them: running processes move over by themselves.
     """
-    with operations_on(settings) as operations, stages("Replaying") as (progress,):
+    with open_operations(settings) as operations, stages("Replaying") as (progress,):
         generation = operations.replay(progress)
     click.echo(json.dumps({"generation": generation}) if as_json else f"Generation {generation} has caught up.")
 
@@ -63,7 +63,7 @@ def replay(as_json: bool, **settings: Any) -> None:
 @with_settings()
 def retire(generation: str, as_json: bool, **settings: Any) -> None:
     """Delete a generation of views that is not in use. `daypack status` lists them."""
-    with operations_on(settings) as operations:
+    with open_operations(settings) as operations:
         operations.retire(generation)
     click.echo(json.dumps({"retired": generation}) if as_json else f"Generation {generation} is deleted.")
 
@@ -87,7 +87,7 @@ def erase(user: str, yes: bool, lift: bool, as_json: bool, **settings: Any) -> N
         if not click.get_text_stream("stdin").isatty():
             raise click.UsageError("Erasing cannot be undone. Add --yes.")
         click.confirm(f"Erase all that is known of {user!r}, for good?", abort=True, err=True)
-    with operations_on(settings) as operations, progress_bars() as bars:
+    with open_operations(settings) as operations, progress_bars() as bars:
         if lift:
             operations.relay([(key, Lift())])
             result: dict[str, Any] = {"lifted": True}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from daypack.cli.output.reports import json_flag, table, terminal, warn
-from daypack.cli.settings import WithSettings, spec_named, with_settings
+from daypack.cli.settings import WithSettings, load_named_spec, with_settings
 
 if TYPE_CHECKING:
     from daypack.builder.analysis.worst_case import WorstCase
@@ -25,7 +25,7 @@ def check(spec: str, as_json: bool, **_: Any) -> None:
     from daypack.builder.analysis.worst_case import ESCAPED, PLAIN, worst_case
     from daypack.cli.unused_sections import unused_sections
 
-    loaded = spec_named(spec)
+    loaded = load_named_spec(spec)
     unused = unused_sections(loaded)
     plain, worst = worst_case(loaded, PLAIN), worst_case(loaded, ESCAPED)
     if as_json:
@@ -44,10 +44,10 @@ def check(spec: str, as_json: bool, **_: Any) -> None:
 
 def _show(spec: "Spec", plain: "WorstCase", worst: "WorstCase") -> None:
     def show(title: str, rows: dict[str, tuple[int, int]]) -> None:
-        made = table(title, "Plain text", "Worst case")
+        grid = table(title, "Plain text", "Worst case")
         for name, (first, second) in rows.items():
-            made.add_row(name, f"{first:,}", f"{second:,}", end_section=name == "truncated")
-        console.print(made)
+            grid.add_row(name, f"{first:,}", f"{second:,}", end_section=name == "truncated")
+        console.print(grid)
 
     console = terminal()
     console.print(f"Spec '{spec.name}' has a budget of {spec.budget:,} {spec.unit}.", style="bold")

@@ -6,7 +6,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from daypack.cli.existing_log import opened_to_read
+from daypack.cli.existing_log import open_existing
 from daypack.cli.output.progress import catch_up
 from daypack.cli.output.reports import counted, echo_json, printable, terminal
 from daypack.cli.settings import WithSettings, with_settings
@@ -25,7 +25,7 @@ _NAMED_ORIGINS = 5
 @with_settings()
 def dead(as_json: bool, resend: IO[bytes] | None, **settings: Any) -> None:
     """List dead letters, or send corrected ones."""
-    with opened_to_read(settings) as pack:
+    with open_existing(settings) as pack:
         catch_up(pack)
         if resend:
             resent = pack.resend(resend)

@@ -15,7 +15,7 @@ import click
 from click.core import ParameterSource
 
 from daypack.cli.output.progress import wait_for_views
-from daypack.cli.settings import WithSettings, opened, with_settings
+from daypack.cli.settings import WithSettings, open_pack, with_settings
 
 if TYPE_CHECKING:
     from daypack.pack import Daypack
@@ -40,7 +40,7 @@ def demo(**settings: Any) -> None:
             settings["data"] = Path(stack.enter_context(TemporaryDirectory()))
         if settings["kafka"] and source_of("namespace") is ParameterSource.DEFAULT:
             settings["namespace"] = "daypack-demo"
-        pack = stack.enter_context(opened(settings))
+        pack = stack.enter_context(open_pack(settings))
         published = pack.publish(generated.events(datetime.now(UTC)))
         if settings["kafka"]:
             stack.enter_context(_worker(pack, settings["spec"]))

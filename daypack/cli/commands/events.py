@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from daypack.cli.existing_log import opened_to_read
+from daypack.cli.existing_log import open_existing
 from daypack.cli.output.progress import stages
 from daypack.cli.output.reports import counted, echo_json, json_flag, printable
 from daypack.cli.settings import WithSettings, with_settings
@@ -28,7 +28,7 @@ def events(user: str, match: str, as_json: bool, **settings: Any) -> None:
     from daypack.builder.fitting.options import checked_user
 
     key, total, shown = checked_user(user), 0, 0
-    with opened_to_read(settings) as pack:
+    with open_existing(settings) as pack:
         with stages("Reading the log") as (progress,):  # The bar ends before the first line, or would draw over it.
             records = pack.operations.records(key, progress)
             first = list(islice(records, 1))

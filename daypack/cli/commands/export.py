@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from daypack.cli.existing_log import opened_to_read
+from daypack.cli.existing_log import open_existing
 from daypack.cli.output.progress import stages
 from daypack.cli.output.reports import counted
 from daypack.cli.settings import WithSettings, with_settings
@@ -33,7 +33,7 @@ def export(user: str | None, output: Path | None, erasures: bool, as_json: bool,
 
     # Progress would draw over events that go to the same terminal, and spoil the JSON on standard error.
     bar = nullcontext([None]) if as_json or (not output and sys.stdout.isatty()) else stages("Exporting")
-    with opened_to_read(settings) as pack, bar as (progress,):
+    with open_existing(settings) as pack, bar as (progress,):
         try:
             with writing_to(output or sys.stdout.buffer) as file:
                 if erasures:

@@ -9,10 +9,10 @@ import click
 from click.core import ParameterSource
 
 from daypack.cli.commands.packet import option_flags, pop_options
-from daypack.cli.existing_log import opened_to_read
+from daypack.cli.existing_log import open_existing
 from daypack.cli.output.progress import stages
 from daypack.cli.output.reports import echo_json, json_flag
-from daypack.cli.settings import WithSettings, spec_named, with_settings
+from daypack.cli.settings import WithSettings, load_named_spec, with_settings
 
 if TYPE_CHECKING:
     from daypack.pack import Daypack
@@ -84,7 +84,7 @@ def diff(specs: tuple[str, ...], new: str | None, as_json: bool, **given: Any) -
     if len(names) != 2:
         raise click.UsageError(f"Give two specs, as OLD NEW or as --spec OLD --new NEW. Got {len(names)}.")
     with _survey(given | {"spec": names[0]}) as (pack, options):
-        difference = pack.diff(spec_named(names[1], apart=True), **options)
+        difference = pack.diff(load_named_spec(names[1], apart=True), **options)
     if as_json:
         echo_json(asdict(difference))
     else:
@@ -98,12 +98,12 @@ next(option for option in diff.params if option.name == "spec").required = False
 def _survey(given: dict[str, Any]) -> Iterator[tuple["Daypack", dict[str, Any]]]:
     file = given.pop("inputs")
     options = pop_options(given, "margins_command")
-    options |= {"sample": given.pop("sample"), "requests": file and _requests_in(file)}
-    with opened_to_read(given) as pack, stages("Reading the log", "Measuring") as (reading, measuring):
+    options |= {"sample": given.pop("sample"), "requests": file and _read_requests(file)}
+    with open_existing(given) as pack, stages("Reading the log", "Measuring") as (reading, measuring):
         yield pack, options | {"reading": reading, "measuring": measuring}
 
 
-def _requests_in(file: IO[bytes]) -> list[Any]:
+def _read_requests(file: IO[bytes]) -> list[Any]:
     import json
 
     from daypack.projections.errors import BadEvents

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from daypack.cli.commands.services import run_service
-from daypack.cli.existing_log import opened_to_read
-from daypack.cli.settings import WithSettings, opened, setting, with_settings
+from daypack.cli.existing_log import open_existing
+from daypack.cli.settings import WithSettings, open_pack, setting, with_settings
 
 
 @click.command(cls=WithSettings)
@@ -44,7 +44,7 @@ def mcp(
         checked_user(user)
         if port and not (host == "localhost" or is_loopback(host)):
             raise click.UsageError("With --user anyone who connects is that user, so it cannot listen beyond loopback.")
-    with opened(settings, logging.INFO) if allow else opened_to_read(settings, logging.INFO, waits=True) as pack:
+    with open_pack(settings, logging.INFO) if allow else open_existing(settings, logging.INFO, waits=True) as pack:
         tools = Tools(pack, allow, INSTRUCTION)
         if port is None:
             # The SDK's read of standard input cannot be cancelled, and all that was acknowledged is durable.

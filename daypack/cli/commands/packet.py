@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING, Any
 import click
 
 from daypack.builder.fitting.declared_options import Option, Use, options_for
-from daypack.cli.existing_log import opened_to_read
+from daypack.cli.existing_log import open_existing
 from daypack.cli.output.progress import catch_up, stages
 from daypack.cli.output.reports import echo_json, json_flag
 from daypack.cli.settings import CommandFunction, WithSettings, stacked, with_settings
@@ -91,7 +91,7 @@ def explain(user: str, as_json: bool, **given: Any) -> None:
 @contextmanager
 def _request(given: dict[str, Any], waits: bool = False) -> Iterator[tuple["Daypack", dict[str, Any]]]:
     options = pop_options(given, "packet") | {"receipt": given.pop("receipt"), "at": given.pop("at")}
-    with opened_to_read(given, waits=waits) as pack:
+    with open_existing(given, waits=waits) as pack:
         if options["receipt"] is not None or options["at"] is not None:
             with stages("Reading the log") as (progress,):
                 yield pack, options | {"progress": progress}

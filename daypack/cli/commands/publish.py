@@ -8,7 +8,7 @@ import click
 
 from daypack.cli.output.progress import progress_bars, stages, wait_for_views
 from daypack.cli.output.reports import counted, warn
-from daypack.cli.settings import WithSettings, opened, with_settings
+from daypack.cli.settings import WithSettings, open_pack, with_settings
 
 if TYPE_CHECKING:
     from daypack.pack import Daypack
@@ -46,7 +46,7 @@ def publish(
         if source or user or timezone or date_order or whole_days:
             raise click.UsageError("--erasures takes the whole file, and none of a source's flags.")
         return _publish_erasures(file, settings)
-    with opened(settings) as pack:
+    with open_pack(settings) as pack:
         with progress_bars() as bars:
             if file.seekable():
                 file = bars.wrap_file(file, os.fstat(file.fileno()).st_size, description="Checking")  # type: ignore[arg-type]
@@ -71,7 +71,7 @@ def publish(
 def _publish_erasures(file: IO[bytes], settings: dict[str, Any]) -> None:
     from daypack.operations.erasure_file import take_erasures
 
-    with opened(settings) as pack, stages("Reading the log") as (progress,):
+    with open_pack(settings) as pack, stages("Reading the log") as (progress,):
         count = take_erasures(file, pack.operations, progress)
     click.echo(json.dumps({"erasures": count}))
 

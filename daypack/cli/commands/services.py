@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from daypack.cli.settings import CommandFunction, WithSettings, prepare, setting, with_settings
+from daypack.cli.settings import CommandFunction, WithSettings, configure_process, setting, with_settings
 from daypack.settings import Settings
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def serve(spec: str, host: str, port: int, processes: int, **given: Any) -> None
     from functools import partial
 
     from daypack.builder.http.auth import SCOPES, guard_for
-    from daypack.builder.http.server import free_address, reserved
+    from daypack.builder.http.server import free_address, reserve_port
 
     if processes > 1 and sys.platform != "linux":
         raise click.UsageError("Only Linux spreads a port over processes. Start several, on ports of their own.")
@@ -49,11 +49,13 @@ def serve(spec: str, host: str, port: int, processes: int, **given: Any) -> None
     else:
         from daypack.cli.processes import run_several
 
-        with reserved(address, port):
+        with reserve_port(address, port):
             run_several(processes, service)
 
 
-def _serve(spec: str, settings: Settings, guard: "Guard", address: str, port: int, team: "ProcessGroup | None") -> None:
+def _serve(
+    spec: str, settings: Settings, guard: "Guard", address: str, port: int, group: "ProcessGroup | None"
+) -> None:
     from contextlib import closing
     from functools import partial
 
@@ -66,15 +68,15 @@ def _serve(spec: str, settings: Settings, guard: "Guard", address: str, port: in
     from daypack.projections.user_functions.watchdog import Watchdog
     from daypack.spec_loader import load_spec
 
-    prepare(logging.INFO, is_service=True)
+    configure_process(logging.INFO, is_service=True)
     loaded = load_spec(spec)
     meter_of(loaded, Options(), settings.tokenizers)  # Fail now if the spec's tokenizer cannot be loaded.
     with closing(Watchdog(for_a_loop=True)), closing(settings.open(loaded, patient=True)) as backend:
         backend.ready()  # Starts catching up.
         operations = settings.operations(loaded, lambda: backend)
-        shared = ServiceContext(loaded, backend, operations, settings.wait_s, settings.tokenizers)
-        service = Service(shared, guard, partial(from_file, loaded, history=operations.records), team)
-        serving = server.serve(service.router, address, port, shared.waiting.close)
+        context = ServiceContext(loaded, backend, operations, settings.wait_s, settings.tokenizers)
+        service = Service(context, guard, partial(from_file, loaded, history=operations.records), group)
+        serving = server.serve(service.router, address, port, context.waiting.close)
         run_service(serving, backend.failure())
 
 
@@ -97,7 +99,7 @@ def worker(spec: str, source_topic: Sequence[str], metrics_port: int | None, hos
     from daypack.streams.kafka.client.tasks import until_one_ends
     from daypack.streams.kafka.worker.worker import Worker
 
-    prepare(logging.INFO, is_service=True)
+    configure_process(logging.INFO, is_service=True)
     loaded = load_spec(spec)
     working = Worker(loaded, settings.for_kafka(), {topic: converter(loaded, named[topic]) for topic in named})
     probes = [_probes(working, host, metrics_port)] if metrics_port else []
@@ -119,7 +121,7 @@ def _source_topics(given: Sequence[str], namespace: str) -> dict[str, str]:
 
 def _probes(working: "Worker", host: str, port: int) -> Coroutine[Any, Any, None]:
     from daypack.builder.http import server
-    from daypack.builder.http.auth import Local, is_loopback
+    from daypack.builder.http.auth import LoopbackGuard, is_loopback
     from daypack.builder.http.health import Probes
     from daypack.builder.http.metrics import worker_registry
     from daypack.builder.http.router import Router
@@ -128,7 +130,7 @@ def _probes(working: "Worker", host: str, port: int) -> Coroutine[Any, Any, None
     address, stats = server.free_address(host, port), working.stats
     registry = worker_registry(stats.counts, working.lag, lambda: stats.freshness_s)
     routes = routes_of(Probes(registry, lambda: working.is_connected, "Kafka has not answered yet."))
-    guard = Local(host) if is_loopback(address) else lambda *_: None
+    guard = LoopbackGuard(host) if is_loopback(address) else lambda *_: None
     return server.serve(Router(routes, guard, registry), address, port)
 
 

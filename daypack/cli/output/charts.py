@@ -54,12 +54,12 @@ def show_margins(found: Margins, tried: Sequence[Margins]) -> None:
 
 
 def _trials(trials: Sequence[Margins]) -> Table:
-    made = table("Caps", "Fit before\nany step", "Floor over\nbudget", "Median\nsize", "Largest\nsize", "Least\nmargin")
+    grid = table("Caps", "Fit before\nany step", "Floor over\nbudget", "Median\nsize", "Largest\nsize", "Least\nmargin")
     for trial in trials:
         label = "\n".join(f"{name}={count}" for name, count in trial.caps.items()) or "as declared"
         _, median, _, _, most = _percentiles(trial.full)
-        made.add_row(label, _of(trial.uncut, trial), figure(trial.over), median, most, _percentiles(trial.margin)[0])
-    return made
+        grid.add_row(label, _of(trial.uncut, trial), figure(trial.over), median, most, _percentiles(trial.margin)[0])
+    return grid
 
 
 def show_difference(found: Difference) -> None:
@@ -141,7 +141,7 @@ def _percentiles(spread: Spread | None) -> list[str]:
     return [figure(getattr(spread, name, None)) for name in ("min", "p50", "p90", "p99", "max")]
 
 
-def _filled(made: Table, rows: Iterable[Sequence[str]]) -> Table:
+def _filled(grid: Table, rows: Iterable[Sequence[str]]) -> Table:
     for row in rows:
-        made.add_row(*row)
-    return made
+        grid.add_row(*row)
+    return grid

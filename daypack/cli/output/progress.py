@@ -84,13 +84,13 @@ def stale_processes(status: "Status") -> str:
 def wait_for_views(pack: "Daypack", after: str | None) -> None:
     """Waits for as long as the views keep gaining on the log, or are being copied, and shows how far they are."""
     backend, wait_s = pack.backend, pack.settings.wait_s
-    if not _waited(pack, after):
+    if not _wait_briefly(pack, after):
         return
     folding = "Waiting for the workers" if pack.settings.kafka else "Updating the views"
     with progress_bars() as bars:
         bar, most = bars.add_task(folding, total=None), dict[str, int]()
         before, last_gain = (folding, backend.stats().lag), time.monotonic()
-        while error := _waited(pack, after):
+        while error := _wait_briefly(pack, after):
             now, stats = time.monotonic(), backend.stats()
             stage, left = ("Copying the views from Kafka", stats.uncopied) if stats.uncopied else (folding, stats.lag)
             if stage not in most or left < before[1]:
@@ -101,7 +101,7 @@ def wait_for_views(pack: "Daypack", after: str | None) -> None:
                 raise error
 
 
-def _waited(pack: "Daypack", after: str | None) -> "Unavailable | None":
+def _wait_briefly(pack: "Daypack", after: str | None) -> "Unavailable | None":
     from daypack.projections.errors import Unavailable
 
     try:

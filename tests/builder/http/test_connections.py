@@ -9,7 +9,7 @@ from http.client import parse_headers
 import psutil
 import pytest
 
-from daypack.builder.http.bodies import One
+from daypack.builder.http.bodies import SingleEvent
 from daypack.builder.http.context import ServiceContext
 from daypack.builder.http.publish import Publisher
 from daypack.projections.events.envelope import user_key
@@ -123,7 +123,9 @@ def test_requests_that_arrive_together_each_get_their_own_answer(running, user, 
 @pytest.mark.parametrize("turns", [1, 2], ids=["before the group is checked", "while it is stored"])
 async def test_a_request_that_is_given_up_does_not_take_its_group_with_it(deployment, turns):
     def publish(user):
-        return asyncio.create_task(publisher.publish(goal(user, "kept"), lambda body: One([("line 1", body)]), False))
+        return asyncio.create_task(
+            publisher.publish(goal(user, "kept"), lambda body: SingleEvent([("line 1", body)]), False)
+        )
 
     with deployment.open() as pack:
         publisher = Publisher(ServiceContext(pack.spec, pack.backend, pack.operations, 60, ()))

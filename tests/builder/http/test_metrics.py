@@ -11,7 +11,7 @@ from tests.support.waiting import free_port, wait_until
 
 FAILURES = """
 import asyncio, logging, threading, warnings
-from daypack.cli.settings import prepare
+from daypack.cli.settings import configure_process
 
 def fail(secret):
     try:
@@ -26,7 +26,7 @@ async def main():
     asyncio.create_task(forgotten())
     await asyncio.sleep(0.01)
 
-prepare(logging.INFO, is_service=True)
+configure_process(logging.INFO, is_service=True)
 secret = "pea" + "nuts"
 try:
     fail(secret)
