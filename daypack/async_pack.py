@@ -16,7 +16,7 @@ R = TypeVar("R")
 
 
 class AsyncDaypack:
-    """`Daypack`, with the methods of `AsyncClient`. Making one blocks while it opens the back end."""
+    """`Daypack` for asyncio, with the methods of `AsyncClient`. The constructor blocks while it opens the back end."""
 
     def __init__(self, spec: Spec | str | Path, **settings: Unpack[GivenSettings]) -> None:
         self.sync = Daypack(spec, **settings)

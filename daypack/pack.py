@@ -1,4 +1,4 @@
-"""Daypack inside a Python process. What only operators use is imported when they do, so that start-up is quick."""
+"""Daypack inside a Python process. Operators' tools are imported on first use, so that start-up is quick."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ class Daypack:
         return self._operations
 
     def _check_not_forked(self) -> None:
-        if getpid() != self._pid:  # Neither its threads nor its locks came along.
+        if getpid() != self._pid:  # A forked child has neither the back end's threads nor its file locks.
             raise StoreError(FORKED)
 
     def publish(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Published:
@@ -112,7 +112,7 @@ class Daypack:
             except TimedOut as error:
                 raise error.as_refusal() from None
             entries = _with_progress(checked, validator.accepted, progress) if progress else checked
-            # Noting a run takes two more writes, and a small `publish` must stay quick.
+            # A resumable append takes two more writes, so a small `publish` does without.
             if is_file or checked.size_bytes > PART_BYTES:
                 appended = append_resumably(self.backend, entries, digest.digest(), clock.id_prefix)
             else:
@@ -152,7 +152,7 @@ class Daypack:
         )
 
     def erase(self, user: str) -> Erased:
-        """Removes the user from the log and from all that was made of it. It cannot be undone."""
+        """Removes the user from the log and from every view and dead letter. It cannot be undone."""
         return self.operations.erase(checked_user(user))
 
     def explain(
@@ -212,7 +212,7 @@ class Daypack:
         return letters(self.operations)
 
     def resend(self, file: IO[bytes]) -> Resent:
-        """Publishes corrected letters, as `daypack dead --json` writes them, and takes them off the list."""
+        """Publishes corrected dead letters, as `daypack dead --json` writes them, and takes them off the list."""
         from daypack.operations.dead_letters import resend
 
         return resend(self.spec, file, self.backend, self.operations, self._publish)
@@ -236,10 +236,10 @@ class Daypack:
         self.close()
 
 
-def _hashed(events: Placed, note: Callable[[bytes], None]) -> Placed:
+def _hashed(events: Placed, update_hash: Callable[[bytes], None]) -> Placed:
     for where, raw in events:
         if isinstance(raw, bytes):
-            note(without_revision(raw))
+            update_hash(without_revision(raw))
         yield where, raw
 
 

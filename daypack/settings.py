@@ -73,7 +73,7 @@ class Settings:
 
     @classmethod
     def checked(cls, given: GivenSettings) -> Self:
-        """Raises `BadRequest` for a wrong name, type or number. It quotes no text, which may be a password."""
+        """Raises `BadRequest` for a wrong name, type or range. The error quotes no text, which may be a password."""
         from daypack.projections.errors import BadRequest, suggestion
         from daypack.projections.schema.handlers import as_tuple
 
@@ -138,7 +138,7 @@ class Settings:
         )
 
     def open(self, spec: "Spec", *, patient: bool = False) -> "Backend":
-        """A `patient` back end does not fail if Kafka is down, but keeps trying."""
+        """Opens the back end. With `patient`, it keeps trying to connect while Kafka is down, instead of raising."""
         from daypack.builder.sheets import Sheets
 
         sheets = Sheets(spec, self.tokenizers)
@@ -151,7 +151,7 @@ class Settings:
         return EmbeddedBackend(spec, self.folder, sheets)
 
     def operations(self, spec: "Spec", backend: Callable[[], "Backend"]) -> "Operations":
-        """Embedded, they need no open back end, and opening one would count as using its generation."""
+        """Only Kafka calls `backend`. Embedded, opening it is needless, and would mark its generation as in use."""
         if self.kafka:
             from daypack.streams.kafka.operations import KafkaOperations
 

@@ -66,7 +66,7 @@ class Service:
         read_source: Callable[..., Placed],
         group: ProcessGroup | None = None,
     ) -> None:
-        """`read_source` takes a file and a source's name, with the query's options as keywords."""
+        """`read_source` turns a file into events. It takes the file, a source's name and the query's options."""
         spec, backend = context.spec, context.backend
         self._context = context
         self._sheets = Sheets(spec, context.tokenizers)
@@ -88,7 +88,7 @@ class Service:
     async def get_packet(self, request: Request, user: str) -> Response:
         """Get a user's packet."""
         asked_ns = time.perf_counter_ns()
-        await asyncio.sleep(0)  # Reads that arrive together then share one look at the log.
+        await asyncio.sleep(0)  # Yielding lets concurrent reads share one check of the log's end.
         return await self._packet(checked_user(user), _query_options(request.query), 0, asked_ns)
 
     @Route(
@@ -108,7 +108,7 @@ class Service:
         context = self._context
         snapshot = await context.read_snapshot(user, options.after, self._sheets.reader(options), asked_ns)
         arguments = context.spec, context.backend.log_id, user, snapshot, options, context.tokenizers
-        # Loading a tokenizer, or counting whole, is slow.
+        # Tokens are counted in a thread: loading a tokenizer is slow, and so is tokenizing a whole packet.
         is_slow = (options.unit or context.spec.unit) == "tokens"
         try:
             if snapshot.from_sheet:  # No function of the spec runs.

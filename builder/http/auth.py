@@ -1,4 +1,4 @@
-"""Who may call a route: holders of a token or, where there are no tokens, programs on this machine."""
+"""Access control. With tokens, a caller needs one with the route's scope. Without, only local programs get in."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -22,13 +22,13 @@ Guard = Callable[[Request, Need], None]
 
 
 def guard_for(tokens: Mapping[str, Sequence[str]], host: str, address: str) -> Guard:
-    """`tokens` has each scope's. Raises `BadRequest` rather than leave a service open to the network."""
+    """`tokens` maps each scope to its tokens. Raises `BadRequest` if there are none and `address` is not loopback."""
     if any(tokens.values()):
         return TokenGuard(tokens)
     if not is_loopback(address):
         raise BadRequest(
             f"Refusing to listen on {host} without tokens: anyone who reached it could read every user's data. "
-            "Give --publish-token, --read-token or --admin-token, or set DAYPACK_READ_TOKEN and its kind."
+            "Give --publish-token, --read-token or --admin-token, or set a variable such as DAYPACK_READ_TOKEN."
         )
     return LoopbackGuard(host)
 
@@ -58,7 +58,7 @@ class TokenGuard:
 
 
 class LoopbackGuard:
-    """Keeps out web pages, which reach loopback through the operator's browser."""
+    """The guard of a service without tokens. It refuses web pages, which can reach loopback through a browser."""
 
     def __init__(self, host: str) -> None:
         self._host = host.lower()
@@ -66,11 +66,11 @@ class LoopbackGuard:
     def __call__(self, request: Request, need: Need) -> None:
         headers = request.headers
         host = headers.get(b"host", b"localhost")  # Browsers always send one.
-        if not _is_local(host, self._host):  # A page can point its own name at 127.0.0.1.
+        if not _is_local(host, self._host):  # DNS rebinding: a site can point its own name at 127.0.0.1.
             raise Refusal(403, "Without tokens, Host must be localhost or a loopback address. Start with a token.")
         origin, site = headers.get(b"origin"), headers.get(b"sec-fetch-site", b"none")
         if need == "nothing" and origin is None and headers.get(b"sec-fetch-dest") == b"document":
-            return  # A link was followed. The page that had it cannot read the answer, which is about no user.
+            return  # A link was clicked. The linking page cannot read the response, which holds no user's data.
         if (origin is not None and origin != b"http://" + host) or site not in (b"none", b"same-origin"):
             raise Refusal(403, "Without tokens, requests from web pages of another origin are refused.")
 

@@ -1,4 +1,4 @@
-"""What the bodies of requests hold: events, or a packet's options."""
+"""Parses request bodies, which hold either events or a packet's options."""
 
 import re
 from io import BytesIO
@@ -21,7 +21,7 @@ _check_json = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 class SingleEvent(list[tuple[str, bytes | BadEvents]]):
-    """The events of a body that is known to hold just one."""
+    """A list of exactly one event. `Publisher` batches such requests together."""
 
 
 def events_in(request: Request, body: bytes, spec: Spec) -> Placed:
@@ -37,7 +37,7 @@ def events_in(request: Request, body: bytes, spec: Spec) -> Placed:
 
 
 def _is_one_object(body: bytes) -> bool:
-    """Splitting records is made for files, and takes ten times as long as this."""
+    """A shortcut for the commonest body. `json_records` is made for files, and takes ten times as long."""
     try:
         return body[:1] == b"{" and len(body) <= SMALL_BYTES and bool(_check_json(body))
     except (ValueError, RecursionError):
@@ -51,7 +51,7 @@ def _attributes(request: Request) -> dict[str, str]:
             name = header[3:].decode()
             if name in attributes:
                 raise BadRequest(f"ce-{name[:60]}: is given more than once")
-            if quoted := re.fullmatch(rb'"((?:[^"\\]|\\.)*)"', value):  # CloudEvents has receivers undo this first.
+            if quoted := re.fullmatch(rb'"((?:[^"\\]|\\.)*)"', value):  # CloudEvents says to unquote it first.
                 value = re.sub(rb"\\(.)", rb"\1", quoted[1])
             attributes[name] = decoded(f"ce-{name[:60]}", value)
     return attributes

@@ -17,7 +17,7 @@ _WANTED_FILES = (1 << 20, 10_240)
 _SPARE_FILES = 256
 """Kept free for SQLite, Kafka and new clients, or a quarter of the limit if that is less."""
 _CONNECTIONS_PER_S = 20_000
-"""Files are counted often enough for connections that come at this rate."""
+"""Open files are counted often enough to keep up with this many new connections a second."""
 _MIN_IDLE_MS = 50
 """A client has this long to send its request, or to take its answer."""
 _TCP_INFO = struct.Struct("44x I 4x I")
@@ -55,12 +55,12 @@ async def close_idle_connections(port: int, busy_peers: Callable[[], Collection[
         files = _open_files(limit)
         free = limit - len(files)
         if free < spare:
-            # One that has only just been accepted can look idle, from its wait in the backlog. So it takes two looks.
+            # A new connection can look idle after its wait in the backlog, so it must be idle in two checks running.
             before, idle = idle, dict(_idle(files, port, busy_peers()))
             longest_first = sorted(idle.keys() & before.keys(), key=idle.__getitem__, reverse=True)
-            for file, peer in longest_first[: spare * 3 // 2 - free]:  # With a margin, so that searches are rare.
+            for file, peer in longest_first[: spare * 3 // 2 - free]:  # Some extra, so this runs rarely.
                 with suppress(OSError), _borrowed(file) as connection:
-                    if connection.getpeername()[:2] == peer:  # Its number may have gone to another connection.
+                    if connection.getpeername()[:2] == peer:  # The descriptor may have been reused.
                         connection.shutdown(socket.SHUT_RDWR)
             if not has_warned:
                 has_warned = True
@@ -99,7 +99,10 @@ def _has_unread_bytes(connection: socket.socket) -> bool:
 
 @contextmanager
 def _borrowed(file: int) -> Iterator[socket.socket]:
-    """Raises `OSError` if the file is no socket. It makes no duplicate, as closing one would drop SQLite's locks."""
+    """Wraps a file descriptor as a socket, without owning it. Raises `OSError` if it is not a socket.
+
+    It is not duplicated, because closing a duplicate of a database file's descriptor would drop SQLite's locks.
+    """
     borrowed = socket.socket(fileno=file)
     try:
         yield borrowed

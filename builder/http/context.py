@@ -1,4 +1,4 @@
-"""What all of a builder's routes share."""
+"""The objects that all of a builder's routes share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

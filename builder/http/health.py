@@ -1,4 +1,4 @@
-"""The routes that builders and workers both have."""
+"""The health, readiness and metrics routes, which builders and workers both have."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -20,7 +20,7 @@ _METRICS = (b"content-type", b"text/plain; version=0.0.4; charset=utf-8")
 
 
 class ProcessGroup(Protocol):
-    """Processes that share a port. A probe reaches any one of them, which speaks for all."""
+    """Processes that share a port. A probe reaches one of them, which asks the others."""
 
     def join(self, answer: Callable[[Any], Any]) -> None: ...
 
@@ -29,7 +29,10 @@ class ProcessGroup(Protocol):
 
 
 class _GroupRegistry(CollectorRegistry):
-    """Labels each sample with its process. Gauges cannot be added up, and a sum would drop if one is silent."""
+    """The metrics of every process in a group, each labelled with its process.
+
+    They are not summed: gauges cannot be, and a counter's sum would fall whenever one process does not answer.
+    """
 
     def __init__(self, group: ProcessGroup) -> None:
         self._group = group

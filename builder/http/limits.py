@@ -1,4 +1,4 @@
-"""How much a builder takes on at once. Past a limit comes a refusal, never a queue that grows."""
+"""Limits on a builder's concurrent work. A request past a limit is refused, so that no queue grows without bound."""
 
 import asyncio
 import os
@@ -23,13 +23,13 @@ MAX_PAUSE_S = 10
 MIN_BYTES_PER_S = 16 << 10
 
 OPTIONS_WEIGHT = 8
-"""Options are held parsed while the request waits, and take several times the room of their JSON."""
+"""A body of options counts this many times, as it is kept parsed, which takes more memory than its JSON."""
 
 SMALL_BYTES = 32 << 10
 """Work on a body up to this size is quick enough for the event loop."""
 
 LOOP_S = 0.05
-"""Work that is still in a function of the spec after this long leaves the event loop."""
+"""Work that is still in a function of the spec after this long is moved from the event loop to a thread."""
 
 _LARGE_BYTES = 1 << 20
 _ROOM_FOR_SMALL_BYTES = 16 << 20
@@ -46,13 +46,13 @@ class RequestBodies:
         # Large bodies have threads of their own, so that none of a usual size queues behind them.
         self._large = SpecThreads(2, "daypack-body")
         self._usual = SpecThreads((os.cpu_count() or 1) + 4, "daypack-work")
-        # So has work in which a function of the spec has proved slow.
+        # So does work that was moved off the event loop because a function of the spec was slow.
         self._slow = SpecThreads(4, "daypack-slow")
 
     async def handle(
         self, request: Request, max_bytes: int, use: Callable[[bytes], Awaitable[T]], weight: int = 1
     ) -> T:
-        """The body counts as held until `use` returns, `weight` times over. Only bytes that have come count."""
+        """Reads the body and passes it to `use`. Until that returns, each byte received counts `weight` times."""
         _check_size(int(request.headers.get(b"content-length", 0)), max_bytes)
         received, size, more, started = BytesIO(), 0, True, time.monotonic()
         try:
@@ -88,7 +88,7 @@ class TooSlowForTheLoop(Exception):
 
 
 def call_on_loop(function: Callable[..., T], *arguments: Any) -> T:
-    """Calls a function on the event loop, where the spec's functions may not stay for long."""
+    """Calls a function on the event loop. Raises `TooSlowForTheLoop` if the spec's functions take over `LOOP_S`."""
     limit = TimeLimit(LOOP_S, True)
     try:
         with limit:
@@ -96,7 +96,7 @@ def call_on_loop(function: Callable[..., T], *arguments: Any) -> T:
     except TimedOut:
         if time.monotonic() - limit.began < LIMIT_S:
             raise TooSlowForTheLoop from None
-        raise  # It kept the watchdog's thread from running, so on another thread it would do that to the loop.
+        raise  # It held the GIL throughout, so in a thread it would block the loop just the same.
 
 
 async def _next_chunk(request: Request, timeout_s: float) -> tuple[bytes, bool]:
@@ -148,7 +148,7 @@ class WaitingRequests:
             self._futures.discard(waiting)
 
     def close(self) -> None:
-        """Those that are still waiting fail with `Unavailable`."""
+        """Fails every waiting request with `Unavailable`."""
         self._is_closed = True
         for waiting in self._futures:
             waiting.cancel()

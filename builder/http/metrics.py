@@ -70,7 +70,7 @@ class BuilderMetrics:
         staleness = "Events older than this are certain to be in the views."
         _gauge(registry, "staleness_seconds", staleness, lambda: health.stats().stale_s)
         _gauge(registry, "waiting_requests", "Requests that are waiting for the views or an erasure.", waiting)
-        _gauge(registry, "held_body_bytes", "The bodies in hand, as they count towards their limit.", held)
+        _gauge(registry, "held_body_bytes", "The request bodies in memory, as they count towards their limit.", held)
 
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(f"daypack_{name}", text, labels, registry=registry)
@@ -82,7 +82,7 @@ class BuilderMetrics:
         self.floor_errors = counter("floor_errors", "Requests whose budget was below the floor.")
         self._published = counter("published_events", "Events that were acknowledged.")
         self._unhandled = counter("unhandled_events", "Published events of a type that the spec does not handle.")
-        self._erased = counter("erased_events", "Events that were turned away, because an erasure covers them.")
+        self._erased = counter("erased_events", "Events that were rejected, because an erasure covers them.")
         self._sizes = by_unit("packet_size", "The sizes of the packets that were served.")
         self._margins = by_unit("packet_margin", "How much of the budget each packet left unused.")
         steps = counter("ladder_steps", "Packets that a step of the ladder cut.", "step", "kind", "sections")

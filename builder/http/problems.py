@@ -16,7 +16,7 @@ NO_STORE = (b"cache-control", b"no-store")
 
 
 class Refusal(DaypackError):
-    """An error that only HTTP has."""
+    """An error that exists only over HTTP, with its status and any headers."""
 
     def __init__(self, status: int, detail: str, *headers: tuple[bytes, bytes]) -> None:
         super().__init__(detail)

@@ -1,4 +1,4 @@
-"""Checks a request's events and appends them."""
+"""Validates a request's events and appends them to the log."""
 
 import asyncio
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from daypack.projections.user_functions.time_limits import TimedOut
 
 
 class Publisher:
-    """Requests of one event that arrive together pass the gate together, as that costs each much less."""
+    """Publishes requests. Concurrent requests of one event each are validated as a batch, which is much cheaper."""
 
     def __init__(self, context: ServiceContext) -> None:
         self._context = context
@@ -32,7 +32,7 @@ class Publisher:
             if not place:
                 self._storing = asyncio.create_task(self._store_group())
             self._group.append(one[0])
-            if appends := await asyncio.shield(self._storing):  # It is the other requests' too.
+            if appends := await asyncio.shield(self._storing):  # Other requests wait for the same task.
                 position, erased = appends[place].result()
                 return Published(1 - erased, position, {}, erased)
 
@@ -47,7 +47,10 @@ class Publisher:
         return Published.of(validator, await asyncio.wrap_future(context.backend.append(entries)))
 
     async def _store_group(self) -> list[Future[Appended]]:
-        """Returns each event's finished append. If any is bad, slow or unhandled, each goes alone instead."""
+        """Stores the batch, and returns each event's finished append.
+
+        If any event is bad, slow or unhandled, it stores nothing and returns []. Each request then publishes its own.
+        """
         group, self._group = self._group, []
         validator = EventValidator(self._context.spec)
         try:
@@ -61,6 +64,6 @@ class Publisher:
         appends = [] if validator.unhandled else [self._context.backend.append([entry]) for entry in entries]
         for appending in reversed(appends):
             if not appending.done():
-                with suppress(DaypackError):  # Its own request raises it.
+                with suppress(DaypackError):  # The request that owns this append raises it.
                     await asyncio.wrap_future(appending)
         return appends

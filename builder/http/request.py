@@ -1,4 +1,4 @@
-"""A request, and the one way in which its text is decoded."""
+"""An HTTP request, and the strict decoding of its path, query and headers."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -31,7 +31,7 @@ class Request:
 
 
 def refuse_compression(request: Request) -> None:
-    """Other values of Content-Encoding pass, as some clients put the charset there."""
+    """Refuses a compressed body. Other values of Content-Encoding pass, as some clients put the charset there."""
     if (encoding := request.headers.get(b"content-encoding")) and (found := _COMPRESSION.search(encoding)):
         cause = f"The body is compressed with {found[1].decode()}. Send it uncompressed, with no Content-Encoding."
         raise Refusal(415, cause, (b"accept-encoding", b"identity"))

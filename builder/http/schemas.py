@@ -104,7 +104,7 @@ def data_schema(spec: Spec, event_type: str) -> Schema:
 
 
 def _for_senders(model: Any, schema: Schema) -> Schema:
-    """A field that is filled in from the event's time is not for the sender to give."""
+    """Removes the fields that are filled in from the event's time, since senders do not give them."""
     if not (times := {keys[0] for field in time_fields_of(model) for keys in keys_of(model, field)}):
         return schema
     fields = {name: field for name, field in schema.get("properties", {}).items() if name not in times}
@@ -115,13 +115,13 @@ def _for_senders(model: Any, schema: Schema) -> Schema:
 
 
 def _inputs_among(sections: Sequence[Section[Any]]) -> dict[str, Any]:
-    """An input may also be one that is not shown, and that another section needs."""
+    """Returns each input's item class, including inputs that are not shown and only feed another section."""
     needed = {name: item for section in sections for name, item in _inputs_among(section.needs).items()}
     return needed | {section.name: section.item for section in sections if isinstance(section, Input)}
 
 
 def _event(event_type: Schema, data: list[Schema]) -> Schema:
-    """The data must suit every section that reads it."""
+    """Returns an event's schema. Its data must match the schema of every section that reads it."""
     required = {"type": event_type, "subject": ATTRIBUTES["subject"] | {"description": "The user."}}
     field = {"data": data[0] if len(data) == 1 else {"allOf": data} if data else {}}
     return _object(required | (field if any(each.get("required") for each in data) else {}), _ENVELOPE | field)

@@ -31,7 +31,7 @@ def free_address(host: str, port: int) -> str:
 
 
 def reserve_port(address: str, port: int) -> socket.socket:
-    """Holds a port for processes that will share it, or a second service that starts meanwhile would share it too."""
+    """Binds a port until a group's processes listen on it. Otherwise another service could start and share it."""
     held = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
     held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, True)
     held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
@@ -48,9 +48,9 @@ def _cannot_listen(host: str, port: int, error: OSError) -> BadRequest:
 
 
 async def serve(app: App, address: str, port: int, end_waits: Callable[[], None] = lambda: None) -> None:
-    """Serves until it is cancelled, and then answers the requests that it has.
+    """Serves until it is cancelled, and then finishes the requests in flight.
 
-    Those that only wait could take long, so `end_waits` is called if they do not finish soon.
+    Requests that wait for the views could take long, so after a grace period it calls `end_waits` to fail them.
     """
     in_flight: dict[int, Scope] = {}
 
@@ -82,7 +82,7 @@ async def serve(app: App, address: str, port: int, end_waits: Callable[[], None]
         await asyncio.shield(serving)
     finally:
         closing_idle.cancel()
-        logger.info("Stopping, once the requests in hand are answered.")
+        logger.info("Stopping, once the requests in flight are answered.")
         server.stop()  # type: ignore[no-untyped-call]
         await asyncio.wait([serving], timeout=_GRACE_S)
         end_waits()

@@ -65,7 +65,7 @@ def _refusing_compression(app: App) -> App:
 
 
 def app_for_one_user(tools: Tools, user: str, address: str) -> Any:
-    """It has no credentials, so it is for loopback alone, and turns away the pages in a browser."""
+    """Serves one fixed user without credentials, so it is for loopback only, and refuses web pages."""
     hosts = [f"{host}:*" for host in ("localhost", f"[{address}]" if ":" in address else address)]
     guard = TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=[])
     return tools.server(lambda _: user).streamable_http_app(
@@ -81,7 +81,7 @@ def app_for_credentials(tools: Tools, secret: str) -> Any:
         stateless_http=True,
         json_response=True,
         transport_security=TransportSecuritySettings(validate_host=False, allowed_origins=[]),
-        # The SDK asks for an issuer. With no resource's address beside it, it is never shown or called.
+        # The SDK requires an issuer, but never shows or calls it while `resource_server_url` is None.
         auth=AuthSettings(issuer_url=AnyHttpUrl("http://localhost"), resource_server_url=None),
         token_verifier=_Verifier(secret),
     )

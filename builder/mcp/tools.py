@@ -1,4 +1,4 @@
-"""The tools that an MCP client's model gets. It never names the user: that is fixed, or in its credentials."""
+"""The MCP tools. The model never chooses the user, who is fixed at start-up or named by the caller's token."""
 
 import asyncio
 import re
@@ -84,7 +84,7 @@ class Tools:
         )
 
     def server(self, user_of: Callable[[Any], str]) -> Server[Any]:
-        """`user_of` is given the context of a request."""
+        """Returns an MCP server with these tools. `user_of` takes a request's context, and returns its user."""
 
         async def list_tools(*_: Any) -> types.ListToolsResult:
             return types.ListToolsResult(tools=list(self._tools.values()))

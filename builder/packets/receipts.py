@@ -25,7 +25,7 @@ class Receipt(msgspec.Struct, array_like=True, gc=False):
     log_id: str
     fingerprint: str
     user: bytes
-    """The start of the user's key."""
+    """The first bytes of the user's key."""
     offset: int
     """The packet held the user's events before this offset."""
     now: datetime
@@ -36,7 +36,7 @@ class Receipt(msgspec.Struct, array_like=True, gc=False):
     name: str
     limit: dict[str, int]
     inputs: bytes
-    """A hash of the inputs, or nothing if there were none."""
+    """A hash of the inputs, or empty if there were none."""
     body_crc: int
     other_options: dict[str, Any] = {}
     """The given options that have no field above. While it is empty it is not encoded."""

@@ -56,7 +56,7 @@ class _Commands(click.Group):
         except Exception as error:
             from daypack.projections.errors import BadEvents, DaypackError
 
-            if isinstance(error.__cause__, KeyboardInterrupt):  # Python 3.11 wraps one that lands in a class's making.
+            if isinstance(error.__cause__, KeyboardInterrupt):  # Python 3.11 wraps a Ctrl-C during class creation.
                 raise click.Abort from None
             if isinstance(error, BadEvents):
                 raise click.ClickException(f"Nothing was stored, because of:\n{error}") from None
@@ -73,7 +73,7 @@ def main() -> None:
 
 
 def _warn_of_misspelt_variables() -> None:
-    """With DAYPACK_KAFKA misspelt, a service would start embedded and seem well."""
+    """With DAYPACK_KAFKA misspelt, a service would start embedded and look healthy."""
     known = {str(option.envvar).removeprefix(_PREFIX) for command in _IN_ORDER_OF_USE for option in command.params}
     for name in {name.removeprefix(_PREFIX) for name in os.environ if name.startswith(_PREFIX)} - known:
         from difflib import get_close_matches

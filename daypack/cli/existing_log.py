@@ -1,4 +1,4 @@
-"""Commands that read or operate need a log that exists. A new one would pass for users who have no events."""
+"""Opens a log that must exist already. Creating one after a typo would look as if the users had no events."""
 
 import logging
 import time
@@ -48,7 +48,7 @@ def _settings_in(given: dict[str, Any]) -> Settings:
 
 
 def open_existing(given: dict[str, Any], log_level: int = logging.WARNING, *, waits: bool = False) -> "Daypack":
-    """With `waits`, a Kafka log has --wait-s to appear, as a worker that starts at the same time creates it."""
+    """With `waits`, it waits up to --wait-s for a Kafka log, which a worker that is starting may yet create."""
     from daypack.pack import Daypack
 
     configure_process(log_level)

@@ -1,4 +1,4 @@
-"""Runs a service in several processes, which start, stop and die together, and can ask how all of them are."""
+"""Runs a service in several processes, which start and stop together, and can query each other's health."""
 
 import os
 import signal
@@ -17,7 +17,7 @@ _ANSWER_WITHIN_S = 3.0
 
 
 class ChildProcess:
-    """One of the processes, as it sees the others. The parent passes its questions on."""
+    """A child process's link to its siblings. Questions and answers go through the parent."""
 
     def __init__(self, asks: Connection, answers: Connection) -> None:
         self._asks = asks
@@ -25,7 +25,7 @@ class ChildProcess:
         self._asking = threading.Lock()
 
     def join(self, answer: Callable[[Any], Any]) -> None:
-        """From now on it answers questions, and ends at once if the parent has ended."""
+        """Starts a thread that answers the siblings' questions, and exits the process if the parent dies."""
 
         def listen() -> None:
             with suppress(EOFError, OSError):
@@ -38,7 +38,7 @@ class ChildProcess:
                     self._answers.send(reply)
             os._exit(1)
 
-        threading.Thread(target=listen, name="daypack-member", daemon=True).start()
+        threading.Thread(target=listen, name="daypack-child", daemon=True).start()
 
     def ask_all(self, question: Any) -> list[Any]:
         """Returns each process's answer, this one's too, or None for one that is starting, stuck or failing."""
@@ -61,7 +61,7 @@ def _run(service: Callable[[ChildProcess], None], asks: Connection, answers: Con
         child.fail(error)
         sys.exit(1)
     except Exception as error:
-        sys.excepthook(type(error), error, error.__traceback__)  # Or its message, which may quote data, is printed.
+        sys.excepthook(type(error), error, error.__traceback__)  # Our hook omits the message: it may quote data.
         sys.exit(1)
 
 
@@ -80,7 +80,7 @@ class _Child:
         self._is_asked = False
         with suppress(EOFError, OSError):
             if self._has_unanswered and self._answers.poll():
-                self._answers.recv()  # It came too late for its question.
+                self._answers.recv()  # Discard the late answer to an earlier question.
             elif self._has_unanswered:
                 return
             self._answers.send(question)

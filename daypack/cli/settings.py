@@ -73,7 +73,7 @@ def with_settings(default_spec: str | None = None) -> Callable[[CommandFunction]
 
 
 def load_named_spec(name: str, *, apart: bool = False) -> "Spec":
-    """What a spec prints as it loads is no part of a packet, of a JSON report or of MCP's stream."""
+    """Loads a spec. What it prints goes to standard error, to keep it out of packets, JSON and MCP's stream."""
     from daypack.spec_loader import load_apart, load_spec
 
     with redirect_stdout(sys.stderr):
@@ -89,7 +89,7 @@ def open_pack(settings: dict[str, Any], log_level: int = logging.WARNING) -> "Da
 
 
 def configure_process(log_level: int, *, is_service: bool = False) -> None:
-    """Sets up what belongs to the process, and so is not the library's to touch."""
+    """Sets up logging and garbage collection. They are global, so the CLI does this and the library does not."""
     if is_service:
         from daypack.cli.output.service_logs import start_service_logs
 

@@ -10,10 +10,10 @@ from daypack.projections.spec.spec import Spec
 def unused_sections(spec: Spec) -> list[str]:
     """Names the sections at the top level of any loaded module that no spec lists or needs.
 
-    Those of another loaded spec do not count, as borrowing one of its sections imports them all.
+    Another loaded spec's sections count as used, because importing one of them imports them all.
     """
     values = [value for module in list(sys.modules.values()) for value in getattr(module, "__dict__", {}).values()]
-    # `isinstance` would wake the lazy proxies that some libraries keep in their modules.
+    # `isinstance` would trigger the lazy proxies that some libraries keep in their modules.
     declared = {value for value in values if issubclass(type(value), Section)}
     specs = [spec, *(value for value in values if issubclass(type(value), Spec))]
     used: set[Section[Any]] = set()

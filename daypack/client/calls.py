@@ -1,4 +1,4 @@
-"""What the client says to the service and makes of its answers. The two clients differ only in how they wait."""
+"""The requests, retries and response parsing of both HTTP clients, which differ only in how they wait."""
 
 import random
 import re
@@ -38,7 +38,7 @@ class Calls:
         sleep: Callable[[float], Awaitable[None]],
         retry_s: float,
     ) -> None:
-        """`request` takes what httpx's does. Nothing is awaited but these two."""
+        """`request` has httpx's signature. Only it and `sleep` are awaited, so the sync client needs no event loop."""
         self._request = request
         self._sleep = sleep
         self._retry_s = retry_s
@@ -75,10 +75,10 @@ class Calls:
         def with_ids() -> Iterator[Any]:
             for event in events:
                 if not isinstance(event, Mapping):
-                    with suppress(ValueError):  # Encoding it names the fault.
+                    with suppress(ValueError):  # `from_values` reports the error below.
                         event = to_jsonable_python(event)
                 if isinstance(event, Mapping):
-                    # Before the first try, so that the service knows a retry for what it is.
+                    # Ids are given before the first try, so that the service can recognise a retry as a repeat.
                     event = {**event, "id": clock.next()[0]} if event.get("id") is None else dict(event)
                     users.add(user_key(str(event.get("subject"))))
                 yield event
@@ -163,7 +163,7 @@ def _parsing_reply(response: httpx.Response) -> Iterator[None]:
 
 
 def _seconds_in(retry_after: str) -> float:
-    """A proxy may give a date."""
+    """Parses Retry-After, which is a number of seconds or, from some proxies, a date."""
     if retry_after.isdecimal():
         return float(retry_after)
     date = parsedate_tz(retry_after)
@@ -173,7 +173,7 @@ def _seconds_in(retry_after: str) -> float:
 def _path(user: str) -> str:
     checked_user(user)
     try:
-        # Dots too, or the users "." and ".." would be taken for steps in the path.
+        # Dots are escaped too, or the users "." and ".." would be read as relative path segments.
         return "/v1/users/" + quote(user, safe="").replace(".", "%2E")
     except UnicodeError:
         raise BadRequest("user: holds a lone surrogate") from None
@@ -191,7 +191,7 @@ def _renumbered(problem: Problem, before: int) -> Problem:
 
 
 def _error_in(response: httpx.Response) -> DaypackError:
-    """What answers may be a proxy, and so need not be a problem document."""
+    """Returns the error for a failed response. It may come from a proxy, so it need not be a problem document."""
     is_problem = response.headers.get("content-type", "").startswith("application/problem+json")
     problem = response.json() if is_problem else {}
     detail = problem.get("detail") or f"The service answered {response.status_code} {response.reason_phrase}."

@@ -1,4 +1,4 @@
-"""The routes that the inspector draws. One user's figures need `read`, and anything across users needs `admin`."""
+"""The inspector's data routes. One user's figures need `read`, and anything across users needs `admin`."""
 
 import asyncio
 from collections.abc import Callable
@@ -82,7 +82,7 @@ class Inspector:
 
     def _explained(self, spec: Spec, views: dict[str, bytes], options: Options) -> Response:
         found = explain(spec, views, options, self._context.tokenizers)
-        # As text, because parsing would change its numbers and the order of its keys.
+        # The packet is sent as text, because parsing would change its numbers and the order of its keys.
         text = found.packet.text if found.packet else None
         return _reply(replace(found, packet=None).to_json() | {"name": options.name, "packet": text})
 
@@ -120,7 +120,7 @@ class Inspector:
     )
     async def get_margins(self, request: Request) -> Response:
         """Measure users' packets from the log, for one request at a time."""
-        # It reads the whole log, so requests take turns.
+        # It reads the whole log, so one request runs at a time.
         given: Any = only(query_values(request.query), "sample", *options_for("margins_route"))
         sample = _sample_in(given.pop("sample", str(DEFAULT_SAMPLE)))
 
@@ -153,12 +153,12 @@ class Inspector:
         return _reply(DeadLetters(letters[:MAX_LETTERS], len(letters) > MAX_LETTERS))
 
     async def _read(self, request: Request, work: Callable[[Progress], T], threads: SpecThreads | None = None) -> T:
-        """Runs `work` on a thread. Its next report of progress ends it, if the caller left or the server stops."""
+        """Runs `work` in a thread. If the client leaves or the server stops, its next progress report raises."""
         is_unwanted = Event()
 
         def progress(_done: int, _total: int) -> None:
             if is_unwanted.is_set():
-                raise Unavailable("The request was given up.")
+                raise Unavailable("The request was cancelled.")
 
         async def watch() -> None:
             while (await request.receive())["type"] != "http.disconnect":

@@ -1,4 +1,4 @@
-"""The JSON Schemas of what the inspector's routes take and give, drawn from their types."""
+"""The JSON Schemas of what the inspector's routes take and give, derived from their types."""
 
 from dataclasses import dataclass, fields, make_dataclass
 

@@ -53,7 +53,7 @@ def demo(**settings: Any) -> None:
 def _worker(pack: "Daypack", spec: str) -> Iterator[None]:
     settings = pack.settings
     click.echo("Starting a worker.")
-    logging.getLogger("daypack").setLevel(logging.ERROR)  # Or the wait for it would advise starting one.
+    logging.getLogger("daypack").setLevel(logging.ERROR)  # Hides the warning that no worker runs yet.
     flags = [f"--spec={spec}", f"--data={settings.data}", f"--kafka={settings.kafka}"]
     command = [sys.executable, "-m", "daypack", "worker", *flags, f"--namespace={settings.namespace}"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:

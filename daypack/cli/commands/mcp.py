@@ -47,7 +47,7 @@ def mcp(
     with open_pack(settings, logging.INFO) if allow else open_existing(settings, logging.INFO, waits=True) as pack:
         tools = Tools(pack, allow, INSTRUCTION)
         if port is None:
-            # The SDK's read of standard input cannot be cancelled, and all that was acknowledged is durable.
+            # The SDK's read of standard input cannot be cancelled. Exiting at once loses no acknowledged event.
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             mcp_server.serve_stdio(tools, user or "")
             return

@@ -77,7 +77,7 @@ def _publish_erasures(file: IO[bytes], settings: dict[str, Any]) -> None:
 
 
 def _warn_of_lost_effects(pack: "Daypack", published: "Published") -> None:
-    """Types that look like no handled one are normal, and the reply counts them."""
+    """Warns of events that reach no packet. An unhandled type is normal, unless it looks like a misspelling."""
     from daypack.projections.errors import suggestion
 
     for event_type in list(published.unhandled)[:_NAMED_TYPES]:

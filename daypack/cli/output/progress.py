@@ -1,4 +1,4 @@
-"""Shows that a command is getting on, and waits for the views."""
+"""Shows a command's progress, and waits for the views."""
 
 import threading
 import time
@@ -58,7 +58,7 @@ def stages(*names: str) -> Iterator[list["Progress"]]:
 
 
 def catch_up(pack: "Daypack", after: str | None = None) -> None:
-    """Waits for a position, or for the end of the log. Workers that stop short of the end are only a warning."""
+    """Waits for a position, or for the end of the log. If workers stall before the end, it only warns."""
     from daypack.projections.errors import Unavailable
 
     try:
@@ -75,14 +75,14 @@ def catch_up(pack: "Daypack", after: str | None = None) -> None:
 
 
 def stale_processes(status: "Status") -> str:
-    """Says so if processes run another spec than this command's, or else returns nothing."""
+    """Returns a warning if running processes use another spec than this command's, or else an empty string."""
     others = [generation.name for generation in status.generations if generation.in_use and not generation.current]
     advice = "Restart them to use this one."
     return f"Processes are running another spec, or another version ({', '.join(others)}). {advice}" if others else ""
 
 
 def wait_for_views(pack: "Daypack", after: str | None) -> None:
-    """Waits for as long as the views keep gaining on the log, or are being copied, and shows how far they are."""
+    """Waits for the views, with a progress bar. Raises `Unavailable` once they make no progress for `wait_s`."""
     backend, wait_s = pack.backend, pack.settings.wait_s
     if not _wait_briefly(pack, after):
         return

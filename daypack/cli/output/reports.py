@@ -1,4 +1,4 @@
-"""What the commands print with. Nothing that a user wrote may reach the terminal as anything but text."""
+"""Helpers for printing. Text from users is escaped, so that it cannot send control sequences to a terminal."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udf
 
 
 def printable(text: str) -> str:
-    """Spells out the characters that a terminal would obey, as JSON does."""
+    """Escapes control characters, as JSON does."""
     return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
