@@ -90,11 +90,9 @@ class Tools:
             return types.ListToolsResult(tools=list(self._tools.values()))
 
         async def call_tool(context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
+            user, failed = user_of(context), False
             try:
-                text, failed = (
-                    await asyncio.to_thread(self._call, user_of(context), call.name, call.arguments or {}),
-                    False,
-                )
+                text = await asyncio.to_thread(self._call, user, call.name, call.arguments or {})
             except DaypackError as error:
                 text, failed = str(error), True
             return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)

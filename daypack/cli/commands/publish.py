@@ -28,22 +28,14 @@ _NAMED_TYPES = 10
 @click.option("--whole-days", metavar="FIRST..LAST", help="The days for which an export has every row, or 'none'.")
 @click.option("--erasures", is_flag=True, help="FILE is from `export --erasures`. Publish it before the events.")
 @with_settings()
-def publish(
-    file: IO[bytes],
-    source: str | None,
-    user: str | None,
-    timezone: str | None,
-    date_order: str | None,
-    whole_days: str | None,
-    erasures: bool,
-    **settings: Any,
-) -> None:
+def publish(file: IO[bytes], erasures: bool, **settings: Any) -> None:
     """Publish JSON Lines or a JSON array. FILE may be - for standard input.
 
     The whole file is checked first: if any event is bad, none is stored.
     """
+    source_options = {name: settings.pop(name) for name in ("source", "user", "timezone", "date_order", "whole_days")}
     if erasures:
-        if source or user or timezone or date_order or whole_days:
+        if any(source_options.values()):
             raise click.UsageError("--erasures takes the whole file, and none of a source's flags.")
         return _publish_erasures(file, settings)
     with open_pack(settings) as pack:
@@ -53,11 +45,7 @@ def publish(
             storing = bars.add_task("Checking", total=None, visible=not bars.tasks)
             published = pack.publish_file(
                 file,
-                source=source,
-                user=user,
-                timezone=timezone,
-                date_order=date_order,
-                whole_days=whole_days,
+                **source_options,
                 progress=lambda done, total: bars.update(
                     storing, description="Storing", completed=done, total=total, visible=True
                 ),
