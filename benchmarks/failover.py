@@ -19,7 +19,7 @@ def run(folder: Path, kafka: str, scale: float) -> Iterator[Line]:
     with Deployment(folder, kafka) as cluster, cluster.open(data=folder / "builder", wait_s=3600) as pack:
         cluster.settings["session_timeout_s"] = SESSION_TIMEOUT_S
         worker, published = cluster.worker(), 0
-        for events in (history, 10 * history):
+        for events in (history, 10 * history) if scale >= 0.05 else (history,):
             pack.publish(study_events(events - published, users, seed=events))
             published = events
             _until_visible(pack)

@@ -15,6 +15,7 @@ import psutil
 from confluent_kafka.admin import AdminClient, ConfigResource
 
 from benchmarks import histories
+from benchmarks.contest import rounds_at
 from benchmarks.flat import MEASURES, ROUNDS, costs, later_study, seconds
 from benchmarks.histories import fill, settle
 from benchmarks.report import Line, columns, microseconds, milliseconds
@@ -32,12 +33,12 @@ def run(folder: Path, kafka: str, scale: float) -> Iterator[Line]:
     users = int(1_000_000 * scale)
     with Deployment(folder / "million", kafka, partitions=8) as cluster:
         yield f"{users:,} users with 2 events each, 8 partitions, one worker and one builder", ""
-        yield from _many(cluster, users)
+        yield from _many(cluster, users, rounds_at(scale, ROUNDS))
     with Deployment(folder / "settled", kafka) as cluster:
         yield from _settled(cluster.with_workers(), max(int(500 * scale), 1))
 
 
-def _many(cluster: Deployment, users: int) -> Iterator[Line]:
+def _many(cluster: Deployment, users: int, rounds: int) -> Iterator[Line]:
     events, local = 2 * users, cluster.folder / "builder"
     with cluster.open(data=cluster.folder / "operator") as operator:
         fill(operator, histories.study(events, users))
@@ -62,7 +63,7 @@ def _many(cluster: Deployment, users: int) -> Iterator[Line]:
 
             with cluster.open(data=local, wait_s=3600) as pack:
                 later = later_study(users)
-                turns = [costs(pack, later, min(users // 100, 1000)) for _ in range(1 + ROUNDS)][1:]
+                turns = [costs(pack, later, min(users // 100, 1000)) for _ in range(1 + rounds)][1:]
                 for measure, figures in zip(MEASURES, zip(*turns, strict=True), strict=True):
                     yield f"  {measure}", microseconds(median(figures))
                 yield from _one_user(pack, operator)

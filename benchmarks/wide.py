@@ -13,6 +13,7 @@ from statistics import median, quantiles
 from typing import Any, NamedTuple
 
 from benchmarks import histories
+from benchmarks.contest import rounds_at
 from benchmarks.flat import seconds
 from benchmarks.histories import NOW, settle
 from benchmarks.interfaces import USER, Case, Interfaces
@@ -104,6 +105,7 @@ def run(folder: Path, kafka: str, scale: float) -> Iterator[Line]:
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # It warns of every rebalance.
     vocabularies.fetch()
     os.environ["TIKTOKEN_CACHE_DIR"] = ENVIRONMENT["TIKTOKEN_CACHE_DIR"] = str(vocabularies.FOLDER)
+    repeats = rounds_at(scale, _MOST_REPEATS)
     for back_end, address in {"embedded": None, "Kafka": kafka}.items():
         cases, table = CASES[:1] if address and scale < 0.05 else CASES, []
         for case in cases:
@@ -113,17 +115,17 @@ def run(folder: Path, kafka: str, scale: float) -> Iterator[Line]:
                 events = list(case.history(max(int(case.events * scale), 20 * users * (scale < 1)), users))
                 interfaces = Interfaces(stack, deployment.with_workers(), case, events)
                 interfaces.write()  # The worker has taken over.
-                figures = {row.name: _median(row, interfaces) for row in (ROWS if is_whole else ROWS[:8])}
+                figures = {row.name: _median(row, interfaces, repeats) for row in (ROWS if is_whole else ROWS[:8])}
                 if is_whole:
                     figures |= _under_writes(interfaces, scale)
-                    figures |= {row.name: _median(row, interfaces) for row in LAST_ROWS}
+                    figures |= {row.name: _median(row, interfaces, repeats) for row in LAST_ROWS}
                 table.append(figures)
         yield f"Milliseconds, {back_end}", columns(*(case.name for case in cases))
         for name in table[0]:
             yield f"  {name}", columns(*(_cell(figures.get(name)) for figures in table))
 
 
-def _median(row: Row, interfaces: Interfaces) -> float:
+def _median(row: Row, interfaces: Interfaces, repeats: int) -> float:
     def take() -> float:
         return seconds(partial(row.work, interfaces, row.prepare(interfaces)))
 
@@ -131,7 +133,7 @@ def _median(row: Row, interfaces: Interfaces) -> float:
     if not row.is_repeated:
         return first
     times, stop = [take()], time.monotonic() + _REPEAT_FOR_S
-    while len(times) < _MOST_REPEATS and time.monotonic() < stop:
+    while len(times) < repeats and time.monotonic() < stop:
         times.append(take())
     return median(times)
 
