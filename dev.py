@@ -1,7 +1,8 @@
 """Sets Daypack up in .venv, on a machine that has only Python and pip, and runs one task there.
 
 python dev.py demo [FLAGS]    show a packet being fitted
-python dev.py test [FLAGS]    run the tests
+python dev.py test [FLAGS]    run the tests, on every core (with -n0, in one process)
+python dev.py quick [FLAGS]   run the tests that are not marked slow, kafka or browser
 python dev.py lint            run ruff, mypy and import-linter
 python dev.py bench [NAMES]   run the benchmarks; `peers` runs all that are side by side
 python dev.py faults [FLAGS]  run the long fault suite
@@ -18,9 +19,14 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# More processes than cores, as many tests mostly wait. tests/conftest.py groups the tests and puts them in order.
+PYTEST = ["python", "-m", "pytest", f"--numprocesses={CORES + 2}", "--dist=loadgroup", "--no-loadscope-reorder"]
+
 TASKS = {
     "demo": [["daypack", "demo"]],
-    "test": [["python", "-m", "pytest"]],
+    "test": [PYTEST],
+    "quick": [[*PYTEST, "-m", "not (slow or kafka or browser)"]],
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]],
     "bench": [["python", "-m", "benchmarks"]],
     "faults": [["python", "-m", "tests.faults"]],

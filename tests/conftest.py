@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.support import vocabularies as tiktoken_files
-from tests.support.broker import Broker, missing_tools
+from tests.support.broker import missing_tools, shared_broker
 from tests.support.deployment import ENVIRONMENT, Deployment
 from tests.support.fitness import ZONE
 from tests.support.requirements import BACK_ENDS, unavailable
@@ -17,14 +17,27 @@ def pytest_configure():
     os.environ["TIKTOKEN_CACHE_DIR"] = ENVIRONMENT["TIKTOKEN_CACHE_DIR"] = str(tiktoken_files.FOLDER)
 
 
-@pytest.hookimpl(tryfirst=True)  # Before `-m` selects by marker.
+def pytest_itemcollected(item):
+    """Marks each test by the fixtures that it uses. The tests of one `xdist_group` run in the same process."""
+    if "java" in item.fixturenames:
+        item.add_marker("kafka")
+    if "browser" in item.fixturenames:
+        item.add_marker("browser")
+    if item.get_closest_marker("kafka") and {"running", "running_cluster"} & {*item.fixturenames}:
+        item.add_marker(pytest.mark.xdist_group("running_cluster"))
+    elif shared := {"browser", "secured", "athlete", "packets"} & {*item.fixturenames}:  # Each is slow to set up.
+        item.add_marker(pytest.mark.xdist_group(min(shared)))
+
+
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """Gives each test the markers `kafka` and `browser` by the fixtures that it uses."""
-    for item in items:
-        if "java" in item.fixturenames:
-            item.add_marker("kafka")
-        if "browser" in item.fixturenames:
-            item.add_marker("browser")
+    """Puts the long work first, so that all processes end at about the same time."""
+
+    def rank(item):
+        markers = {marker.name for marker in item.iter_markers()}
+        return "slow" not in markers, "xdist_group" not in markers, "kafka" not in markers
+
+    items.sort(key=rank)
 
 
 @pytest.fixture(scope="session")
@@ -53,9 +66,11 @@ def java():
 
 
 @pytest.fixture(scope="session")
-def broker(java, tmp_path_factory):
-    with Broker(tmp_path_factory.mktemp("kafka")) as started:
-        yield started
+def broker(java, tmp_path_factory, worker_id):
+    """One broker for the whole run. A test that stops or configures a broker starts its own."""
+    own = tmp_path_factory.getbasetemp()
+    with shared_broker(own if worker_id == "master" else own.parent) as shared:
+        yield shared
 
 
 @pytest.fixture(scope="session", params=BACK_ENDS)

@@ -1,11 +1,16 @@
 """Apache Kafka from Maven, on loopback."""
 
+import json
 import shutil
 import subprocess
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import mkdtemp
 
+import psutil
 from confluent_kafka.admin import AdminClient
+from filelock import FileLock
 
 from tests.support import maven
 from tests.support.waiting import free_port, is_listening, wait_until
@@ -84,6 +89,38 @@ class Broker:
 
     def __exit__(self, *_):
         self.kill()
+
+
+@dataclass
+class SharedBroker:
+    address: str
+    pid: int
+    users: int = 0
+
+
+@contextmanager
+def shared_broker(folder):
+    """One broker for all processes that name the same folder. The first to enter starts it, and the last ends it."""
+    record, lock = folder / "broker.json", FileLock(folder / "broker.lock")
+
+    def count(change):
+        shared = SharedBroker(**json.loads(record.read_text()))
+        shared.users += change
+        record.write_text(json.dumps(asdict(shared)))
+        return shared
+
+    with lock:
+        if not record.exists():
+            broker = Broker(mkdtemp(prefix="kafka", dir=folder)).start()
+            record.write_text(json.dumps({"address": broker.address, "pid": broker.process.pid}))
+        shared = count(+1)
+    try:
+        yield shared
+    finally:
+        with lock:
+            if not count(-1).users:
+                record.unlink()
+                psutil.Process(shared.pid).kill()
 
 
 @contextmanager
