@@ -228,7 +228,7 @@ def test_a_download_from_a_silent_server_fails_and_names_the_way_round(monkeypat
 
 
 def test_a_silent_hugging_face_hub_is_given_up_on_and_does_not_keep_the_process_alive(tmp_path):
-    program = "from daypack.builder import tokens; tokens.LOAD_TIMEOUT_S = 1; tokens.token_meter('a/b')"
+    program = "from daypack.builder.fitting import tokens; tokens.LOAD_TIMEOUT_S = 1; tokens.token_meter('a/b')"
     with socket.create_server(("127.0.0.1", 0)) as silent:
         hub = {"HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}", "HF_HOME": str(tmp_path)}
         environment = ENVIRONMENT | hub | {"HF_HUB_OFFLINE": "0", "no_proxy": "127.0.0.1"}

@@ -87,7 +87,7 @@ def test_rows_past_protected_chars_that_no_step_can_drop_give_the_floor_error():
 
 
 def test_a_budget_above_protected_chars_is_refused():
-    with pytest.raises(BadRequest, match="at most 1,000, got 1,001"):
+    with pytest.raises(BadRequest, match=r"at most 1,000 \(`protected_chars`\), got 1,001"):
         packet_from(pinned_notes(), [], budget=1001)
 
 
