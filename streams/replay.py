@@ -21,10 +21,10 @@ class GenerationOperations(ABC):
     """The advice to an operator who tries to retire a generation that is in use."""
 
     def replay(self, progress: Progress | None = None) -> str:
-        state = self._update_state(self._read_base(), self._with_next)
+        state = self._update_state(self._with_next)
         while state.next:  # If a replay elsewhere has named another generation meanwhile, this one joins it.
             self._build(state, progress)
-            state = self._update_state(state.base, partial(_promoted, state.next))
+            state = self._update_state(partial(_promoted, state.next))
         return state.current
 
     def _with_next(self, state: GenerationState) -> GenerationState:
@@ -39,7 +39,7 @@ class GenerationOperations(ABC):
             raise BadRequest(f"There is no generation '{generation}'. Choose from: {', '.join(known) or 'none'}.")
         if known[generation].in_use:
             raise BadRequest(f"Generation {generation} is in use. {self._how_to_stop_use}")
-        self._update_state(base_of(generation), partial(self._without, generation))
+        self._update_state(partial(self._without, generation), base_of(generation))
         self._delete(generation)
 
     def _without(self, generation: str, state: GenerationState) -> GenerationState:
@@ -51,12 +51,8 @@ class GenerationOperations(ABC):
     def status(self) -> Status: ...
 
     @abstractmethod
-    def _read_base(self) -> str:
-        """Returns the name of the spec's first generation, under which the registry keeps its state."""
-
-    @abstractmethod
-    def _update_state(self, base: str, change: StateChange) -> GenerationState:
-        """Applies `change` to the registry's newest state, stores the result if it differs, and returns it."""
+    def _update_state(self, change: StateChange, base: str | None = None) -> GenerationState:
+        """Applies `change` to the newest state of `base`, or of this spec. Stores any difference, and returns it."""
 
     @abstractmethod
     def _is_built(self, generation: str) -> bool:

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -13,9 +13,8 @@ from pathlib import Path
 
 import apsw
 
-from daypack.projections.backend import Appended, ImportBegan, ImportEnded, ReadSheet, SheetMaker, Snapshot, ViewStats
+from daypack.projections.backend import ReadSheet, SheetMaker, Snapshot, ViewStats
 from daypack.projections.errors import StoreError, Unavailable
-from daypack.projections.events.envelope import Entry
 from daypack.projections.events.positions import offsets_in, position
 from daypack.projections.fold.temporary import TemporaryFold
 from daypack.projections.spec.spec import Spec
@@ -49,7 +48,8 @@ class EmbeddedBackend:
         self._log_name, self._log_file = bytes(self.log_path), self.log_path.stat()
         self.log_id = self._log.id
         self.base = generation_of(spec, self.log_id)
-        self._writer = EmbeddedWriter(SqliteLog(self.log_path), self._check_log_file, self._fold_soon)
+        self._writer = writer = EmbeddedWriter(SqliteLog(self.log_path), self._check_log_file, self._fold_soon)
+        self.append, self.append_many, self.note_import = writer.append, writer.append_many, writer.note_import
         # With a time limit, what is folded would depend on the machine's speed.
         self._folding = SpecThreads(1, "daypack-fold", math.inf)
         self._user_folds = SpecThreads(2, "daypack-user-fold")
@@ -104,15 +104,6 @@ class EmbeddedBackend:
         if not self._failure.done():
             self._failure.set_exception(error)
         raise error
-
-    def append(self, entries: Iterable[Entry]) -> Future[Appended]:
-        return self._writer.append(entries)
-
-    def append_many(self, entries: Iterable[Entry]) -> Appended:
-        return self._writer.append_many(entries)
-
-    def note_import(self, notice: ImportBegan | ImportEnded) -> str:
-        return self._writer.note_import(notice)
 
     def read(
         self,

@@ -48,8 +48,8 @@ class EmbeddedOperations(GenerationOperations):
         finally:
             log.db.close()
 
-    def _read_current(self, log: SqliteLog) -> str:
-        return log.registry.read_generation_state(generation_of(self._spec, log.id)).current
+    def _read_state(self, log: SqliteLog, base: str | None = None) -> GenerationState:
+        return log.registry.read_generation_state(base or generation_of(self._spec, log.id))
 
     def records(self, user: bytes | None = None, progress: Progress | None = None) -> Iterator[LogRecord]:
         with self._log() as log:
@@ -87,16 +87,12 @@ class EmbeddedOperations(GenerationOperations):
             _relay(log, commands)
 
     def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
-        with (
-            self._log() as log,
-            closing(EmbeddedViews(self._spec, self._folder, self._read_current(log))) as views,
-        ):
-            self._fold_to_end(views, log, None)
+        with self._log() as log, self._folded(log, self._read_state(log).current) as views:
             yield from views.rows.dead_letters()
 
     def status(self) -> Status:
         with self._log() as log:
-            end, current = log.end(), self._read_current(log)
+            end, current = log.end(), self._read_state(log).current
             generations = [
                 Generation(path.stem, end - max(_read_offset(path), 1), is_open_elsewhere(path), path.stem == current)
                 for path in sorted(path_of(self._folder, "").parent.glob("*.sqlite"))
@@ -109,13 +105,9 @@ class EmbeddedOperations(GenerationOperations):
             return total_losses(self._spec, RowStore(db).all_losses())
         return []  # It has not been built yet, or will be built again.
 
-    def _read_base(self) -> str:
-        with self._log() as log:
-            return generation_of(self._spec, log.id)
-
-    def _update_state(self, base: str, change: StateChange) -> GenerationState:
+    def _update_state(self, change: StateChange, base: str | None = None) -> GenerationState:
         with self._log() as log, writing(log.db):
-            before = log.registry.read_generation_state(base)
+            before = self._read_state(log, base)
             if (state := change(before)) != before:
                 log.registry.note(state)
         return state
@@ -125,21 +117,20 @@ class EmbeddedOperations(GenerationOperations):
 
     def _build(self, state: GenerationState, progress: Progress | None) -> None:
         assert state.next
-        with (
-            self._log() as log,
-            closing(Watchdog()),
-            closing(EmbeddedViews(self._spec, self._folder, state.next)) as views,
-        ):
-            self._fold_to_end(views, log, progress)
+        with self._log() as log, closing(Watchdog()), self._folded(log, state.next, progress):
+            pass
 
-    def _fold_to_end(self, views: EmbeddedViews, log: SqliteLog, progress: Progress | None) -> None:
-        """Folds to the log's end, and then what came meanwhile, so that readers find little left to fold."""
-        for _ in range(2):
-            end = log.end()
-            while views.offset < end:
-                if progress:
-                    progress(views.offset, end)
-                views.fold_batch(log)
+    @contextmanager
+    def _folded(self, log: SqliteLog, generation: str, progress: Progress | None = None) -> Iterator[EmbeddedViews]:
+        """Opens a generation. Folds to the log's end and then what came meanwhile, so that little is left to fold."""
+        with closing(EmbeddedViews(self._spec, self._folder, generation)) as views:
+            for _ in range(2):
+                end = log.end()
+                while views.offset < end:
+                    if progress:
+                        progress(views.offset, end)
+                    views.fold_batch(log)
+            yield views
 
     def _delete(self, generation: str) -> None:
         delete_file(path_of(self._folder, generation))

@@ -4,7 +4,7 @@ import asyncio
 import shutil
 import threading
 from collections import Counter
-from collections.abc import AsyncGenerator, Awaitable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -16,7 +16,6 @@ from daypack.projections.events.commands import COMMAND_PREFIX, Relayable
 from daypack.projections.events.envelope import USER_KEY_BYTES, LogRecord
 from daypack.projections.fold.dead_letters import DeadLetter
 from daypack.projections.fold.losses import lost_type, total_losses
-from daypack.streams.generations import generation_of
 from daypack.streams.kafka.backend import KafkaBackend
 from daypack.streams.kafka.client.broker import DEADLINE_S, FAILURES
 from daypack.streams.kafka.client.diagnosis import first_contact, unavailable
@@ -27,7 +26,7 @@ from daypack.streams.kafka.topics.log_index import scan_user
 from daypack.streams.kafka.topics.names import HOUSEKEEPING_KEY, Topics
 from daypack.streams.kafka.topics.scan import fetch_ends, fetch_log_ends, lag_of, scan
 from daypack.streams.kafka.topics.views_format import fetch_checkpoints
-from daypack.streams.registry import GenerationState
+from daypack.streams.registry import GenerationState, Registry
 from daypack.streams.replay import GenerationOperations, StateChange
 
 R = TypeVar("R")
@@ -125,12 +124,17 @@ class KafkaOperations(GenerationOperations):
                     yield [record for record in found if record[1] != HOUSEKEEPING_KEY and is_kept(*record)]
                 done += end
 
-    def erased_at(self, user: bytes) -> int:
-        async def ask() -> int:
+    def _ask_registry(self, question: Callable[[Registry], R]) -> R:
+        """Catches up with the control topic first. The registry may only be used on the clients' thread."""
+
+        async def ask() -> R:
             await self._backend.connection.control.catch_up()
-            return self._backend.connection.control.registry.erased_at(user)
+            return question(self._backend.connection.control.registry)
 
         return self._wait(ask())
+
+    def erased_at(self, user: bytes) -> int:
+        return self._ask_registry(lambda registry: registry.erased_at(user))
 
     def erase(self, user: bytes) -> Erased:
         return self._wait(tombstones.erase(self._backend.connection, user))
@@ -190,19 +194,12 @@ class KafkaOperations(GenerationOperations):
                     counts[user, event_type] += 1
         return total_losses(spec, sorted((*key, count) for key, count in counts.items()))
 
-    def _read_base(self) -> str:
-        return generation_of(self._backend.spec, self._backend.log_id)
-
-    def _update_state(self, base: str, change: StateChange) -> GenerationState:
+    def _update_state(self, change: StateChange, base: str | None = None) -> GenerationState:
         """Kafka has no lock for this. Of two changes at once, the one that is announced last counts."""
-        before = self._wait(self._fetch_state(base))
+        before = self._ask_registry(lambda registry: registry.read_generation_state(base or self._backend.base))
         if (state := change(before)) != before:
             self._wait(self._backend.connection.control.announce([state]))
         return state
-
-    async def _fetch_state(self, base: str) -> GenerationState:
-        await self._backend.connection.control.catch_up()
-        return await self._backend.connection.read_generation_state(base)
 
     def _is_built(self, generation: str) -> bool:
         topics, broker = self._backend.connection.topics, self._backend.settings.broker
