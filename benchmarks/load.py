@@ -14,7 +14,7 @@ from tests.support.waiting import is_listening, wait_until
 CLIENTS = 64
 PEERS = Path(__file__).parent / "peers"
 
-_CORES = sorted(os.sched_getaffinity(0))
+_CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else [0]
 ON_SERVER_CORE = ("taskset", "-c", str(_CORES[0]))
 ON_LOAD_CORE = ("taskset", "-c", str(_CORES[-1]))
 DAYPACK_ON_ONE_CORE = (*ON_SERVER_CORE, *PROGRAM)

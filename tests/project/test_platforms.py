@@ -90,9 +90,9 @@ def test_an_editable_install_of_a_clone_without_links_gives_the_same_packet_and_
     with embedded.open() as pack:
         pack.publish(gaps("ada", 2))
         packet = pack.packet("ada")
-    # A receipt is refused by another generation.
-    rebuilt = printed("-m", "daypack", "packet", "ada", f"--receipt={packet.receipt}", *embedded.flags())
-    assert rebuilt.strip() == packet.body
+    assert printed("-m", "daypack", "packet", "ada", *embedded.flags()).strip() == packet.body
+    fingerprint = printed("-c", "from daypack.specs.study import spec; print(spec.fingerprint)")
+    assert fingerprint.decode().strip() == pack.spec.fingerprint
 
 
 @pytest.fixture

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -22,6 +24,7 @@ def test_nothing_imports_a_test_module_or_a_conftest():
     assert [(path, name) for path in paths for name in imported_names(path) if name in forbidden] == []
 
 
+@pytest.mark.slow
 def test_the_markers_kafka_and_browser_follow_from_a_tests_fixtures(tmp_path):
     (tmp_path / "test_sample.py").write_text(
         "def test_both(kafka): ...\n"

@@ -165,6 +165,7 @@ def test_an_alias_does_not_get_a_field_past_its_bound(declare):
     assert packet.data["notes"][0]["text"] == "x" * 39 + "…"
 
 
+@pytest.mark.slow
 def test_a_users_spec_passes_strict_mypy_against_the_installed_package(tmp_path):
     """As in a wheel, the package is real files in site-packages, so mypy goes by its py.typed."""
     venv.create(tmp_path / "env")
