@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from functools import cache, wraps
 from inspect import Parameter, signature
 from types import UnionType
-from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, ParamSpec, TypeVar, Union, dataclass_transform, get_args, get_origin, get_type_hints
 
 from daypack.projections.errors import SpecError, quoted
 
@@ -34,9 +35,17 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def with_checked_arguments(declared: Class) -> Class:
-    """The same for a class, such as a dataclass."""
-    declared.__init__ = checked(declared.__init__)  # type: ignore[misc]
+    """The same for a class's own `__init__`."""
+    if "__init__" in vars(declared):
+        declared.__init__ = checked(declared.__init__)  # type: ignore[misc]
     return declared
+
+
+@dataclass_transform(frozen_default=True)
+def checked_dataclass(declared: Class) -> Class:
+    """Makes a frozen dataclass whose arguments are checked."""
+    dataclass(frozen=True)(declared)
+    return with_checked_arguments(declared)
 
 
 def _place(function: Callable[..., Any], positional: tuple[Any, ...]) -> str:

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetCoreSchema
 from pydantic_core import CoreSchema
 
 from daypack.projections.errors import SpecError
-from daypack.projections.schema.arguments import with_checked_arguments
+from daypack.projections.schema.arguments import checked_dataclass
 from daypack.projections.schema.defaults import by_our_clock, gives_the_present
 from daypack.projections.schema.nulls import guard_against_null
 
@@ -66,8 +66,7 @@ def require_count(what: str, count: object, least: int = 1) -> None:
         raise SpecError(f"{what} must be a whole number of at least {least}, not {count!r}.")
 
 
-@with_checked_arguments
-@dataclass(frozen=True)
+@checked_dataclass
 class Clip:
     """Free text: shown up to `max_chars` characters, ellipsis included, and reported if clipped."""
 
@@ -77,8 +76,7 @@ class Clip:
         require_count("Clip(n)", self.max_chars)
 
 
-@with_checked_arguments
-@dataclass(frozen=True)
+@checked_dataclass
 class First:
     """A list of which the first `max_items` are shown."""
 
@@ -88,8 +86,7 @@ class First:
         require_count("First(n)", self.max_items)
 
 
-@with_checked_arguments
-@dataclass(frozen=True)
+@checked_dataclass
 class Last:
     """A list of which the last `max_items` are shown.
 
@@ -104,14 +101,12 @@ class Last:
         require_count("Last(n)", self.max_items, least=self.in_steps_of)
 
 
-@with_checked_arguments
-@dataclass(frozen=True)
+@checked_dataclass
 class Structural:
     """A field that no ladder step may cut."""
 
 
-@with_checked_arguments
-@dataclass(frozen=True)
+@checked_dataclass
 class Hidden:
     """A field that orders, pins or feeds other sections, and never reaches a packet."""
 

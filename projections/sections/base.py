@@ -12,7 +12,8 @@ import msgspec
 import orjson
 
 from daypack.projections.errors import SectionFailed, SpecError
-from daypack.projections.schema.bounds import Declared, Limit, Path, declared_fields, field_validators_of, is_structural
+from daypack.projections.schema.arguments import with_checked_arguments
+from daypack.projections.schema.bounds import Limit, declared_fields, field_validators_of, is_structural
 from daypack.projections.schema.comparing import Encode, encoder_for, key_encoder
 from daypack.projections.schema.handlers import Handler, Types, as_tuple
 from daypack.projections.schema.items import Fields, First, Item, Last
@@ -40,6 +41,17 @@ class Section(ABC, Generic[T]):
     """Whether it is computed from the rows of those sections when a packet is built, as a derived section is."""
     key: tuple[str, ...] | None = None
     """The fields that name a row, if any do."""
+    is_list = True
+    cap = Limit()
+    """The cap that `show` puts on a list. A list without `max_items` shows every item."""
+    pin_names: tuple[str, ...] = ()
+    declaration: dict[str, Any] = {}
+    """What the spec says of this section, for the fingerprint: plain values, item classes and the user's functions.
+    Its caps are in its layout. To change a key or a value here makes every user replay their log."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        with_checked_arguments(cls)
 
     def __init__(self, name: str, item: type[T], *, structural: bool = False) -> None:
         if not isinstance(name, str) or not _NAME.fullmatch(name) or name in RESERVED_NAMES:
@@ -52,6 +64,7 @@ class Section(ABC, Generic[T]):
         self.structural = structural
         self.fields = declared_fields(name, item)
         self.form = stored_form(item)
+        self.declaration = {"name": name, "item": item}
         require_steady_defaults(name, item)
         for path, known in self.fields.items():
             if known.limit.max_items and (structural or is_structural(self.fields, path)):
@@ -60,17 +73,11 @@ class Section(ABC, Generic[T]):
                     "Use Field(max_length=n), which refuses a longer list."
                 )
 
-    def declaration(self) -> dict[str, Any]:
-        """Returns what the spec says of this section, for the fingerprint. Its caps are in its layout.
-
-        It holds only plain values, item classes and the user's functions. To change a key or a value here
-        is to make every user replay their log.
-        """
-        return {"name": self.name, "item": self.item}
-
-    @abstractmethod
     def layout(self) -> Layout:
         """Returns a new layout of the section. Each spec adds the shapes of its own ladder to it."""
+        fields = self.fields | {(name,): replace(self.fields[name,], structural=True) for name in self.key or ()}
+        keeps_every_item = self.is_list and self.cap.max_items is None
+        return Layout(self.name, fields, self.is_list, self.cap, self.structural, keeps_every_item, self.pin_names)
 
     @abstractmethod
     def read(self, context: "ReadContext", layout: Layout) -> View | None:
@@ -139,10 +146,6 @@ class Section(ABC, Generic[T]):
     def use_key(self, key: tuple[str, ...] | None) -> None:
         self.key = key
         self.encode_keys = self.key_encoder("key", key or ())
-
-    def key_layout(self) -> dict[Path, Declared]:
-        """Returns the fields, with those of the key made structural."""
-        return self.fields | {(name,): replace(self.fields[name,], structural=True) for name in self.key or ()}
 
     def require_no_validators(self, fields: Iterable[str]) -> None:
         """Refuses validators on these fields or on the item. Totals and groups are assembled, so none would run."""
@@ -227,6 +230,7 @@ class Stored(Section[T]):
     """A section that has rows on the worker's disk, and a bounded view of them."""
 
     has_view = True
+    is_in_a_spec = False
 
     def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
         """Builds one user's view, with work that does not grow with the number of rows."""
@@ -252,23 +256,18 @@ class Folded(Stored[T]):
 
     def __init__(self, name: str, item: type[T], *, structural: bool = False) -> None:
         super().__init__(name, item, structural=structural)
-        self.handlers: list[tuple[str, Handler]] | tuple[tuple[str, Handler], ...] = []
+        self.handlers: list[tuple[str, Handler]] = []
         self._declared_handlers: dict[str, list[object]] = {}
-
-    def declaration(self) -> dict[str, Any]:
-        return super().declaration() | {"on": sorted(self._declared_handlers.items())}
+        self.declaration["on"] = []
 
     def handle(self, types: Types | None, handler: Handler, declared: object) -> None:
         """`declared` stands for the handler in the declaration: a word such as "put", or the user's function."""
-        if isinstance(self.handlers, tuple):
+        if self.is_in_a_spec:
             raise self.mistake("a Spec has it already, so this handler would never run. Move it above Spec(...).")
         for event_type in as_tuple(types):
             self.handlers.append((event_type, handler))
             self._declared_handlers.setdefault(event_type, []).append(declared)
-
-    def seal(self) -> None:
-        """Refuses any further handler."""
-        self.handlers = tuple(self.handlers)
+        self.declaration["on"] = sorted(self._declared_handlers.items())
 
     @abstractmethod
     def merge(self, key: bytes, state: bytes | None, writes: Sequence[Write]) -> Row | None:

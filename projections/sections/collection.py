@@ -59,7 +59,6 @@ class Collection(Keyed[T]):
     `user_layer` and the layers above it hold what the user typed, so a model cannot write to them.
     """
 
-    @checked
     def __init__(
         self,
         name: str,
@@ -95,6 +94,10 @@ class Collection(Keyed[T]):
             raise self.mistake(f"keep={keep} is less than it shows. Raise keep, or remove it.")
         self.order = str(order) if order in ("newest", "oldest") else SortBy(self, order)
         self.pins = tuple(pins)
+        self.pin_names = tuple(pin.name for pin in self.pins)
+        written = self.order.written if isinstance(self.order, SortBy) else self.order
+        pinned = [[pin.name, pin.values] for pin in self.pins]
+        self.declaration |= {"kind": "collection", "order": written, "keep": self.keep, "pins": pinned}
         self.user_layer = user_layer
         if not 0 <= user_layer <= MAX_LAYER + 1:
             raise self.mistake(f"user_layer is {user_layer}, and layers are from 0 to {MAX_LAYER}.")
@@ -103,7 +106,7 @@ class Collection(Keyed[T]):
             for tier, pin in enumerate(self.pins)
             for field in pin.values
         ]
-        if len({pin.name for pin in self.pins}) < len(self.pins):
+        if len({*self.pin_names}) < len(self.pins):
             raise self.mistake("two pins have one name. Rename one.")
         always = (field for field in self.key or () if field != self._optional_key)
         dates = (field for field in always if self.fields[field,].types == (date,))
@@ -130,25 +133,6 @@ class Collection(Keyed[T]):
                 raise self.mistake(f"{option} wants '{value}', which '{field}' never is. {remedy}.") from None
 
         return encode, frozenset(map(encoded, pin.values[field]))
-
-    def declaration(self) -> dict[str, Any]:
-        return super().declaration() | {
-            "kind": "collection",
-            "order": self.order.written if isinstance(self.order, SortBy) else self.order,
-            "keep": self.keep,
-            "pins": [[pin.name, pin.values] for pin in self.pins],
-        }
-
-    def layout(self) -> Layout:
-        return Layout(
-            self.name,
-            self.key_layout(),
-            is_list=True,
-            cap=self.cap,
-            structural=self.structural,
-            keeps_every_item=self.keep is None,
-            pins=tuple(pin.name for pin in self.pins),
-        )
 
     def place(self, state: bytes, fields: Fields, stamp: bytes) -> Row:
         tier = -1

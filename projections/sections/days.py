@@ -78,14 +78,8 @@ class Days(Rollup[T]):
                 )
         self._sources: Sequence[Collection[Any]] = self.needs  # type: ignore[assignment]
         self._function = function
-        self.last = last
-
-    def declaration(self) -> dict[str, Any]:
-        of = sorted(source.name for source in self._sources)
-        return super().declaration() | {"kind": "days", "of": of, "function": self._function}
-
-    def layout(self) -> Layout:
-        return Layout(self.name, self.fields, is_list=True, cap=Limit(max_items=self.last))
+        self.last, self.cap = last, Limit(max_items=last)
+        self.declaration |= {"kind": "days", "of": sorted(need.name for need in self.needs), "function": function}
 
     def roll_up(self, user: RollupContext) -> dict[bytes, Row]:
         days = {

@@ -142,18 +142,12 @@ class Derived(Section[T]):
         self.is_list = is_list
         self.cap = self.cap_from(show) if is_list else Limit()
         self._function = function
-        self._declared = declared or function
+        needed = sorted(need.name for need in self.needs)
+        self.declaration |= {"kind": "derived", "needs": needed, "function": declared or function}
 
     @property
     def can_be_partial(self) -> bool:
         return bool(self.needs)
-
-    def declaration(self) -> dict[str, Any]:
-        needs = sorted(need.name for need in self.needs)
-        return super().declaration() | {"kind": "derived", "needs": needs, "function": self._declared}
-
-    def layout(self) -> Layout:
-        return Layout(self.name, self.fields, is_list=self.is_list, cap=self.cap, structural=self.structural)
 
     def read(self, context: ReadContext, layout: Layout) -> View | None:
         views = Views(context, self)

@@ -9,7 +9,6 @@ from pydantic import AliasChoices, AliasPath, Field, SkipValidation, create_mode
 
 from daypack.projections.events import sort_keys as ordering
 from daypack.projections.events.envelope import Envelope
-from daypack.projections.schema.arguments import checked
 from daypack.projections.schema.bounds import Declared, Limit
 from daypack.projections.schema.handlers import Types, as_tuple
 from daypack.projections.schema.items import Fields, First, Item, Last
@@ -29,7 +28,6 @@ class Groups(Rollup[T]):
     first; with `Last(n)`, last. With an `entry_key`, an entry can be replaced and deleted.
     """
 
-    @checked
     def __init__(
         self,
         name: str,
@@ -58,13 +56,8 @@ class Groups(Rollup[T]):
         self.require_no_validators([self.listed])
         self._entries = _Entries(self, listed.types[0], as_tuple(entry_key), put_on, delete_on)
         self.need([self._entries])
-
-    def declaration(self) -> dict[str, Any]:
-        return super().declaration() | {"kind": "groups", "key": self.key}
-
-    def layout(self) -> Layout:
-        length = {(LENGTH_MARK + self.listed,): Declared(Limit(hidden=True))}
-        return Layout(self.name, self.key_layout() | length, is_list=True, cap=self.cap)
+        self.declaration |= {"kind": "groups", "key": key}
+        self.fields[LENGTH_MARK + self.listed,] = Declared(Limit(hidden=True))
 
     def is_whole(self, row: bytes) -> bool:
         fields = orjson.loads(row)
@@ -102,16 +95,13 @@ class _Entries(Keyed[Item]):
         super().__init__(groups.name, item, key=key, put_on=put_on, delete_on=delete_on)
         self.name = f"{groups.name} entries"  # No section of a spec can have this name.
         self._encode_groups = groups.encode_keys
-
-    def adapted(self, reader: Reader) -> Reader:
-        return _EntryReader(reader, self._group_reader)
-
-    def declaration(self) -> dict[str, Any]:
-        """Its item is made from the groups' item, which is in their declaration."""
-        return super().declaration() | {"kind": "entries", "item": None}
+        self.declaration |= {"name": self.name, "kind": "entries", "item": None}  # The groups' item stands for it.
 
     def layout(self) -> Layout:
         return Layout(self.name, {}, is_list=True)
+
+    def adapted(self, reader: Reader) -> Reader:
+        return _EntryReader(reader, self._group_reader)
 
     def place(self, state: bytes, fields: Fields, stamp: bytes) -> Row:
         sort, [group] = ordering.descending(stamp), self._encode_groups([fields])

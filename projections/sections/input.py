@@ -8,7 +8,6 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from daypack.projections.errors import BadRequest, problems_in, quoted
-from daypack.projections.schema.arguments import checked
 from daypack.projections.schema.defaults import using_clock
 from daypack.projections.schema.items import Fields, First, Last, require_count
 from daypack.projections.schema.reader import Reader
@@ -29,7 +28,6 @@ class Input(Section[T]):
     With `total_chars=(field, n)`, the last items are left out until that field comes to n characters.
     """
 
-    @checked
     def __init__(
         self,
         name: str,
@@ -43,17 +41,11 @@ class Input(Section[T]):
         self.cap = self.cap_from(show)
         self.order = None if order is None else SortBy(self, order)
         self.total_chars = total_chars
+        self.declaration |= {"kind": "input", "order": self.order and self.order.written, "total_chars": total_chars}
         self._reader = Reader(name, item)
         if total_chars:
             self.require_fields("total_chars", total_chars[:1])
             require_count(f"Section '{name}': total_chars", total_chars[1])
-
-    def declaration(self) -> dict[str, Any]:
-        order = self.order and self.order.written
-        return super().declaration() | {"kind": "input", "order": order, "total_chars": self.total_chars}
-
-    def layout(self) -> Layout:
-        return Layout(self.name, self.fields, is_list=True, cap=self.cap)
 
     def read(self, context: ReadContext, layout: Layout) -> View:
         if self.name not in context.inputs:

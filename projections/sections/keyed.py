@@ -61,6 +61,7 @@ class Keyed(Folded[T]):
         )
         self.require_naming(self._naming, item, may_be_absent=self._optional_key)
         self.use_key(key)
+        self.declaration |= {"key": key, "version": self.version}
         self._encode_versions = self.key_encoder("version", self.version)
         self.required = frozenset(field for field, info in infos.items() if info.is_required())
         self._times = time_fields_of(item)
@@ -80,9 +81,6 @@ class Keyed(Folded[T]):
             reader = self.adapted(KeyReader(name, item, self._naming))
             self.handle(delete_on, Handler(reader, self._delete), "delete")
             self._key_reader = reader if model_validators_of(item) else None
-
-    def declaration(self) -> dict[str, Any]:
-        return super().declaration() | {"key": self.key, "version": self.version}
 
     def adapted(self, reader: Reader) -> Reader:
         return reader

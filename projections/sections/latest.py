@@ -6,7 +6,6 @@ from typing import Any
 from pydantic import create_model
 
 from daypack.projections.events.envelope import Envelope
-from daypack.projections.schema.arguments import checked
 from daypack.projections.schema.handlers import Handler, Types
 from daypack.projections.schema.items import First, Item, Last
 from daypack.projections.schema.merge import Row, Write, merge
@@ -19,12 +18,12 @@ from daypack.projections.views.view import View, decode_view, encode_view
 class Latest(Folded[T]):
     """The list in `field` of the newest event, in the order that the event gives."""
 
-    @checked
     def __init__(
         self, name: str, item: type[T], *, put_on: Types, field: str = "items", show: int | First | Last | None = None
     ) -> None:
         super().__init__(name, item)
         self.field = field
+        self.declaration |= {"kind": "latest", "field": field}
         self.cap = self.cap_from(show)
         items: dict[str, Any] = {field: (list[item], ...)}  # type: ignore[valid-type]
         event = create_model(f"{item.__name__}List", __base__=Item, **items)
@@ -34,12 +33,6 @@ class Latest(Folded[T]):
         for listed, stamp in zip(data, stamps, strict=True):
             items = self.form.dump_whole(getattr(listed, self.field))[:: -1 if self.cap.from_end else 1]
             yield (Write(b"", stamp, {"items": items, "total": len(items)}),)
-
-    def declaration(self) -> dict[str, Any]:
-        return super().declaration() | {"kind": "latest", "field": self.field}
-
-    def layout(self) -> Layout:
-        return Layout(self.name, self.fields, is_list=True, cap=self.cap)
 
     def merge(self, key: bytes, state: bytes | None, writes: Sequence[Write]) -> Row | None:
         merged = merge(state, writes)

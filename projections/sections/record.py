@@ -5,7 +5,6 @@ from typing import Any
 
 import orjson
 
-from daypack.projections.schema.arguments import checked
 from daypack.projections.schema.handlers import Types
 from daypack.projections.schema.items import Fields
 from daypack.projections.sections.base import ReadContext, Rows, Section, T, decode_piece, joined
@@ -20,7 +19,8 @@ _MISSING = b"missing"
 class Record(Keyed[T]):
     """One object. `counts` adds fields that give the true number of items in other sections."""
 
-    @checked
+    is_list = False
+
     def __init__(
         self,
         name: str,
@@ -43,19 +43,14 @@ class Record(Keyed[T]):
             delete_on=delete_on,
             structural=structural,
         )
+        self.declaration["kind"] = "record"
         self.counts = dict(counts or {})
         for field, section in self.counts.items():
             if field in item.model_fields or not field.isascii():
                 raise self.mistake(f"the count '{field}' needs an ASCII name that no field has. Rename it.")
-            if not (isinstance(section, Section) and section.layout().is_list):
+            if not (isinstance(section, Section) and section.is_list):
                 raise self.mistake(f"the count '{field}' must be given a section that is a list.")
         self.need(self.counts.values())
-
-    def declaration(self) -> dict[str, Any]:
-        return super().declaration() | {"kind": "record"}
-
-    def layout(self) -> Layout:
-        return Layout(self.name, self.fields, is_list=False, structural=self.structural)
 
     def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
         if found := rows.pieces(b"", 1):

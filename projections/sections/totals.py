@@ -1,19 +1,18 @@
 """Counts, sums and means for each group of events, kept exactly."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from decimal import Context, Decimal
 from fractions import Fraction
 from functools import reduce
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import orjson
 
 from daypack.projections.errors import BadEvents, Problem
 from daypack.projections.events.envelope import Envelope
-from daypack.projections.schema.arguments import checked, with_checked_arguments
+from daypack.projections.schema.arguments import checked_dataclass
 from daypack.projections.schema.bounds import declared_fields, field_validators_of, marks_of
 from daypack.projections.schema.handlers import Handler, Types, as_tuple
 from daypack.projections.schema.items import MAX_INT, Fields, First, Item, Last
@@ -22,7 +21,6 @@ from daypack.projections.schema.reader import Reader
 from daypack.projections.schema.stored_form import stored_form
 from daypack.projections.sections.base import Folded, T
 from daypack.projections.sections.sort_by import SortBy
-from daypack.projections.views.layout import Layout
 
 MAX_AMOUNT = 10**12
 MAX_DECIMALS = 15
@@ -43,14 +41,12 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(_Sums).decode
 
 
-@with_checked_arguments
-@dataclass(frozen=True)
+@checked_dataclass
 class Count:
     """The number of events in the group."""
 
 
-@with_checked_arguments
-@dataclass(frozen=True)
+@checked_dataclass
 class Sum:
     """The sum of the events' field `of`, rounded to `decimals` with halves up."""
 
@@ -58,8 +54,7 @@ class Sum:
     decimals: int = 6
 
 
-@with_checked_arguments
-@dataclass(frozen=True)
+@checked_dataclass
 class Mean:
     """The mean of the events' field `of`, where they have it, rounded to `decimals` with halves up."""
 
@@ -82,7 +77,6 @@ class Totals(Folded[T]):
     cannot change a digit. Items are in the order of the exact figures, not of the rounded ones.
     """
 
-    @checked
     def __init__(
         self,
         name: str,
@@ -115,6 +109,7 @@ class Totals(Folded[T]):
         self.require_no_validators(item.model_fields.keys() - read)
         self._figures = [self._figure(field, mark) for field, mark in marks.items()]
         self._of = of
+        self.declaration |= {"kind": "totals", "of": of, "key": key, "order": self.order.written}
         self.handle(add_on, Handler(Reader(name, of), self._add), "add")
 
     def _mark_of(self, field: str) -> Count | Sum | Mean:
@@ -141,12 +136,6 @@ class Totals(Folded[T]):
             if abs(most := max([row.get(name, 0) for row in rows], key=abs)) > MAX_AMOUNT:
                 raise BadEvents([Problem(f"data.{name}", f"must be within ±{MAX_AMOUNT:,}, got {most!r}")])
         return zip(map(Write, self.encode_keys(rows), repeat(b""), rows))
-
-    def declaration(self) -> dict[str, Any]:
-        return super().declaration() | {"kind": "totals", "of": self._of, "key": self.key, "order": self.order.written}
-
-    def layout(self) -> Layout:
-        return Layout(self.name, self.key_layout(), is_list=True, cap=self.cap)
 
     def merge(self, key: bytes, state: bytes | None, writes: Sequence[Write]) -> Row:
         rows, names = [write.fields for write in writes], self.key or ()

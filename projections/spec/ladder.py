@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Protocol
 
 from daypack.projections.errors import SpecError, quoted
-from daypack.projections.schema.arguments import checked, with_checked_arguments
+from daypack.projections.schema.arguments import checked, checked_dataclass
 from daypack.projections.schema.bounds import Limit, Path, is_structural
 from daypack.projections.schema.items import require_count
 from daypack.projections.views.layout import Layout
@@ -53,8 +53,7 @@ class Step(ABC):
         return [(name_of(section), path) for section in given.get("sections") or [given["section"]]]
 
 
-@with_checked_arguments
-@dataclass(frozen=True)
+@checked_dataclass
 class DropItems(Step):
     """Leaves out a list's last items, `in_steps_of` at a time, until the packet fits or `down_to` are left.
 
@@ -78,8 +77,7 @@ class DropItems(Step):
         return [Move(layout.name, down_to=self.down_to, tier=tier, in_steps_of=self.in_steps_of)]
 
 
-@with_checked_arguments
-@dataclass(frozen=True)
+@checked_dataclass
 class CapItems(Step):
     """Cuts a list to `to` unpinned items at once."""
 
@@ -108,8 +106,7 @@ class DropSection(Step):
         return [Move(_droppable(_layout(layouts, section)).name) for section in self.sections]
 
 
-@with_checked_arguments
-@dataclass(frozen=True)
+@checked_dataclass
 class CapList(Step):
     """Cuts the list `field` of every item to `to` entries."""
 
@@ -124,8 +121,7 @@ class CapList(Step):
         return _reshape(_layout(layouts, self.section), self.field, max_items=self.to)
 
 
-@with_checked_arguments
-@dataclass(frozen=True)
+@checked_dataclass
 class ClipText(Step):
     """Clips the text `field` of every item to `to` characters, ellipsis included."""
 
@@ -140,8 +136,7 @@ class ClipText(Step):
         return _reshape(_layout(layouts, self.section), self.field, max_chars=self.to)
 
 
-@with_checked_arguments
-@dataclass(frozen=True)
+@checked_dataclass
 class DropField(Step):
     """Leaves `field` out of every item."""
 

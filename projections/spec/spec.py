@@ -94,8 +94,7 @@ class Spec:
         self.max_budget = protected_chars if protects else None
         self._check_sizes()
         for section in self.stored:
-            if isinstance(section, Folded):
-                section.seal()
+            section.is_in_a_spec = True
 
     def _listed(self, option: str, given: Iterable[Listed], kind: type, advice: str) -> tuple[Listed, ...]:
         if not isinstance(given, Iterable) or isinstance(given, str):
@@ -160,7 +159,7 @@ class Spec:
         )
 
     def _declaration(self, section: Section[Any]) -> list[tuple[str, Any]]:
-        return sorted((section.declaration() | self.layouts[section.name].declaration()).items())
+        return sorted((section.declaration | self.layouts[section.name].declaration()).items())
 
     def with_caps(self, caps: Mapping[str, int]) -> "Spec":
         """Returns a copy with other caps on sections, or on lists in their items, such as "open_gaps.readings"."""
