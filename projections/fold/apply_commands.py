@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 from daypack.projections.events.commands import COMMAND_PREFIX, Erase, EraseIds, Resolve, command_in, hashed_id
 from daypack.projections.events.envelope import LogRecord, envelope_in, identity_of
@@ -45,9 +46,7 @@ class CommandRunner:
                 before.late.append(offset)
             else:
                 left[user].append(record)
-        return [record for record in records if record[1] not in concerned] + [
-            r for kept in left.values() for r in kept
-        ]
+        return [*(record for record in records if record[1] not in concerned), *chain(*left.values())]
 
     def _erase(self, user: bytes, unfolded: list[LogRecord], output: Output) -> None:
         events = filter(None, (envelope_in(raw) for _, _, raw in unfolded))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
-from enum import Enum, Flag
+from enum import Enum, EnumType, Flag
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from uuid import UUID
@@ -62,7 +62,7 @@ class Declared:
 
 def declared_fields(section: str, model: type[Item]) -> dict[Path, Declared]:
     """Returns every field of `model`, nested ones included, in the order of the packet."""
-    if not (isinstance(model, type) and issubclass(model, Item)):
+    if not is_item(model):
         raise SpecError(f"Section '{section}': {model!r} is not an item. Derive it from daypack.Item.")
     return dict(_walk(section, model, (), ()))
 
@@ -74,7 +74,7 @@ def is_structural(fields: Mapping[Path, Declared], path: Path) -> bool:
 
 def marks_of(info: FieldInfo) -> list[Any]:
     """Returns all that is annotated on a field, inside an optional too."""
-    return _unwrap(info.rebuild_annotation())[1]
+    return unwrap(info.rebuild_annotation())[1]
 
 
 def field_validators_of(model: type[Item], field: str) -> list[Any]:
@@ -116,7 +116,7 @@ def _walk(section: str, model: type[Item], under: Path, parents: tuple[type, ...
 
 def _read(where: str, info: FieldInfo) -> Declared:
     annotation = info.rebuild_annotation()
-    types, marks = _unwrap(annotation)
+    types, marks = unwrap(annotation)
     if info.exclude_if or _find(_all_marks(annotation), PlainSerializer | WrapSerializer):
         raise SpecError(f"{where} {_SERIALIZES}")
     for mark in (Hidden, Structural):
@@ -175,13 +175,13 @@ def _read_container(where: str, container: type, arguments: tuple[Any, ...], mar
         )
     if container is dict and (cap or not max_len):
         raise SpecError(f"{where} has no bound. A map takes Field(max_length=n), which refuses more.")
-    value_types, value_marks = _unwrap(arguments[-1])
+    value_types, value_marks = unwrap(arguments[-1])
     if Hidden in value_marks or _find(value_marks, Hidden):
         raise SpecError(f"{where} has Hidden on its values. Put Hidden() on the whole field.")
     values = _read_value(f"{where}: each value", value_types, value_marks)
     values = replace(values, container=container, max_entries=max_len and max_len.max_length)
     if container is dict:
-        key_types, key_marks = _unwrap(arguments[0])
+        key_types, key_marks = unwrap(arguments[0])
         key_length = _find(key_marks, MaxLen)
         if key_types != [str] or not key_length or any(map(is_item, values.types)):
             raise SpecError(f"{where} has no bound. Write dict[Name, a plain value], or use a list of items.")
@@ -192,21 +192,21 @@ def _read_container(where: str, container: type, arguments: tuple[Any, ...], mar
     return replace(values, limit=limit)
 
 
-def _unwrap(annotation: Any) -> tuple[list[Any], list[Any]]:
+def unwrap(annotation: Any) -> tuple[list[Any], list[Any]]:
     """Returns the types that an annotation allows, None aside, and all that is annotated on them."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        types, marks = _unwrap(arguments[0])
+        types, marks = unwrap(arguments[0])
         return types, marks + list(_flatten(arguments[1:]))
     if origin in (Union, UnionType):
-        inner = [_unwrap(member) for member in arguments if member is not NoneType]
+        inner = [unwrap(member) for member in arguments if member is not NoneType]
         return [kind for types, _ in inner for kind in types], [mark for _, marks in inner for mark in marks]
     return [datetime if annotation in (AwareDatetime, NaiveDatetime) else annotation], []
 
 
 def _all_marks(annotation: Any) -> list[Any]:
     """Those on the values of a list or a map too."""
-    types, marks = _unwrap(annotation)
+    types, marks = unwrap(annotation)
     containers = [kind for kind in types if get_origin(kind) in (list, dict)]
     return marks + [mark for kind in containers for inner in get_args(kind) for mark in _all_marks(inner)]
 
@@ -238,8 +238,6 @@ def _choices_of(kind: Any) -> list[Any]:
 
 
 def _is_scalar(kind: Any) -> bool:
-    if get_origin(kind) is Literal or (
-        isinstance(kind, type) and issubclass(kind, Enum) and not issubclass(kind, Flag)
-    ):
+    if get_origin(kind) is Literal or (isinstance(kind, EnumType) and not issubclass(kind, Flag)):
         return bool(choices := _choices_of(kind)) and all(isinstance(value, str | int | float) for value in choices)
     return kind in _SCALARS

@@ -10,7 +10,7 @@ from operator import itemgetter
 from typing import Any
 from uuid import UUID
 
-from daypack.projections.events import sort_keys as ordering
+from daypack.projections.events import sort_keys
 from daypack.projections.schema.bounds import Declared
 
 Encode = Callable[[Any], bytes]
@@ -44,11 +44,11 @@ def key_encoder(encoders: Mapping[str, Encode]) -> Callable[[Sequence[Mapping[st
 
 
 def _text(value: str) -> bytes:
-    return _TEXT + ordering.text(value)
+    return _TEXT + sort_keys.text(value)
 
 
 def _instant(value: str) -> bytes:
-    return _TIME + ordering.instant_in(value)
+    return _TIME + sort_keys.instant_in(value)
 
 
 def _time_of_day(value: str) -> bytes:
@@ -61,4 +61,4 @@ def _number(value: Any) -> bytes:
     if type(value) is not float:
         (a, b), (c, d) = value.as_integer_ratio(), nearest.as_integer_ratio()
         rest = (a * d - c * b) / (b * d)
-    return _NUMBER + ordering.number(nearest) + ordering.number(rest)
+    return _NUMBER + sort_keys.number(nearest) + sort_keys.number(rest)

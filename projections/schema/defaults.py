@@ -87,24 +87,19 @@ def reaches_a_clock(function: object) -> bool:
         if isinstance(value, partial):
             reached.append(value.func)
         elif isinstance(code := getattr(value, "__code__", None), CodeType):
-            if _CLOCK_NAMES & (names := set(_names_in(code))):
+            steps = list(_instructions_in(code))
+            names = {step.argval for step in steps if step.opcode in dis.hasname}
+            if _CLOCK_NAMES & names:
                 return True
-            namespace = value.__globals__  # type: ignore[attr-defined]
-            reached += (
-                namespace.get(name) or sys.modules.get(name) for name in names & {*namespace, *_imports_in(code)}
-            )
+            reached += map(value.__globals__.get, names)  # type: ignore[attr-defined]
+            reached += (sys.modules.get(step.argval) for step in steps if step.opname == "IMPORT_NAME")
             for cell in value.__closure__ or ():  # type: ignore[attr-defined]
                 with suppress(ValueError):  # An empty cell.
                     reached.append(cell.cell_contents)
     return False
 
 
-def _imports_in(code: CodeType) -> Iterator[str]:
-    return (step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME")
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+def _instructions_in(code: CodeType) -> Iterator[dis.Instruction]:
+    """Yields those of its inner functions too."""
+    for step in dis.get_instructions(code):
+        yield from _instructions_in(step.argval) if isinstance(step.argval, CodeType) else [step]

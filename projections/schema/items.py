@@ -30,16 +30,15 @@ class Item(BaseModel):
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler, /) -> CoreSchema:
         schema = handler(source)
         _adapt(schema)
-        for name, field in _fields_in(schema).items():
+        for name, field in schema_layers(schema).get("model-fields", {}).get("fields", {}).items():
             guard_against_null(field, cls.model_fields[name])
         return schema
 
 
-def _fields_in(schema: Any) -> dict[str, Any]:
-    """Returns the schema of each field of a model. A mere reference to a model has none."""
-    while schema["type"] != "model-fields" and "schema" in schema:
-        schema = schema["schema"]
-    return dict(schema.get("fields", {}))
+def schema_layers(schema: Any) -> dict[str, Any]:
+    """Returns the nested parts of a model's schema by their type, from its model validators down to its fields."""
+    is_last = schema["type"] == "model-fields" or "schema" not in schema
+    return {schema["type"]: schema} | ({} if is_last else schema_layers(schema["schema"]))
 
 
 def _adapt(schema: object) -> None:

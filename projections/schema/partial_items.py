@@ -3,7 +3,6 @@
 Each is a subclass of the item, so its fields keep their aliases, config and validators.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
 from inspect import unwrap
@@ -15,7 +14,7 @@ from pydantic_core import CoreSchema, core_schema
 from daypack.projections.errors import SpecError, problems_in
 from daypack.projections.schema.bounds import field_validators_of, function_of
 from daypack.projections.schema.defaults import gives_the_present, has_fixed_default
-from daypack.projections.schema.items import Fields, Item
+from daypack.projections.schema.items import Fields, Item, schema_layers
 from daypack.projections.schema.nulls import allows_none, null_as_default
 from daypack.projections.schema.reader import Reader
 from daypack.projections.schema.stored_form import stored_form
@@ -53,7 +52,7 @@ def partial_item(
 
     def schema_of(cls: type[Item], source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         whole: Any = super(cls, cls).__get_pydantic_core_schema__(source, handler)
-        layers = {layer["type"]: layer for layer in _layers(whole)}
+        layers = schema_layers(whole)
         listed = layers["model-fields"]
         kept = [name for name in listed["fields"] if name in required or others != "ignored"]
         listed["fields"] = {name: adapted(name, listed["fields"][name]) for name in kept}
@@ -119,13 +118,6 @@ def defaults_of(section: str, model: type[Item]) -> Fields:
         return stored_form(model).dump([item])[0]
     except ValidationError as error:
         raise SpecError(f"Section '{section}': a default does not suit its field. {problems_in(error)[0]}.") from None
-
-
-def _layers(schema: Any) -> Iterator[Any]:
-    """Yields a model's schema from the outside in: its model validators, the class, and last its fields."""
-    yield schema
-    if schema["type"] != "model-fields":
-        yield from _layers(schema["schema"])
 
 
 def model_validators_of(model: type[Item]) -> list[tuple[str, Any]]:

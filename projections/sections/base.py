@@ -143,7 +143,8 @@ class Section(ABC, Generic[T]):
     def key_encoder(self, option: str, fields: Iterable[str]) -> Callable[[Sequence[Fields]], Iterable[bytes]]:
         return key_encoder({field: self.encoder(option, field) for field in fields})
 
-    def use_key(self, key: tuple[str, ...] | None) -> None:
+    def use_key(self, key: tuple[str, ...] | None, may_be_absent: str | None = None) -> None:
+        self.require_naming(key or (), self.item, may_be_absent)
         self.key = key
         self.encode_keys = self.key_encoder("key", key or ())
 

@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Any
 
 from daypack.projections.errors import BadEvents, Problem, SpecError
-from daypack.projections.events import sort_keys as ordering
+from daypack.projections.events import sort_keys
 from daypack.projections.events.envelope import MAX_EVENT_BYTES, Envelope
 from daypack.projections.schema.arguments import checked
 from daypack.projections.schema.bounds import Limit
@@ -143,19 +143,19 @@ class Collection(Keyed[T]):
         if isinstance(self.order, SortBy):
             sort = self.order.sort(fields)
         else:
-            sort = ordering.descending(stamp) if self.order == "newest" else stamp
+            sort = sort_keys.descending(stamp) if self.order == "newest" else stamp
         return Row(state, fields, self._tiers[tier], sort)
 
     def moment(self, fields: Fields) -> bytes:
         if self.date_field:
-            return ordering.integer(date.fromisoformat(fields[self.date_field]).toordinal())
-        return ordering.instant_in(fields.get(self.time_field or "", _BEFORE_EVERY_WINDOW))
+            return sort_keys.integer(date.fromisoformat(fields[self.date_field]).toordinal())
+        return sort_keys.instant_in(fields.get(self.time_field or "", _BEFORE_EVERY_WINDOW))
 
     def refuse_the_future(self, write: Write, event: Envelope) -> None:
         """Refuses a row that is dated over a day after its event. Future days would push real ones out of the view."""
         field = self.date_field or self.time_field
         dated = (write.fields or {}).get(field)
-        if dated and ordering.instant_in(dated) > ordering.instant(event.time + timedelta(1)):
+        if dated and sort_keys.instant_in(dated) > sort_keys.instant(event.time + timedelta(1)):
             cause = f"must be at most a day after the event's time, as '{self.name}' is counted in days, got {dated}"
             raise BadEvents([Problem(f"data.{field}", cause)])
 

@@ -11,7 +11,7 @@ import msgspec
 import orjson
 
 from daypack.projections.errors import BadRequest, SectionFailed
-from daypack.projections.events import sort_keys as ordering
+from daypack.projections.events import sort_keys
 from daypack.projections.events.envelope import MAX_EVENT_BYTES
 from daypack.projections.schema.bounds import Limit
 from daypack.projections.schema.defaults import using_clock
@@ -42,7 +42,7 @@ MAX_DAY_BYTES = 8 << 20
 
 # A figure's key in the view ends in one of these, if it is not whole.
 _PARTIAL, _TOO_LARGE, _FAILED = b"partial", b"too large", b"failed"
-_EARLIEST = ordering.microseconds(datetime(1, 1, 4, tzinfo=UTC))
+_EARLIEST = sort_keys.microseconds(datetime(1, 1, 4, tzinfo=UTC))
 """A handler may take a time from the data. Before this, some zone's day would be off the calendar."""
 
 S = TypeVar("S", bound=Item)
@@ -160,16 +160,16 @@ def _day_in(key: bytes) -> date:
 
 
 def _day_of(source: Collection[Any], moment: bytes, zone: ZoneInfo) -> date:
-    number = ordering.integer_from(moment)
+    number = sort_keys.integer_from(moment)
     if source.date_field:
         return date.fromordinal(number)
-    return (ordering.EPOCH + max(number, _EARLIEST) * ordering.MICROSECOND).astimezone(zone).date()
+    return (sort_keys.EPOCH + max(number, _EARLIEST) * sort_keys.MICROSECOND).astimezone(zone).date()
 
 
 def _rows_on(day: date, source: Collection[Any], rows: TimedRows, zone: ZoneInfo) -> tuple[list[bytes], bool]:
     """Returns the JSON of the day's rows within the limits, oldest first, and whether those are all."""
     if source.date_field:
-        start, end = ordering.integer(day.toordinal()), ordering.integer(day.toordinal() + 1)
+        start, end = sort_keys.integer(day.toordinal()), sort_keys.integer(day.toordinal() + 1)
     else:
         start, end = min(_midnights(day, zone)), max(_midnights(day + timedelta(1), zone))
     found: list[bytes] = []
@@ -184,4 +184,4 @@ def _rows_on(day: date, source: Collection[Any], rows: TimedRows, zone: ZoneInfo
 
 def _midnights(day: date, zone: ZoneInfo) -> list[bytes]:
     """Where the clocks change at midnight, there are two."""
-    return [ordering.instant(datetime.combine(day, time(fold=fold), zone)) for fold in (0, 1)]
+    return [sort_keys.instant(datetime.combine(day, time(fold=fold), zone)) for fold in (0, 1)]

@@ -7,7 +7,7 @@ import msgspec
 import orjson
 from pydantic import AliasChoices, AliasPath, Field, SkipValidation, create_model
 
-from daypack.projections.events import sort_keys as ordering
+from daypack.projections.events import sort_keys
 from daypack.projections.events.envelope import Envelope
 from daypack.projections.schema.bounds import Declared, Limit
 from daypack.projections.schema.handlers import Types, as_tuple
@@ -40,9 +40,7 @@ class Groups(Rollup[T]):
         show: int | First | Last | None = None,
     ) -> None:
         super().__init__(name, item)
-        key = as_tuple(key)
-        self.require_naming(key, item)
-        self.use_key(key)
+        self.use_key(key := as_tuple(key))
         self.cap = self.cap_from(show)
         others = [field for field in item.model_fields if field not in key]
         listed = self.fields[others[0],] if len(others) == 1 else Declared()
@@ -104,7 +102,7 @@ class _Entries(Keyed[Item]):
         return _EntryReader(reader, self._group_reader)
 
     def place(self, state: bytes, fields: Fields, stamp: bytes) -> Row:
-        sort, [group] = ordering.descending(stamp), self._encode_groups([fields])
+        sort, [group] = sort_keys.descending(stamp), self._encode_groups([fields])
         return Row(state, {"sort": sort, "fields": fields}, group, sort)
 
     def piece(self, key: bytes, fields: Any, layout: Layout) -> bytes:

@@ -56,11 +56,9 @@ class Keyed(Folded[T]):
         infos = item.model_fields
         self.version = as_tuple(version)
         self._naming = (*(key or ()), *self.version)
-        self._optional_key = (
-            key[0] if key and len(key) == 1 and getattr(infos.get(key[0]), "default", 0) is None else None
-        )
-        self.require_naming(self._naming, item, may_be_absent=self._optional_key)
-        self.use_key(key)
+        self._optional_key = next((field for field in infos if (field,) == key and infos[field].default is None), None)
+        self.use_key(key, may_be_absent=self._optional_key)
+        self.require_naming(self.version, item)
         self.declaration |= {"key": key, "version": self.version}
         self._encode_versions = self.key_encoder("version", self.version)
         self.required = frozenset(field for field, info in infos.items() if info.is_required())

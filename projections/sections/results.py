@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from inspect import signature
-from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 from daypack.projections.errors import SpecError
+from daypack.projections.schema.bounds import is_item, unwrap
 from daypack.projections.schema.items import Fields, Item
 from daypack.projections.schema.stored_form import stored_form
 
@@ -17,18 +17,14 @@ def returned_item(section: str, function: Callable[..., Any]) -> tuple[Any, bool
     except TypeError:
         raise SpecError(f"Section '{section}': its function must take one parameter: Views, or a Bucket.") from None
     returned = get_type_hints(function).get("return")
-    [choice, *others] = [kind for kind in _choices_in(returned) if kind is not NoneType] or [None]
-    is_list = get_origin(choice) is list
-    [item, *more] = [kind for kind in _choices_in(get_args(choice)[0]) if kind is not NoneType] if is_list else [choice]
-    if isinstance(item, type) and issubclass(item, Item) and not others and not more:
+    choices = unwrap(returned)[0]
+    is_list = len(choices) == 1 and get_origin(choices[0]) is list
+    items = unwrap(get_args(choices[0])[0])[0] if is_list else choices
+    if len(items) == 1 and is_item(item := items[0]):
         return item, is_list
     raise SpecError(
         f"Section '{section}': its function must say which Item it returns. Add -> Thing, or -> list[Thing]."
     )
-
-
-def _choices_in(annotation: Any) -> tuple[Any, ...]:
-    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
 
 
 def plain_result(result: object, item: type[Item]) -> Fields:

@@ -89,10 +89,8 @@ class Totals(Folded[T]):
         show: int | First | Last | None = None,
     ) -> None:
         super().__init__(name, item)
-        key = as_tuple(key)
-        self.require_naming(key, item)
+        self.use_key(key := as_tuple(key))
         self.require_naming(key, of)
-        self.use_key(key)
         self.cap = self.cap_from(show)
         self.order = SortBy(self, order)
         marks = {field: self._mark_of(field) for field in item.model_fields if field not in key}

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
+from dataclasses import astuple
 from functools import cached_property
 from typing import Any, Literal, TypeVar, get_args
 
@@ -137,26 +138,16 @@ class Spec:
 
     @cached_property
     def packet_fingerprint(self) -> str:
-        """A hash of all that could change the packet for a given request and log: `fingerprint`, and the reading."""
+        """A hash of all that could change the packet for a given request and log: `fingerprint`, and more."""
         sections = _with_needs(self.sections).values()
-        return fingerprint(
-            [
-                self.fingerprint,
-                [[section.name, section.structural] for section in self.sections],
-                [self._declaration(section) for section in sections if not isinstance(section, Stored)],
-                [
-                    [section.name, {field: counted.name for field, counted in section.counts.items()}]
-                    for section in sections
-                    if isinstance(section, Record)
-                ],
-                [
-                    [[move.section, move.shape, move.down_to, move.tier, move.in_steps_of] for move in moves]
-                    for _, moves in self.rungs
-                ],
-                [mask.declaration() for mask in self.privacy],
-                sorted((name, mask.declaration()) for name, mask in self.packets.items()),
-            ]
-        )
+        shown = [[section.name, section.structural] for section in self.sections]
+        computed = [self._declaration(section) for section in sections if not isinstance(section, Stored)]
+        records = (section for section in sections if isinstance(section, Record))
+        counts = [[each.name, {field: counted.name for field, counted in each.counts.items()}] for each in records]
+        ladder = [[list(astuple(move)) for move in moves] for _, moves in self.rungs]
+        privacy = [mask.declaration() for mask in self.privacy]
+        packets = sorted((name, mask.declaration()) for name, mask in self.packets.items())
+        return fingerprint([self.fingerprint, shown, computed, counts, ladder, privacy, packets])
 
     def _declaration(self, section: Section[Any]) -> list[tuple[str, Any]]:
         return sorted((section.declaration | self.layouts[section.name].declaration()).items())
