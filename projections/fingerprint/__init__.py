@@ -1,7 +1,7 @@
 """Hashes a spec's declarations, together with the code and the values that they reach.
 
-`hashing.py` follows the references, `contents.py` takes objects apart, `syntax.py` reads source code, and
-`packages.py` tells the user's code from libraries.
+`hashing.py` follows the references, `contents.py` takes objects apart, `syntax.py` reads source code,
+`origins.py` finds the statements that made a variable, and `packages.py` tells the user's code from libraries.
 """
 
 from daypack.projections.fingerprint.hashing import fingerprint

@@ -9,6 +9,7 @@ import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import Enum
 from functools import cached_property, partial, singledispatchmethod
 from inspect import getattr_static, unwrap
@@ -22,6 +23,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import SchemaSerializer, SchemaValidator
 
 from daypack.projections.fingerprint.packages import is_platform, is_pydantic_or_daypack
+from daypack.projections.fingerprint.syntax import globals_of, methods_returning, source_of
 
 _ADDED_TO_A_CLASS = re.compile(r"_.*_|_abc_impl|_is_protocol|_is_runtime_protocol|model_config")
 _GENERATED = re.compile(r"__annotate__|__create_fn__|_make_annotate_function")
@@ -29,15 +31,13 @@ _GENERATED = re.compile(r"__annotate__|__create_fn__|_make_annotate_function")
 
 
 def contents_of(value: Any) -> Any:
-    """Returns all that an object holds. Raises if it does not say, as with a connection or a generator."""
+    """Returns all that an object holds. Raises if that cannot be read, as with a connection or a generator."""
     kind = type(value)
     if origin := get_origin(value):
         # Python caches annotations, and takes Literals that differ in order for the same.
         arguments = frozenset(get_args(value)) if origin is Literal else get_args(value)
-        return origin.__name__.replace("UnionType", "Union") if origin.__module__ in (
-            "typing",
-            "types",
-        ) else origin, arguments
+        is_typing = origin.__module__ in ("typing", "types")
+        return origin.__name__.replace("UnionType", "Union") if is_typing else origin, arguments
     if kind.__name__ in ("TypeAliasType", "NewType"):
         return getattr(value, "__value__", None) or value.__supertype__
     if isinstance(value, Enum):
@@ -102,14 +102,8 @@ def members_of(kind: Any) -> dict[str, Any]:
         members = {name: member for name, member in members.items() if name not in kind.__members__}
         members["enum members"] = [(name, member.value) for name, member in kind.__members__.items()]
     if dataclasses.is_dataclass(kind):
-        members["dataclass fields"] = [
-            [
-                option
-                for option in (field.name, field.default, field.default_factory)
-                if option is not dataclasses.MISSING
-            ]
-            for field in dataclasses.fields(kind)
-        ]
+        fields = [(field.name, field.default, field.default_factory) for field in dataclasses.fields(kind)]
+        members["dataclass fields"] = [[part for part in field if part is not dataclasses.MISSING] for field in fields]
     if issubclass(kind, BaseModel):
         members["pydantic model"] = _model(kind)
     return dict(sorted(members.items()))
@@ -133,9 +127,8 @@ def _model(model: type[BaseModel]) -> list[Any]:
 
 
 def _is_written(name: str, member: Any) -> bool:
-    if not isinstance(member, FunctionType | classmethod | staticmethod):
-        return not _ADDED_TO_A_CLASS.fullmatch(name)
-    function = unwrap(member)  # type: ignore[arg-type]
+    """Whether the user wrote this member of a class, and neither Python nor pydantic added it."""
+    function = unwrap(member) if isinstance(member, FunctionType | classmethod | staticmethod) else None  # type: ignore[arg-type]
     if not isinstance(function, FunctionType):
         return not _ADDED_TO_A_CLASS.fullmatch(name)
     home = function.__globals__.get("__name__", "")
@@ -143,5 +136,17 @@ def _is_written(name: str, member: Any) -> bool:
     return not (is_added or _GENERATED.search(function.__code__.co_qualname))
 
 
-def is_cached_property(kind: type, name: str) -> bool:
-    return isinstance(getattr_static(kind, name, None), cached_property)
+def is_cache_attribute(kind: type, name: str) -> bool:
+    """Whether an attribute of a class or of its instances is filled on first use, by the methods that return it."""
+    source = source_of(globals_of(kind))
+    return isinstance(getattr_static(kind, str(name), None), cached_property) or any(
+        source.is_cache(name, methods_returning(definition, name)) for definition in source.classes(kind.__name__)
+    )
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # An empty cell.
+            found[name] = cell.cell_contents
+    return found

@@ -10,13 +10,11 @@ import ast
 import logging
 import os
 import re
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from hashlib import sha256
 from importlib.util import resolve_name
 from inspect import cleandoc
@@ -27,23 +25,22 @@ from typing import Any
 from pydantic import BaseModel
 
 from daypack.projections.errors import SpecError
-from daypack.projections.fingerprint.contents import contents_of, is_cached_property, members_of
-from daypack.projections.fingerprint.packages import installed_hash, is_platform, package_of, platform_name
+from daypack.projections.fingerprint.contents import closure_of, contents_of, is_cache_attribute, members_of
+from daypack.projections.fingerprint.origins import statements_of, words_behind
+from daypack.projections.fingerprint.packages import Packages, is_platform, package_of, platform_name
 from daypack.projections.fingerprint.syntax import (
     FUNCTIONS,
     Dotted,
-    SourceFile,
+    Globals,
     codes_in,
     dump,
+    globals_of,
     imports_in,
-    methods_returning,
     names_in,
     source_of,
     where_order_matters,
+    words_in,
 )
-
-Globals = dict[str, Any]
-"""A module's variables."""
 
 _SCALARS = (type(None), type(...), bool, int, float, complex, bytes)
 _WITHOUT_EFFECT = (logging.Logger, TextIOWrapper, threading.local, type(threading.Lock()), type(threading.RLock()))
@@ -52,13 +49,13 @@ _SETS = {"Set", "SetComp", "set", "frozenset"}
 _LOCATIONS = {"__file__", "__path__", "cwd", "getcwd", "abspath", "resolve", "expanduser"}
 _ENVIRONMENT = {"environ", "getenv"}
 _FILE_READS = {"read_text", "read_bytes", "read", "readlines", "load", "safe_load", "open"}
+_FILE_NAME = re.compile(r"\w\.(?!py$)\w+$")
 
 
 def fingerprint(declarations: object) -> str:
-    """Raises `SpecError` if the declarations reach a value that has neither readable contents nor a source."""
-    found = _Found(set(_packages_in(declarations)))
-    hasher = _Hasher(found)
-    parts = hasher.hash(declarations), *hasher.introspected(), _read_at_run_time(found)
+    """Returns the hash. Raises `SpecError` if it needs a value that has neither readable contents nor a source."""
+    hasher = _Hasher(Packages(own=_packages_in(declarations)))
+    parts = hasher.hash(declarations), *hasher.introspected(), hasher.read_run_time_inputs()
     if unreadable := next(filter(None, hasher.unreadable), None):
         raise SpecError(
             f"The spec's code uses {unreadable}, whose contents cannot be read, so a change to it would go "
@@ -67,39 +64,30 @@ def fingerprint(declarations: object) -> str:
     return _digest(parts)[:12]
 
 
-@dataclass
-class _Found:
-    own_packages: set[str]
-    """The packages that the spec's items and functions are in. They are the user's code, installed or not."""
-    installed: dict[str, str | None] = field(default_factory=dict)
-    caches: dict[tuple[type, str], bool] = field(default_factory=dict)
-    """Whether an attribute of a class is a cache."""
-    texts: set[str] = field(default_factory=set)
-    words: set[str] = field(default_factory=set)
-    """The names and attributes in the code."""
-    folders: set[str] = field(default_factory=set)
-
-
 class _Hasher:
-    def __init__(self, found: _Found) -> None:
-        self._found = found
+    def __init__(self, packages: Packages) -> None:
+        self._installed, self._is_users = packages.installed_hash, packages.is_users
+        self._is_cache = cache(is_cache_attribute)
+        # The strings, the names and attributes, and the folders of all that has been hashed.
+        self._texts, self._words, self._folders = set[str](), set[str](), {""}
         self._numbers: dict[object, tuple[int, object]] = {}
         """Functions, classes and variables are hashed once, and later stand for their number."""
         self._holders: list[int] = []
-        """The objects that are being taken apart, one inside the other."""
+        """The ids of the objects that hold the current value, outermost first. They show a cycle."""
         self._any_order = self._any_location = False
-        """Whether the value at hand was made from a set, whose order is chance, or from where its code is."""
+        """Whether the current value was made from a set or from a file's path, which differ between processes."""
         self._where = "the spec"
         self._locks = 0
+        """Counts the locks, loggers and open files, which are left out of the hash."""
         self.unreadable: list[str] = []
-        """Describes each unreadable value that no source has covered yet. One with no description is let pass."""
+        """Describes each unreadable value whose source has not been hashed instead. An empty entry is no error."""
 
     def hash(self, value: Any) -> str:
         kind = type(value)
         if kind in _SCALARS:
             return ascii(value)
         if kind is str:
-            self._found.texts.add(value)
+            self._texts.add(value)
             if self._any_location and os.path.isabs(value):
                 return "absolute path"
             return ascii(sorted(re.findall(r"\w+|\W", value)) if self._any_order else value)
@@ -124,13 +112,24 @@ class _Hasher:
             done += len(more)
             for _, value in more:
                 if isinstance(value, type | FunctionType) and self._is_users(value.__module__):
-                    if self._found.words & {"__doc__", "getdoc"}:
+                    if self._words & {"__doc__", "getdoc"}:
                         yield ascii(cleandoc(value.__doc__ or ""))
-                    if "__subclasses__" in self._found.words and isinstance(value, type):
+                    if "__subclasses__" in self._words and isinstance(value, type):
                         subclasses: list[type] = type.__subclasses__(value)
                         yield self.hash([one for one in subclasses if self._is_users(one.__module__)])
 
+    def read_run_time_inputs(self) -> list[object]:
+        """If the hashed code reads the environment or files, returns the contents of those that its strings name."""
+        variables = sorted(self._texts & os.environ.keys() - {"_"}) if self._words & _ENVIRONMENT else []
+        names = [text for text in self._texts if _FILE_NAME.search(text[-20:])] if self._words & _FILE_READS else []
+        contents = set()
+        for file in filter(os.path.isfile, {os.path.join(folder, name) for folder in self._folders for name in names}):
+            with suppress(OSError), open(file, "rb") as opened:
+                contents.add((os.path.basename(file), sha256(opened.read()).hexdigest()))
+        return [[(name, os.environ[name]) for name in variables], sorted(contents)]
+
     def _once(self, key: object, kept: object, parts: Callable[[], Iterable[object]]) -> str:
+        """Hashes `parts()` the first time that it sees `key`. Later it returns the key's number."""
         if key in self._numbers:
             return f"number {self._numbers[key][0]}"
         self._numbers[key] = len(self._numbers), kept  # While it is kept, no other object can get its id.
@@ -147,8 +146,8 @@ class _Hasher:
             return [self.hash(kind), self._unordered(value), self.hash(getattr(value, "__dict__", None))]
         if kind in (list, tuple, dict):
             members = value.items() if kind is dict else value
-            is_chance = self._any_order and (kind is not tuple or all(type(member) is str for member in value))
-            return [kind.__name__, self._unordered(members) if is_chance else list(map(self.hash, members))]
+            is_unordered = self._any_order and (kind is not tuple or all(type(member) is str for member in value))
+            return [kind.__name__, self._unordered(members) if is_unordered else list(map(self.hash, members))]
         if isinstance(value, _WITHOUT_EFFECT) or value is os.environ:
             self._locks += 1
             return []
@@ -159,7 +158,7 @@ class _Hasher:
         except Exception:
             self.unreadable.append(f"a {kind.__qualname__} in {self._where}")
             return [self.hash(kind)]
-        if not is_platform(kind.__module__) and not self._installed(kind.__module__):
+        if self._is_users(kind.__module__):
             return [self.hash([self._without_caches(kind, part) for part in contents])]
         library = self._installed(getattr(value, "__module__", None)) or self._installed(kind.__module__)
         if not library:
@@ -177,7 +176,7 @@ class _Hasher:
         return sorted((self if type(member) in (str, int) else self._fork()).hash(member) for member in members)
 
     def _fork(self) -> "_Hasher":
-        """Returns a hasher whose work leaves this one's numbers as they are."""
+        """Returns a copy with its own numbering, so that a set's members hash the same in any order."""
         fork = copy(self)
         fork._numbers = self._numbers.copy()
         return fork
@@ -186,40 +185,19 @@ class _Hasher:
         """Leaves out of the attributes of a class, or of its instance, those that its methods fill on first use."""
         if type(attributes) is not dict:
             return attributes
-        known = self._found.caches
-        for name in attributes:
-            if (kind, name) not in known:
-                source = _source(_namespace(kind))
-                users = (methods_returning(definition, name) for definition in source.classes(kind.__name__))
-                known[kind, name] = is_cached_property(kind, str(name)) or any(source.is_cache(name, u) for u in users)
-        return {
-            name: value
-            for name, value in attributes.items()
-            if not known[kind, name] or isinstance(value, cached_property)
-        }
-
-    def _installed(self, module: str | None) -> str | None:
-        """Returns the hash of the installed package that a module is in, or None if it is in none."""
-        package, known = package_of(module), self._found.installed
-        if is_platform(module) or package in self._found.own_packages or package == "daypack":
-            return None
-        if package not in known:
-            known[package] = installed_hash(package)
-        return known[package]
-
-    def _is_users(self, module: str | None) -> bool:
-        return not is_platform(module) and not self._installed(module)
+        caches = {name for name in attributes if self._is_cache(kind, name)}
+        return {key: each for key, each in attributes.items() if key not in caches or isinstance(each, cached_property)}
 
     def _definition(self, value: Any) -> Iterator[object]:
         self._where = f"'{value.__qualname__}'"
-        module = _namespace(value).get("__name__", value.__module__ if isinstance(value, type) else "unknown")
+        module = globals_of(value).get("__name__", value.__module__ if isinstance(value, type) else "unknown")
         if self._is_users(module):
             yield from self._class(value) if isinstance(value, type) else self._function(value)
-            return
-        is_named = _resolved(_namespace(value), tuple(value.__qualname__.split("."))) is value
-        if isinstance(value, type):
+        elif isinstance(value, type):
             yield package_of(module).lstrip("_"), self._installed(module), value.__name__
-            if not is_named and _is_made(value):
+            is_importable = _resolved(globals_of(value), tuple(value.__qualname__.split("."))) is value
+            has_fields = hasattr(value, "__dataclass_fields__") or hasattr(value, "__pydantic_fields__")
+            if not is_importable and (has_fields or not is_platform(value.__module__)):  # As from `make_dataclass`.
                 yield self.hash([value.__bases__, members_of(value)])
         elif hasattr(value, "__wrapped__") and not is_platform(value.__module__):
             self.unreadable.append("")  # A library's decorator, whose options show only in the source.
@@ -228,14 +206,14 @@ class _Hasher:
         else:
             yield package_of(value.__module__).lstrip("_"), self._installed(module), value.__qualname__
             if "<locals>" in value.__qualname__:  # The library has made it, from what it was given.
-                yield self.hash([_closure(value), value.__defaults__, value.__kwdefaults__])
+                yield self.hash([closure_of(value), value.__defaults__, value.__kwdefaults__])
 
     def _class(self, kind: type) -> Iterator[object]:
-        namespace = _namespace(kind)
-        definitions = _source(namespace).classes(kind.__name__)
+        namespace = globals_of(kind)
+        definitions = source_of(namespace).classes(kind.__name__)
         bodies = [node for each in definitions for node in each.body if not isinstance(node, FUNCTIONS)]
         yield kind.__name__, dump(definitions), self.hash([kind.__bases__, type(kind)])
-        self._allow_for(bodies, namespace)
+        self._detect_instability(bodies, namespace)
         if self._any_order or self._any_location or not issubclass(kind, BaseModel):
             yield self._code(bodies, namespace)
         for name, member in self._without_caches(kind, members_of(kind)).items():
@@ -247,32 +225,27 @@ class _Hasher:
 
     def _function(self, function: FunctionType) -> Iterator[object]:
         code, namespace = function.__code__, function.__globals__
-        source = source_of(code.co_filename, namespace)
-        closure = _closure(function)
+        source = source_of(namespace, code.co_filename)
+        closure = closure_of(function)
         if nodes := source.function(code):
             names = {name for node in nodes for name in names_in(_undecorated(node))}
             caches = {name[0] for name in names if source.is_cache(name[0], nodes)}
             closure = {name: value for name, value in closure.items() if name not in caches}
             yield self._code(nodes, namespace, {name for name in names if name[0] not in {*caches, *code.co_freevars}})
         else:  # It was typed at a prompt, or its file has changed since it was loaded.
-            words = sorted({name for inner in codes_in(code) for name in inner.co_names})
-            modules = [name for name in words if isinstance(namespace.get(name), ModuleType)]
-            names = {(name,) for name in words if name not in modules}
-            yield (
-                self.hash(code),
-                self._code([], namespace, names | {(name, word) for name in modules for word in words}),
-            )
+            words = {name for inner in codes_in(code) for name in inner.co_names}
+            modules = {name for name in words if isinstance(namespace.get(name), ModuleType)}
+            names = {(name, word) for name in modules for word in words} | {(name,) for name in words - modules}
+            yield self.hash(code), self._code([], namespace, names)
         yield self.hash([closure, function.__defaults__, function.__kwdefaults__, vars(function)])
 
     def _code(self, nodes: list[Any], namespace: Globals, names: set[Dotted] | None = None) -> str:
         """Hashes syntax trees, and what the `names` in them refer to."""
         names = {name for node in nodes for name in names_in(node)} if names is None else names
         inner = [each for node in nodes for each in ast.walk(node)]
-        self._found.texts |= {
-            node.value for node in inner if isinstance(node, ast.Constant) and type(node.value) is str
-        }
-        self._found.words |= _words_in(inner)
-        self._found.folders.add(os.path.dirname(namespace.get("__file__") or ""))
+        self._texts |= {each.value for each in inner if isinstance(each, ast.Constant) and type(each.value) is str}
+        self._words |= words_in(inner)
+        self._folders.add(os.path.dirname(namespace.get("__file__") or ""))
         parts = [dump(nodes), *(self._reference(namespace, name) for name in sorted(names))]
         for bound, module, taken in (each for node in nodes for each in imports_in(node)):
             parts += self._import(namespace, bound, module, taken, names)
@@ -281,7 +254,7 @@ class _Hasher:
         return _digest(parts)
 
     def _import(self, namespace: Globals, bound: str, module: str, taken: str | None, names: set[Dotted]) -> list[str]:
-        """Hashes what an import inside a function gives it. Libraries stay unloaded."""
+        """Hashes what the code uses of a module that it imports. Only the user's modules are imported to find out."""
         with suppress(ImportError):
             module = resolve_name(module, namespace.get("__package__"))
             if not self._is_users(module):
@@ -311,7 +284,7 @@ class _Hasher:
         value, unreadable = namespace[name], len(self.unreadable)
         self._where = f"'{name}'"
         if not isinstance(value, type | FunctionType | set | frozenset) and not hasattr(type(value), "declaration"):
-            self._allow_for([ast.Name(name, ast.Load())], namespace)
+            self._detect_instability([ast.Name(name, ast.Load())], namespace)
         try:
             yield self.hash(value)
         except Exception:  # It is nested very deeply, or is a proxy that has nothing behind it yet.
@@ -320,63 +293,31 @@ class _Hasher:
             yield self._setup(namespace, value)
         if len(self.unreadable) > unreadable or self._any_order or self._any_location:
             yield self._statements(namespace, name)
-            if name in _source(namespace).statements:
+            if name in source_of(namespace).statements:
                 del self.unreadable[unreadable:]
 
     def _setup(self, namespace: Globals, used: Any) -> list[str]:
         """Hashes the top-level statements that may configure the library that `used` is from."""
-        names = [
-            name for name in sorted(_source(namespace).statements) if _package(namespace.get(name)) == _package(used)
-        ]
         return [
-            self._statements(namespace, name, imports=False)
-            for name in names
-            if any(not any(imports_in(statement)) for statement in _source(namespace).statements[name])
+            self._statements(namespace, name)
+            for name in sorted(source_of(namespace).statements)
+            if _package(namespace.get(name)) == _package(used) and any(statements_of(namespace, name, self._is_users))
         ]
 
-    def _statements(self, namespace: Globals, name: str, imports: bool = True) -> str:
+    def _statements(self, namespace: Globals, name: str) -> str:
         """Hashes the statements that made a variable, here and in the module that it was imported from."""
 
         def parts() -> Iterator[str]:
-            for home, statement in self._makers(namespace, name):
-                if imports or not any(imports_in(statement)):
-                    names, users = names_in(statement), [statement] if isinstance(statement, _DEFINITIONS) else []
-                    yield self._code([statement], home, {n for n in names if not _source(home).is_cache(n[0], users)})
+            for home, statement in statements_of(namespace, name, self._is_users):
+                names, users = names_in(statement), [statement] if isinstance(statement, _DEFINITIONS) else []
+                yield self._code([statement], home, {n for n in names if not source_of(home).is_cache(n[0], users)})
 
         return self._once((id(namespace), name, "statements"), namespace, parts)
 
-    def _makers(self, namespace: Globals, name: str, depth: int = 0) -> Iterator[tuple[Globals, ast.stmt]]:
-        statements = _source(namespace).statements
-        for statement in [*statements.get(name, ()), *statements.get("*", ())]:
-            if not isinstance(statement, ast.Import | ast.ImportFrom):
-                yield namespace, statement
-            for bound, module, taken in imports_in(statement):
-                with suppress(ImportError, KeyError):
-                    module = resolve_name(module, namespace.get("__package__"))
-                    if taken and bound in (name, "*") and self._is_users(module) and depth < 20:
-                        yield from self._makers(vars(sys.modules[module]), name if bound == "*" else taken, depth + 1)
-
-    def _allow_for(self, nodes: list[Any], namespace: Globals) -> None:
-        """Looks through all the code that made a value for what would make it differ between processes."""
-        self._any_order = bool(_SETS.intersection(self._words_behind(nodes, namespace, where_order_matters)))
-        self._any_location = bool(_LOCATIONS.intersection(self._words_behind(nodes, namespace, ast.walk)))
-
-    def _words_behind(
-        self, nodes: list[Any], namespace: Globals, walk: Callable[[ast.AST], Iterable[ast.AST]]
-    ) -> Iterator[str]:
-        pending, seen = [(namespace, node) for node in nodes], set(nodes)
-        for home, node in pending:
-            yield from (words := _words_in(walk(node)))
-            for dotted in (dotted for dotted in names_in(node) if dotted[0] in words):
-                owner = home
-                while dotted[1:] and isinstance(module := owner.get(dotted[0]), ModuleType):
-                    owner, dotted = vars(module), dotted[1:]
-                if isinstance(owner.get(dotted[0]), set | frozenset):
-                    yield "set"
-                for found in self._makers(owner, dotted[0]) if self._is_users(owner.get("__name__")) else ():
-                    if found[1] not in seen:
-                        seen.add(found[1])
-                        pending.append(found)
+    def _detect_instability(self, nodes: list[Any], namespace: Globals) -> None:
+        """Notes whether the code that made a value uses sets or paths, whose order and location are then ignored."""
+        self._any_order = bool(_SETS & words_behind(nodes, namespace, where_order_matters, self._is_users))
+        self._any_location = bool(_LOCATIONS & words_behind(nodes, namespace, ast.walk, self._is_users))
 
     def _module(self, module: ModuleType) -> str:
         if self._is_users(module.__name__):
@@ -385,23 +326,8 @@ class _Hasher:
 
     def _all_of(self, namespace: Globals) -> str:
         """Hashes a whole module, for code that may pick any name in it."""
-        names = sorted(_source(namespace).statements or namespace)
+        names = sorted(source_of(namespace).statements or namespace)
         return self._once(id(namespace), namespace, lambda: [(n, self._reference(namespace, (n,))) for n in names])
-
-
-def _read_at_run_time(found: _Found) -> list[object]:
-    """If the code reads the environment or files, returns the contents of those that any text in it names."""
-    variables = sorted(found.texts & os.environ.keys() - {"_"}) if found.words & _ENVIRONMENT else []
-    names = (
-        [text for text in found.texts if re.search(r"\w\.(?!py$)\w+$", text[-20:])] if found.words & _FILE_READS else []
-    )
-    contents = set()
-    for file in filter(
-        os.path.isfile, {os.path.join(folder, name) for folder in {"", *found.folders} for name in names}
-    ):
-        with suppress(OSError), open(file, "rb") as opened:
-            contents.add((os.path.basename(file), sha256(opened.read()).hexdigest()))
-    return [[(name, os.environ[name]) for name in variables], sorted(contents)]
 
 
 def _packages_in(declarations: Any) -> Iterator[str]:
@@ -412,21 +338,11 @@ def _packages_in(declarations: Any) -> Iterator[str]:
         yield package_of(getattr(declarations, "__module__", None))
 
 
-def _namespace(definition: Any) -> Globals:
-    if isinstance(definition, FunctionType):
-        return definition.__globals__
-    return getattr(sys.modules.get(definition.__module__), "__dict__", {})
-
-
 def _package(value: object) -> str | None:
     """Returns the package of a module, a class or a function."""
     if isinstance(value, ModuleType):
         return package_of(value.__name__)
     return package_of(value.__module__) if isinstance(value, type | FunctionType) else None
-
-
-def _source(namespace: Globals) -> SourceFile:
-    return source_of(namespace.get("__file__"), namespace)
 
 
 def _resolved(namespace: Globals, dotted: Dotted) -> Any:
@@ -437,33 +353,12 @@ def _resolved(namespace: Globals, dotted: Dotted) -> Any:
     return value
 
 
-def _is_made(kind: type) -> bool:
-    """Whether a library's class was made for the user at run time, as by `make_dataclass`."""
-    return (
-        hasattr(kind, "__dataclass_fields__")
-        or hasattr(kind, "__pydantic_fields__")
-        or not is_platform(kind.__module__)
-    )
-
-
-def _closure(function: FunctionType) -> dict[str, Any]:
-    found = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # An empty cell.
-            found[name] = cell.cell_contents
-    return found
-
-
 def _undecorated(function: Any) -> Any:
-    """Keeps only the decorators' arguments. What a decorator does shows in the value that it returns."""
+    """Returns a function's tree with each decorator replaced by its arguments. The decorated value is hashed anyway."""
     bare = copy(function)
     calls = [each for each in getattr(function, "decorator_list", ()) if isinstance(each, ast.Call)]
     bare.decorator_list = [argument for call in calls for argument in (*call.args, *call.keywords)]
     return bare
-
-
-def _words_in(nodes: Iterable[ast.AST]) -> set[str]:
-    return {getattr(node, "id", None) or getattr(node, "attr", None) or type(node).__name__ for node in nodes}
 
 
 def _digest(parts: Iterable[object]) -> str:

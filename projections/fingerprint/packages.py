@@ -3,10 +3,11 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
-from importlib import metadata
+from importlib.metadata import Distribution, distributions
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def is_platform(module: str | None) -> bool:
 def platform_name(value: object) -> str | None:
     """Names a function, class or the like that can be imported from the platform, such as "re.escape".
 
-    Its inner module, and whether it is written in C, differ between versions.
+    The name leaves out the submodule and any leading underscore, which differ between versions of Python.
     """
     if callable(value) and isinstance(module := getattr(value, "__module__", None), str) and is_platform(module):
         name = str(getattr(value, "__name__", ""))
@@ -43,7 +44,22 @@ def platform_name(value: object) -> str | None:
     return None
 
 
-def installed_hash(package: str) -> str | None:
+class Packages:
+    """Tells the user's code from installed packages. The `own` packages are the user's, installed or not."""
+
+    def __init__(self, own: Iterable[str]) -> None:
+        self._own = {*own, "daypack"}
+        self._hash = cache(_hash_files)
+
+    def installed_hash(self, module: str | None) -> str | None:
+        """Returns the hash of the installed package that a module is in, or None if it is in none."""
+        return None if is_platform(module) or package_of(module) in self._own else self._hash(package_of(module))
+
+    def is_users(self, module: str | None) -> bool:
+        return not is_platform(module) and not self.installed_hash(module)
+
+
+def _hash_files(package: str) -> str | None:
     """Returns a hash of an installed package and of all that it requires, or None if it is not installed."""
     distribution = _distribution_of(package)
     if not distribution and not any(
@@ -64,37 +80,33 @@ def _places_of(package: str) -> list[Path]:
     return []
 
 
-def _distribution_of(package: str) -> metadata.Distribution | None:
+def _distribution_of(package: str) -> Distribution | None:
     folders = [str(place.parent) for place in _places_of(package)]
-    for named in metadata.distributions(name=package) if folders else ():
+    for named in distributions(name=package) if folders else ():
         if package in _packages_in(named):
             return named
-    return next((each for each in metadata.distributions(path=folders) if package in _packages_in(each)), None)
+    return next((each for each in distributions(path=folders) if package in _packages_in(each)), None)
 
 
-def _packages_in(distribution: metadata.Distribution) -> set[str]:
+def _packages_in(distribution: Distribution) -> set[str]:
     if re.search(r'"editable":\s*true', distribution.read_text("direct_url.json") or ""):
-        return {
-            re.sub(r"[-.]", "_", distribution.name.lower()),
-            *(distribution.read_text("top_level.txt") or "").split(),
-        }
+        top_level = distribution.read_text("top_level.txt") or ""
+        return {re.sub(r"[-.]", "_", distribution.name.lower()), *top_level.split()}
     record = distribution.read_text("RECORD") or ""
     return set(re.findall(r"^(?!__pycache__)(\w+)(?:/|\.py,|\.[\w.-]*(?:so|pyd),)", record, re.MULTILINE))
 
 
-def _add_requirements(
-    distribution: metadata.Distribution | None, found: dict[str, metadata.Distribution | None]
-) -> None:
+def _add_requirements(distribution: Distribution | None, found: dict[str, Distribution | None]) -> None:
     for requirement in (distribution and distribution.requires) or ():
         if ";" not in requirement:  # The others depend on an extra, the platform or the version of Python.
-            for required in metadata.distributions(name=re.split(r"[^\w.-]", requirement)[0]):
+            for required in distributions(name=re.split(r"[^\w.-]", requirement)[0]):
                 if new := [name for name in _packages_in(required) if name not in found and not is_platform(name)]:
                     found.update(dict.fromkeys(new, required))
                     _add_requirements(required, found)
 
 
-def _files_of(package: str, distribution: metadata.Distribution | None) -> Iterator[tuple[str, str]]:
-    """Compiled files differ between platforms and versions of Python, so the package's version stands for them."""
+def _files_of(package: str, distribution: Distribution | None) -> Iterator[tuple[str, str]]:
+    """Yields each file's name and hash. Compiled files differ between platforms, so the version stands for them."""
     is_compiled = False
     for place in _places_of(package):
         for file in sorted(filter(Path.is_file, [place, *place.rglob("*")])):

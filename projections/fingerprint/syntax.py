@@ -3,15 +3,19 @@
 import ast
 import linecache
 import re
+import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 Dotted = tuple[str, ...]
 """A name with the attributes that follow it, such as `os.path.join`."""
+
+Globals = dict[str, Any]
+"""A module's variables."""
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -67,10 +71,8 @@ class SourceFile:
             return False
         reached = list(users)
         for node in reached:
-            called = (self.statements.get(dotted[0], []) for dotted in names_in(node))
-            reached += [
-                each for found in called for each in found if isinstance(each, FUNCTIONS) and each not in reached
-            ]
+            named = {each for dotted in names_in(node) for each in self.statements.get(dotted[0], ())}
+            reached += [each for each in named if isinstance(each, FUNCTIONS) and each not in reached]
         return writers <= {None, *(inner for node in reached for inner in ast.walk(node))}
 
     @cached_property
@@ -93,9 +95,16 @@ class SourceFile:
         return dict(found)
 
 
-def source_of(file: str | None, namespace: dict[str, Any]) -> SourceFile:
-    linecache.checkcache(file or "")  # The file may have been edited and loaded again.
-    return _parsed("".join(linecache.getlines(file or "", namespace)))
+def globals_of(definition: Any) -> Globals:
+    if isinstance(definition, FunctionType):
+        return definition.__globals__
+    return getattr(sys.modules.get(definition.__module__), "__dict__", {})
+
+
+def source_of(namespace: Globals, file: str | None = None) -> SourceFile:
+    file = (namespace.get("__file__") or "") if file is None else file
+    linecache.checkcache(file)  # The file may have been edited and loaded again.
+    return _parsed("".join(linecache.getlines(file, namespace)))
 
 
 _parsed = lru_cache(64)(SourceFile)
@@ -162,14 +171,16 @@ def where_order_matters(node: ast.AST) -> Iterator[ast.AST]:
         yield from where_order_matters(child)
 
 
-def methods_returning(definition: ast.ClassDef, attribute: str) -> list[ast.AST]:
-    return [
-        method
-        for method in definition.body
-        for node in ast.walk(method)
-        if isinstance(node, ast.Return)
-        and any(isinstance(inner, ast.Attribute) and inner.attr == attribute for inner in ast.walk(node))
-    ]
+def words_in(nodes: Iterable[ast.AST]) -> set[str]:
+    """Returns the nodes' names and attributes, and the types of the other nodes, such as "SetComp"."""
+    return {getattr(node, "id", None) or getattr(node, "attr", None) or type(node).__name__ for node in nodes}
+
+
+def methods_returning(definition: ast.ClassDef, attribute: str) -> Iterator[ast.AST]:
+    for method in definition.body:
+        returned = (inner for node in ast.walk(method) if isinstance(node, ast.Return) for inner in ast.walk(node))
+        if any(isinstance(inner, ast.Attribute) and inner.attr == attribute for inner in returned):
+            yield method
 
 
 def _dotted(node: ast.AST) -> Dotted:

@@ -152,6 +152,10 @@ NEED_A_REPLAY = {
     "a TypedDict's bound": edit(
         "N = «20|5»\nclass D(typing.TypedDict):\n    n: Annotated[int, Field(le=N)]", "str(TypeAdapter(D))"
     ),
+    "a NewType": edit("N = typing.NewType('N', «int|float»)", "str(TypeAdapter(N).validate_python(t))"),
+    "a hash in a class": edit("class K:\n    h = hashlib.md5()\nK.h.update(«b'a'|b'b'»)", "K.h.hexdigest()"),
+    "a module in a list": edit("import cmath\nM = [«math|cmath»]", "str(M[0].sqrt(4))"),
+    "a class from make_dataclass": from_file("D = dataclasses.make_dataclass('D', [('n', int, setting())])", "D().n"),
     "a private attribute": edit("N = «20|5»\nclass K(Item):\n    _n: int = N", "t[:K()._n]"),
     "a value from a file": from_file("N = setting()", "t[:N]"),
     "a value that a function sets": from_file("N = 0\ndef init():\n    global N\n    N = setting()\ninit()", "t[:N]"),
@@ -236,6 +240,9 @@ NEED_A_REPLAY = {
     "an installed package's setting": edit("import lib\nlib.WIDTH = «20|5»", "lib.f(t)", files=STEADY_LIBRARY),
     "a call that configures an installed package": edit(
         "from lib import configure, f\nconfigure(«20|5»)", "f(t)", files=STEADY_LIBRARY
+    ),
+    "a call that configures a package, in the block that imports it": edit(
+        "try:\n    import lib\n    lib.configure(«20|5»)\nexcept ImportError: pass", "lib.f(t)", files=STEADY_LIBRARY
     ),
     "a deeply nested value": edit("L = [«1|2»]\nfor _ in range(5000): L = [L]", "str(L)"),
     "an installed package's closure": edit("import lib\nf = lib.cutter(«20|5»)", "f(t)", files=STEADY_LIBRARY),
