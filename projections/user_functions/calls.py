@@ -35,11 +35,9 @@ def place_of(error: BaseException) -> str:
 
 
 def spec_place_of(error: BaseException) -> str | None:
-    """The same, or None if no function of the spec was running."""
-    for frame in traceback.extract_tb(error.__traceback__):
-        if is_in_spec(frame.filename):
-            return _place(error, frame)
-    return None
+    """Like `place_of`, but returns None if no function of the spec was running."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return next((_place(error, frame) for frame in frames if is_in_spec(frame.filename)), None)
 
 
 @lru_cache(1024)

@@ -16,7 +16,7 @@ from daypack.projections.user_functions.time_limits import TimedOut, TimeLimit, 
 R = TypeVar("R")
 
 MAX_ABANDONED = 1000
-"""A thread that sleeps for ever cannot be ended. With this many, the pool takes no more work."""
+"""A thread that is blocked for ever cannot be ended, only abandoned. After this many, the pool refuses work."""
 
 _IDLE_S = 10.0
 _UNWIND_S = 0.2
@@ -35,7 +35,7 @@ class SpecThreads:
         self._abandoned: set[threading.Thread] = set()
 
     def submit(self, function: Callable[..., R], *arguments: Any) -> Future[R]:
-        """If anything else completes or cancels the future, the work is dropped unless it has begun."""
+        """Queues a call. If the future is cancelled or completed before the call starts, the call is dropped."""
         future: Future[R] = Future()
         future.add_done_callback(self._drop)
         with self._changed:
@@ -49,7 +49,7 @@ class SpecThreads:
         return future
 
     def stuck(self) -> str:
-        """Names a function of the spec that has kept one of the threads for long, or else returns nothing."""
+        """Returns the name and place of a spec's function that is stuck on one of these threads, or an empty string."""
         stuck = stuck_functions()
         return next((stuck[thread.ident] for thread in self._threads.copy() if thread.ident in stuck), "")
 
@@ -88,8 +88,7 @@ class SpecThreads:
         self._changed.notify()
 
     def _serve(self) -> None:
-        thread = threading.current_thread()
-        while self._run_next(thread):
+        while self._run_next(threading.current_thread()):
             pass
 
     def _run_next(self, thread: threading.Thread) -> bool:

@@ -18,13 +18,13 @@ LIMIT_S = 5.0
 """How long one call of a spec's function may take, at publishing and at reading."""
 
 running: dict[int, "SpecCode"] = {}
-"""For each thread, the innermost block that it is in."""
+"""The innermost `SpecCode` block of each thread, by thread id."""
 limits: dict[int, "TimeLimit"] = {}
-"""For each thread, the outermost limit that it is under."""
+"""The outermost `TimeLimit` of each thread, by thread id."""
 
 
 class TimedOut(Unavailable):
-    """A function of the spec was given up. The message names it, and holds none of the user's data."""
+    """A function of the spec ran past its time limit. The message names it, and holds none of the user's data."""
 
     def as_refusal(self) -> BadEvents:
         """Returns the error for publishing, where sending the same events again would not help."""
@@ -34,15 +34,15 @@ class TimedOut(Unavailable):
 class SpecCode:
     """A block that calls the spec's functions for one event type, section or source. It must change no state.
 
-    If they raise `SystemExit` or its like, that leaves the block as an ordinary exception of the same name.
+    A `SystemExit` or other `BaseException` that they raise becomes an `Exception` of the same name.
     """
 
     caller: FrameType | None = None
     # The watchdog sets the rest.
     function: FrameType | None = None
-    """The call of the spec's function that was running at its last look."""
+    """The call of the spec's function that was running at the watchdog's last sample."""
     running_s = 0.0
-    looked_at = 0.0
+    sampled_at = 0.0
     stuck = ""
     """The name and place of that call, once it has run for over a second."""
 
@@ -89,11 +89,11 @@ class TimeLimit:
         self.began = monotonic()
 
     def __enter__(self) -> Self:
-        self._is_outermost = limits.setdefault(get_ident(), self) is self
+        limits.setdefault(get_ident(), self)
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if self._is_outermost:
+        if limits.get(get_ident()) is self:
             del limits[get_ident()]
             if self.error and isinstance(error, Interrupt):
                 raise self.error from None
@@ -105,5 +105,5 @@ def stuck_functions() -> dict[int, str]:
 
 
 def waiting_for(function: str) -> str:
-    """Returns a sentence for the error of whatever waits for the fold."""
+    """Returns the error message for a request that waits for a fold which is stuck in `function`."""
     return f"The fold is waiting for the spec's function {function}. Correct it, and start Daypack again."

@@ -17,12 +17,12 @@ from daypack.projections.user_functions.calls import Interrupt, is_in_spec
 from daypack.projections.user_functions.time_limits import LIMIT_S, SpecCode, TimedOut, TimeLimit, limits, running
 
 STUCK_S = 1.0
-"""A function that has run for this long is named."""
+"""A function that has run for this long is reported as stuck."""
 
 _EVERY_S = 0.2
 _EVERY_S_FOR_A_LOOP = 0.025
 _MAX_GAP_S = 0.5
-"""A longer gap between two looks counts as this, since the whole process may have been paused."""
+"""A longer gap between two samples is cut to this, since the whole process may have been paused."""
 _HAS_SIGNALS = hasattr(signal, "SIGURG")
 
 logger = logging.getLogger("daypack")
@@ -31,30 +31,29 @@ logger = logging.getLogger("daypack")
 class Watchdog:
     """Watches all of the process's threads, until it is closed or collected. Several may run at once."""
 
-    def __init__(self, after_look: Callable[[], None] = lambda: None, *, for_a_loop: bool = False) -> None:
-        """Set `for_a_loop` where the main thread runs an event loop. The watchdog then takes SIGALRM too."""
-        self._after_look = after_look
+    def __init__(self, after_sample: Callable[[], None] = lambda: None, *, for_a_loop: bool = False) -> None:
+        """Set `for_a_loop` where the main thread runs an event loop. The watchdog then handles SIGALRM too."""
+        self._after_sample = after_sample
         self._closed = threading.Event()
-        self._has_alarm = False
-        if _HAS_SIGNALS and threading.current_thread() is threading.main_thread():
-            # Only a signal ends a sleep. This one is ignored by default, and hardly any program uses it.
-            if signal.getsignal(signal.SIGURG) == signal.SIG_DFL:
-                signal.signal(signal.SIGURG, _on_signal)
-            if for_a_loop:
-                signal.signal(signal.SIGALRM, _on_signal)
-                self._has_alarm = True
+        can_handle_signals = _HAS_SIGNALS and threading.current_thread() is threading.main_thread()
+        # Only a signal ends a sleep. This one is ignored by default, and hardly any program uses it.
+        if can_handle_signals and signal.getsignal(signal.SIGURG) == signal.SIG_DFL:
+            signal.signal(signal.SIGURG, _on_signal)
+        self._has_alarm = can_handle_signals and for_a_loop
+        if self._has_alarm:
+            signal.signal(signal.SIGALRM, _on_signal)
         arguments = weakref.ref(self), self._closed, _EVERY_S_FOR_A_LOOP if for_a_loop else _EVERY_S
         self._thread = threading.Thread(target=_watch, args=arguments, name="daypack-watchdog", daemon=True)
         self._thread.start()
 
-    def look(self) -> None:
+    def sample(self) -> None:
         if self._has_alarm:
-            # It rings only if no further look puts it off: a regex, for one, lets no other thread run.
+            # Each sample postpones the alarm. It fires if a function, such as a regex, holds the GIL and stops them.
             signal.setitimer(signal.ITIMER_REAL, LIMIT_S + _MAX_GAP_S)
         for thread, block in running.copy().items():
             if function := _function_in(block, sys._current_frames().get(thread)):
-                _time(thread, block, function)
-        self._after_look()
+                _enforce_limit(thread, block, function)
+        self._after_sample()
 
     def close(self) -> None:
         self._closed.set()
@@ -65,7 +64,7 @@ class Watchdog:
 
 def _watch(watchdog: "weakref.ref[Watchdog]", closed: threading.Event, every_s: float) -> None:
     while not closed.wait(every_s) and (alive := watchdog()):
-        alive.look()
+        alive.sample()
         del alive
 
 
@@ -85,13 +84,13 @@ def _function_in(block: SpecCode, frame: FrameType | None) -> FrameType | None:
     return function if frame else None
 
 
-def _time(thread: int, block: SpecCode, function: FrameType) -> None:
+def _enforce_limit(thread: int, block: SpecCode, function: FrameType) -> None:
     now = time.monotonic()
     if function is block.function:
-        block.running_s += min(now - block.looked_at, _MAX_GAP_S)
+        block.running_s += min(now - block.sampled_at, _MAX_GAP_S)
     else:
         block.function, block.running_s, block.stuck = function, 0.0, ""
-    block.looked_at = now
+    block.sampled_at = now
     if block.running_s >= STUCK_S and not block.stuck:
         block.stuck = block.describe(function)
         logger.warning("The spec's function %s has not returned after %g s.", block.stuck, STUCK_S)
@@ -99,7 +98,7 @@ def _time(thread: int, block: SpecCode, function: FrameType) -> None:
     if limit and (now - limit.began if limit.in_all else block.running_s) >= limit.limit_s:
         is_first = not limit.error
         error = limit.error or _expire(limit, block, function, limit.limit_s)
-        _interrupt(thread, block)  # At every look, in case the function catches it.
+        _interrupt(thread, block)  # At every sample, in case the function catches it.
         if is_first and not limit.in_all:
             logger.warning("%s", error)
         if is_first and limit.give_up:
