@@ -82,6 +82,10 @@ class FloorError(DaypackError):
         self.parts = dict(parts)
 
 
+def bad_event(cause: str, *, field: str = "", where: str = "") -> BadEvents:
+    return BadEvents([Problem(field, cause, where)])
+
+
 def quoted(value: object) -> str:
     """Returns a rejected value, short enough for a message."""
     text = repr(value)

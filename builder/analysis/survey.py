@@ -1,14 +1,12 @@
 """Folds the log under several specs at once, and explains each user's packet under each. Memory stays bounded."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import accumulate, cycle
 from typing import Any
-
-import apsw
 
 from daypack.builder.analysis.explain import Explanation, explain
 from daypack.builder.fitting.options import Options, PacketOptions, options_from
@@ -18,6 +16,7 @@ from daypack.projections.events.envelope import USER_KEY_BYTES, LogRecord, event
 from daypack.projections.fold.temporary import TemporaryFold, batches
 from daypack.projections.spec.spec import Spec
 from daypack.projections.storage.row_store import RowStore
+from daypack.projections.storage.sqlite import temporary_database
 
 Outcome = Explanation | SectionFailed
 
@@ -97,8 +96,7 @@ class _UserSample:
     def __init__(self, sample: int | None) -> None:
         self._sample = sample
         self._threshold = _LAST_KEY
-        self._db = apsw.Connection("")
-        self._db.execute("CREATE TABLE users(key BLOB PRIMARY KEY, id TEXT) WITHOUT ROWID; BEGIN")
+        self._db = temporary_database("CREATE TABLE users(key BLOB PRIMARY KEY, id TEXT) WITHOUT ROWID")
 
     def admit(self, batch: Sequence[LogRecord]) -> list[LogRecord]:
         named: dict[bytes, str] = {}
@@ -147,11 +145,9 @@ def spread_of(counts: Counter[int]) -> Spread | None:
     values = sorted(counts)
     ranks = list(zip(values, accumulate(counts[value] for value in values), strict=True))
     p50, p90, p99 = (next(v for v, rank in ranks if rank * 100 >= share * ranks[-1][1]) for share in (50, 90, 99))
-    return Spread(values[0], p50, p90, p99, values[-1], list(_bins(counts, values[0], values[-1])))
-
-
-def _bins(counts: Counter[int], low: int, high: int) -> Iterable[Bin]:
-    width = (high - low) // _BINS + 1
+    low, high = values[0], values[-1]
+    width, bins = (high - low) // _BINS + 1, []
     for start in range(low, high + 1, width):
         users = sum(count for value, count in counts.items() if start <= value < start + width)
-        yield Bin(start, min(start + width - 1, high), users)
+        bins.append(Bin(start, min(start + width - 1, high), users))
+    return Spread(low, p50, p90, p99, high, bins)

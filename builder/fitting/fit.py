@@ -77,7 +77,7 @@ def _targets(ladder: tuple[Step, ...]) -> dict[str, tuple[Path, ...]]:
 
 def _outline(name: str, section: PlainSection, cut: tuple[Path, ...]) -> _Outline:
     if sum(map(bool, cut)) > 1:
-        cut = tuple(sorted(cut, key=lambda path: _place_in(section.parsed(), path)))
+        cut = tuple(sorted(cut, key=lambda path: _place_in(section.parsed, path)))
     return name, section.kind, cut
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from enum import Enum
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -49,13 +50,11 @@ class PlainSection(dict[int, ShapedItems]):
         sizes = [0, *accumulate(map(len, texts))]
         chars = sizes if text.isascii() else [0, *accumulate(map(len, map(bytes.decode, texts)))]
         self[0] = ShapedItems(text, sizes, chars, [0] * len(sizes))
-        self._parsed: list[Any] | None = None
 
-    def parsed(self) -> list[Any]:
-        """Returns the items as JSON has them: tuples are lists, and dates are text."""
-        if self._parsed is None:
-            self._parsed = orjson.loads(b"[%b]" % self[0].text)
-        return self._parsed
+    @cached_property
+    def parsed(self) -> Any:
+        """The items as JSON has them: tuples are lists, and dates are text."""
+        return orjson.loads(b"[%b]" % self[0].text)
 
     def view(self, layout: Layout) -> View:
         self._layout = layout
@@ -63,7 +62,7 @@ class PlainSection(dict[int, ShapedItems]):
 
     def __missing__(self, number: int) -> ShapedItems:
         shape = self._layout.shapes[number]
-        items = self._items if self._is_plain_to(shape) else self.parsed()
+        items = self._items if self._is_plain_to(shape) else self.parsed
         self[number] = join_pieces(map(shape.render, items), 1, False)[0]
         return self[number]
 

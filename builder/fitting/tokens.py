@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
@@ -88,15 +87,6 @@ def _load(name: str) -> Meter:
 
 def _tiktoken(name: str) -> tuple[str, CountTokens, bool]:
     import tiktoken
-
-    with _downloads_that_time_out():
-        encode = tiktoken.get_encoding(name).encode_ordinary
-    return name, lambda text: len(encode(text.decode())), name in _ADDITIVE_ENCODINGS
-
-
-@contextmanager
-def _downloads_that_time_out() -> Iterator[None]:
-    """tiktoken has no setting for this, and would wait for ever, holding a lock that all its encodings need."""
     from tiktoken import load
 
     def read_file(blobpath: str) -> bytes:
@@ -108,12 +98,14 @@ def _downloads_that_time_out() -> Iterator[None]:
         response.raise_for_status()
         return response.content
 
+    # tiktoken has no timeout for downloads, and would wait for ever, holding a lock that all its encodings need.
     with _patching:
         original, load.read_file = load.read_file, read_file
         try:
-            yield
+            encode = tiktoken.get_encoding(name).encode_ordinary
         finally:
             load.read_file = original
+    return name, lambda text: len(encode(text.decode())), name in _ADDITIVE_ENCODINGS
 
 
 def _hugging_face(name: str) -> tuple[str, CountTokens, bool]:

@@ -1,7 +1,7 @@
 """Rebuilds a user's past views from the log, for a receipt or up to a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import takewhile
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from daypack.builder.packets.receipts import Receipt, inputs_hash, receipt_in
 from daypack.projections.backend import Operations, Progress
 from daypack.projections.errors import BadRequest, FloorError, SectionFailed
 from daypack.projections.events.envelope import Envelope, LogRecord, envelope_in
-from daypack.projections.fold.temporary import TemporaryFold
+from daypack.projections.fold.temporary import fold_views
 from daypack.projections.ingest.validate import parse_time
 from daypack.projections.spec.read_context import PacketContext
 from daypack.projections.spec.spec import Spec
@@ -64,7 +64,7 @@ class History:
             until = parse_time(time.isoformat() if isinstance(time, datetime) else time)
         except ValueError as error:
             raise BadRequest(f"at: {error}") from None
-        views = self._fold_views(user, self._dated(self._operations.records(user, progress), until))
+        views = fold_views(self._spec, user, self._dated(self._operations.records(user, progress), until))
         return Past(self._with_present_privacy(user), views, options.model_copy(update={"now": options.now or until}))
 
     def _of_receipt(self, user: bytes, text: str, given: Options, progress: Progress | None) -> Past:
@@ -76,7 +76,7 @@ class History:
             raise BadRequest(f"{_CANNOT} {cause}")
         options = options_from(receipt.options() | {"inputs": given.inputs})
         records = self._operations.records(user, progress)
-        views = self._fold_views(user, takewhile(lambda record: record[0] < receipt.offset, records))
+        views = fold_views(self._spec, user, takewhile(lambda record: record[0] < receipt.offset, records))
         past = Past(self._with_present_privacy(user), views, options)
         with suppress(FloorError, SectionFailed):
             if crc32(build(*past, self._tokenizers).body) == receipt.body_crc:
@@ -86,7 +86,7 @@ class History:
     def _with_present_privacy(self, user: bytes) -> Spec:
         if not self._spec.privacy:
             return self._spec
-        views = self._fold_views(user, self._operations.records(user))
+        views = fold_views(self._spec, user, self._operations.records(user))
         mask = PacketContext(self._spec, views, {}, datetime.now(UTC)).opted_out()
         return self._spec.also_withholding(mask) if mask.sections or mask.fields else self._spec
 
@@ -121,11 +121,6 @@ class History:
         if not receipt.inputs:
             return "its request had no inputs. Leave them out."
         return f"its request had {'other ' if given.inputs else ''}inputs, which are never stored. Give the same ones."
-
-    def _fold_views(self, user: bytes, records: Iterable[LogRecord]) -> dict[str, bytes]:
-        with closing(TemporaryFold(self._spec)) as temporary:
-            temporary.fold(records)
-            return temporary.views(user)
 
     def _dated(self, records: Iterable[LogRecord], until: datetime) -> Iterator[LogRecord]:
         for offset, user, raw in records:

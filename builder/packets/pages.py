@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from copy import copy
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -20,10 +19,9 @@ from daypack.builder.packets.selection import select
 from daypack.projections.backend import Operations, Snapshot
 from daypack.projections.errors import FloorError
 from daypack.projections.events.envelope import MAX_EVENT_BYTES
-from daypack.projections.fold.temporary import TemporaryFold
+from daypack.projections.fold.temporary import fold_views
 from daypack.projections.sections.base import Stored
 from daypack.projections.sections.days import Days
-from daypack.projections.spec.ladder import Rung
 from daypack.projections.spec.read_context import PacketContext
 from daypack.projections.spec.spec import Spec
 from daypack.projections.views.layout import Layout
@@ -53,9 +51,8 @@ def page(
         return next((part for part in parts if part.layout.name == section), None), named
 
     part, withheld = read(spec, snapshot.views)
-    rungs = [(step, [move for move in moves if move.section == section and move.shape]) for step, moves in spec.rungs]
     if part is None or isinstance(part, FailedPart) or not part.layout.is_list:
-        packet = pack(Draft([part] if part else [], meter, withheld), rungs, budget, request.reserve)
+        draft = Draft([part] if part else [], meter, withheld)
     else:
         offset = (
             _first_left_out(spec, section, snapshot, request, tokenizers) if request.offset is None else request.offset
@@ -66,7 +63,9 @@ def page(
             found, withheld = read(whole, _read_views(whole, section, snapshot, log, user))
             rows = found.view.rows() if found else []
         items = [orjson.loads(row) for _, row in rows[offset : offset + MAX_PAGE_ITEMS]]
-        packet = _fitted(part, items, offset, meter, withheld, rungs, budget, request.reserve)
+        draft = _page_draft(part, items, offset, meter, withheld, budget - request.reserve)
+    rungs = [(step, [move for move in moves if move.section == section and move.shape]) for step, moves in spec.rungs]
+    packet = pack(draft, rungs, budget, request.reserve)
     packet.stale_s = snapshot.stale_s
     return packet
 
@@ -99,9 +98,8 @@ def _read_views(whole: Spec, section: str, snapshot: Snapshot, log: Operations, 
         each.name == section and isinstance(each, Stored) and not isinstance(each, Days) for each in whole.sections
     ):
         return snapshot.views  # The section is computed from the views, so the log is not needed.
-    with closing(TemporaryFold(_writing_only(whole, section))) as temporary:
-        temporary.fold(takewhile(lambda record: record[0] < snapshot.offset, log.records(user)))
-        found = temporary.views(user).get(section)  # The user may just have been erased.
+    records = takewhile(lambda record: record[0] < snapshot.offset, log.records(user))
+    found = fold_views(_writing_only(whole, section), user, records).get(section)  # The user may just have been erased.
     return {**snapshot.views, section: found} if found else {}
 
 
@@ -116,17 +114,8 @@ def _writing_only(spec: Spec, section: str) -> Spec:
     return narrow
 
 
-def _fitted(
-    whole: Part,
-    items: list[object],
-    offset: int,
-    meter: Meter,
-    withheld: list[str],
-    rungs: Sequence[Rung],
-    budget: int,
-    reserve: int,
-) -> Packet:
-    """Packs as many uncut items as fit. If not even the first fits, the ladder's steps shorten it."""
+def _page_draft(whole: Part, items: list[object], offset: int, meter: Meter, withheld: list[str], room: int) -> Draft:
+    """Returns as many uncut items as fit in `room`, or else only the first, for the ladder's steps to shorten."""
     layout = copy(whole.layout)
     layout.firm_tiers = 0  # Protected items may wait for the next page.
     view = layout.join(map(layout.render, items), [max(whole.total - offset, 0)], is_partial=whole.view.is_partial)
@@ -140,7 +129,7 @@ def _fitted(
             place["next_offset"] = offset + count
         return Draft([part, Part(places, places.view_of([place]))], meter, withheld)
 
-    count, room = len(items), budget - reserve
+    count = len(items)
     if count > 1 and draft(count).size() > room:  # All items are tried first, as a last page saves `next_offset`.
         count = max(bisect_right(range(1, count), room, key=lambda fewer: draft(fewer).size()), 1)
-    return pack(draft(count), rungs, budget, reserve)
+    return draft(count)

@@ -71,9 +71,7 @@ def _missing(whole: Part | None, shown: Part | None) -> list[str]:
     elif whole is None or not whole.holds_something:
         return []
     name = whole.layout.name
-    if shown is None or isinstance(shown, FailedPart):
-        return [name]
-    if not shown.total or (whole.layout.is_list and not shown.holds_something):
+    if shown is None or isinstance(shown, FailedPart) or not shown.total:
         return [name]
     had, has = _filled_fields(whole), _filled_fields(shown)
     declared = dict.fromkeys([*(path[0] for path in whole.layout.fields), *had])

@@ -9,7 +9,7 @@ from typing import IO, Any
 from pydantic import BaseModel
 
 from daypack.importing.columns import Column, Records, columns_of, normalized
-from daypack.projections.errors import BadEvents, Problem
+from daypack.projections.errors import BadEvents, Problem, bad_event
 from daypack.projections.ingest.unreadable import why_compressed
 
 _SEPARATORS = ",;\t|"
@@ -23,7 +23,7 @@ class CsvFile:
     def __init__(self, file: "io.BufferedReader[Any]", records: Sequence[type[BaseModel]]) -> None:
         """Takes ownership of the file. Raises `BadEvents` unless the header matches exactly one of `records`."""
         if cause := why_compressed(file.peek()):
-            raise BadEvents([Problem("", f"the file is {cause}")])
+            raise bad_event(f"the file is {cause}")
         lines = _lines(file)
         top = list(islice(lines, _MAX_LINES_ABOVE_HEADER))
         candidates = [
@@ -42,7 +42,7 @@ class CsvFile:
         self.is_joined = False
         """Whether `rows` has met the header a second time, which means that two exports were concatenated."""
         if sum(_match_score(header, record)[0] for record in records) > 1:
-            raise BadEvents([Problem("", "has the columns of several kinds of file. Split it.", f"line {self._line}")])
+            raise bad_event("has the columns of several kinds of file. Split it.", where=f"line {self._line}")
         self.looks_unedited = (above, self.separator) == (0, ",") and all(
             header[at] in column.names for at, column in self._wanted
         )
@@ -81,7 +81,7 @@ class CsvFile:
                 elif any(cells):
                     yield f"line {line}", self._row(cells, ends_line)
         except csv.Error as error:
-            raise BadEvents([Problem("", f"not valid CSV ({error})", f"line {line + 1}")]) from None
+            raise bad_event(f"not valid CSV ({error})", where=f"line {line + 1}") from None
 
     def _is_header(self, cells: list[str]) -> bool:
         pairs = zip(cells, self._header, strict=False)
@@ -93,7 +93,7 @@ class CsvFile:
         else:
             is_cut_short = any(at >= len(cells) and column.may_be_blank for at, column in self._wanted)
         if is_cut_short or any(cells[len(self._header) :]):
-            return BadEvents([Problem("", f"has {len(cells)} cells, but the header has {len(self._header)}")])
+            return bad_event(f"has {len(cells)} cells, but the header has {len(self._header)}")
         return {
             column.name: cells[at] or None
             for at, column in self._wanted
@@ -113,9 +113,7 @@ def _lines(file: IO[bytes]) -> Iterator[str]:
         try:
             for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE_CHARS + 1), ""), 1):
                 if len(line) > _MAX_LINE_CHARS:
-                    raise BadEvents(
-                        [Problem("", f"does not end within {_MAX_LINE_CHARS:,} characters", f"line {number}")]
-                    )
+                    raise bad_event(f"does not end within {_MAX_LINE_CHARS:,} characters", where=f"line {number}")
                 yield line
         except UnicodeDecodeError:
-            raise BadEvents([Problem("", "the file is not UTF-8 text. Save it as CSV UTF-8.")]) from None
+            raise bad_event("the file is not UTF-8 text. Save it as CSV UTF-8.") from None

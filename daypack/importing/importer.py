@@ -5,7 +5,6 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
 from typing import IO, Any, TypeVar, get_args
 
 import msgspec
@@ -14,9 +13,9 @@ from pydantic_core import to_jsonable_python
 
 from daypack.importing.columns import Records, columns_of, date_readers, number_readers, with_json_spellings
 from daypack.importing.csv_files import CsvFile
-from daypack.importing.grouping import Grouping
+from daypack.importing.grouping import grouped
 from daypack.importing.reimport import DayRange, PlacedEvents, ReadRecords, days_in, deletions_first, replacing
-from daypack.projections.errors import BadEvents, BadRequest, Problem, problems_in, quoted
+from daypack.projections.errors import BadEvents, BadRequest, bad_event, problems_in, quoted
 from daypack.projections.ingest.json_stream import json_records
 from daypack.projections.ingest.unreadable import why_not_json
 from daypack.projections.ingest.validate import Placed
@@ -79,7 +78,7 @@ def converter(
 
     def convert(record: bytes) -> list[bytes]:
         if importer.source.takes_groups and record.lstrip().startswith(b"{"):  # One row would replace the group.
-            raise BadEvents([Problem("", f"the source '{source_name}' needs whole groups of rows. Send an array.")])
+            raise bad_event(f"the source '{source_name}' needs whole groups of rows. Send an array.")
         events = []
         try:
             for _, event in importer.record_events(io.BytesIO(record)):
@@ -87,7 +86,7 @@ def converter(
                     raise event
                 events.append(event)
         except BadRequest as error:
-            raise BadEvents([Problem("", str(error))]) from None
+            raise bad_event(str(error)) from None
         return events
 
     return convert
@@ -163,15 +162,9 @@ class _Importer:
             for where, record in records:
                 yield where, self._attempt(lambda one: [_row(one, models)], record)
             return
-        with closing(Grouping(only_last=not self.source.takes_groups)) as grouping:
-            for where, record in records:
-                found = self._attempt(lambda one: stable_id(key(_row(one, models))), record)
-                if isinstance(found, BadEvents):
-                    yield where, found
-                else:
-                    grouping.add(found, where, record)
-            for where, group in grouping:
-                yield where, [_row(record, models) for record in group]
+        keyed = ((at, self._attempt(lambda one: stable_id(key(_row(one, models))), each), each) for at, each in records)
+        for where, group in grouped(keyed, only_last=not self.source.takes_groups):
+            yield where, group if isinstance(group, BadEvents) else [_row(record, models) for record in group]
 
     def _events_of(self, rows: list[BaseModel]) -> list[dict[str, Any]]:
         events = [dict(event) for event in self.source.events_of(rows, self._given)]
@@ -196,14 +189,14 @@ class _Importer:
         except ValidationError as error:
             return BadEvents(problems_in(error))
         except Exception as error:
-            return BadEvents([Problem("", f"the source '{self.source.name}' cannot read it: {error}")])
+            return bad_event(f"the source '{self.source.name}' cannot read it: {error}")
 
 
 def _decoded(raw: bytes) -> Any:
     try:
         return msgspec.json.decode(raw)
     except (ValueError, RecursionError) as error:
-        raise BadEvents([Problem("", why_not_json(raw, error))]) from None
+        raise bad_event(why_not_json(raw, error)) from None
 
 
 def _row(record: Any, models: Sequence[type[BaseModel]]) -> BaseModel:
@@ -236,7 +229,7 @@ def _json_of(event: Any) -> bytes | BadEvents:
     try:
         return _encode(event).encode()
     except (TypeError, ValueError, RecursionError) as error:
-        return BadEvents([Problem(_path_of_bad_value(event), f"cannot be written as JSON ({error})")])
+        return bad_event(f"cannot be written as JSON ({error})", field=_path_of_bad_value(event))
 
 
 def _path_of_bad_value(value: Any, depth: int = 16) -> str:

@@ -12,7 +12,6 @@ from contextlib import closing
 from datetime import date, datetime
 from typing import Any
 
-import apsw
 import msgspec
 from pydantic_core import to_json
 
@@ -21,7 +20,7 @@ from daypack.projections.errors import BadEvents, BadRequest, quoted
 from daypack.projections.events.envelope import LogRecord, user_key
 from daypack.projections.ingest.validate import Placed
 from daypack.projections.spec.sources import Source
-from daypack.projections.storage.sqlite import select
+from daypack.projections.storage.sqlite import select, temporary_database
 from daypack.projections.storage.temp_buffer import TempBuffer
 
 PlacedEvents = Iterator[tuple[str, dict[str, Any] | BadEvents]]
@@ -43,7 +42,6 @@ CREATE INDEX own_by_content ON own(content, local);
 CREATE VIEW lacking AS SELECT * FROM earlier WHERE id NOT IN (SELECT id FROM own);
 CREATE VIEW added AS SELECT * FROM own WHERE id NOT IN (SELECT id FROM earlier);
 CREATE VIEW known AS SELECT * FROM own WHERE id IN (SELECT id FROM earlier);
-BEGIN
 """
 _DIRECTIONS = """SELECT count(DISTINCT day > former)
     FROM (SELECT day, lag(day) OVER (ORDER BY number) AS former FROM own) WHERE day != former"""
@@ -124,8 +122,7 @@ class _Replacement:
     def __init__(self, source: Source, history: ReadRecords, table: CsvFile, whole: DayRange | None) -> None:
         self._source, self._deletes = source.name, source.replaces or {}
         self._history, self._table, self._whole = history, table, whole
-        self._db = apsw.Connection("")
-        self._db.execute(_SCHEMA)
+        self._db = temporary_database(_SCHEMA)
 
     def add(self, event: Mapping[str, Any], number: int) -> None:
         if event.get("type") in self._deletes:

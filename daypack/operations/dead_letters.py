@@ -10,7 +10,7 @@ from typing import IO, Any
 import msgspec
 
 from daypack.projections.backend import LogWriter, Operations
-from daypack.projections.errors import BadEvents, Problem
+from daypack.projections.errors import BadEvents, bad_event
 from daypack.projections.events.commands import Resolve, record_of
 from daypack.projections.events.envelope import (
     USER_KEY_BYTES,
@@ -94,15 +94,15 @@ def resend(
             try:
                 line = msgspec.json.decode(raw, type=_Correction)
             except (ValueError, RecursionError) as error:
-                cause = error if isinstance(error, msgspec.ValidationError) else why_not_json(raw, error)
-                yield where, _bad(f"is not a line of `daypack dead --json` ({cause})")
+                cause = str(error) if isinstance(error, msgspec.ValidationError) else why_not_json(raw, error)
+                yield where, bad_event(f"is not a line of `daypack dead --json` ({cause})")
                 continue
             name = line.key, line.origin
             if name not in ids:
                 result.gone.append(line.origin)
                 continue
             if name in resolved:
-                yield where, _bad("an earlier line has the same origin. Keep one.")
+                yield where, bad_event("an earlier line has the same origin. Keep one.")
             elif line.event is None:
                 result.discarded += 1
             elif isinstance(line.event, dict):
@@ -110,7 +110,8 @@ def resend(
                 given_id = line.event.get("id")
                 yield where, msgspec.json.encode(line.event | {"id": ids[name] if given_id is None else given_id})
             else:
-                yield where, _bad("'event' must be the corrected event as an object, or null to discard the letter")
+                cause = "'event' must be the corrected event as an object, or null to discard the letter"
+                yield where, bad_event(cause)
             resolved[name] = None
 
     published = publish(_refusing_taken_ids(spec, operations, events()))
@@ -140,10 +141,8 @@ def _refusing_taken_ids(spec: Spec, operations: Operations, events: Placed) -> P
         taken = temporary.rows.remember(seen)
     for _, offset, digest in seen:
         if offset in taken and not same_content(digest, taken[offset]):
-            yield (
-                places[offset],
-                _bad("an earlier event has this 'id'. Give it a new one, or remove it to have one made"),
-            )
+            cause = "an earlier event has this 'id'. Give it a new one, or remove it to have one made"
+            yield places[offset], bad_event(cause)
 
 
 def _read_logged_events(keys: set[bytes], operations: Operations) -> Iterator[LogRecord]:
@@ -153,7 +152,3 @@ def _read_logged_events(keys: set[bytes], operations: Operations) -> Iterator[Lo
     for offset, user, raw in chain.from_iterable(map(operations.records, users)) if few else operations.records(None):
         if user in users and (event := envelope_in(raw)) and user + identity_of(event) in keys:
             yield offset, user, raw
-
-
-def _bad(cause: str) -> BadEvents:
-    return BadEvents([Problem("", cause)])

@@ -3,11 +3,10 @@
 Importing erases nothing. The file is separate from the events, so that publishing events can never block a user.
 """
 
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable
+from contextlib import closing
 from typing import IO, Annotated
 
-import apsw
 import msgspec
 
 from daypack.projections.backend import Operations, Progress
@@ -16,6 +15,7 @@ from daypack.projections.events.commands import Block, EraseIds, command_in
 from daypack.projections.events.envelope import USER_KEY_BYTES, LogRecord
 from daypack.projections.ingest.unreadable import why_compressed
 from daypack.projections.storage.erased_users import SCHEMA, ErasedUsers
+from daypack.projections.storage.sqlite import temporary_database
 
 _YEAR_9000_US = 221_845_392_000_000_000
 
@@ -25,17 +25,11 @@ class _Line(msgspec.Struct, forbid_unknown_fields=True):
     command: Block | EraseIds = msgspec.field(name="order")
 
 
-@contextmanager
-def _temporary_erased_users() -> Iterator[ErasedUsers]:
-    with closing(apsw.Connection("")) as db:  # A temporary file, so that memory stays bounded.
-        db.execute(f"{SCHEMA} BEGIN")
-        yield ErasedUsers(db)
-
-
 def write_erasures(records: Iterable[LogRecord], file: IO[bytes]) -> int:
     """Writes the erasures that have not been lifted, and returns their number."""
     count = 0
-    with _temporary_erased_users() as erased:
+    with closing(temporary_database(SCHEMA)) as db:
+        erased = ErasedUsers(db)
         for _, user, raw in records:
             if command := command_in(raw):
                 erased.apply(user, command)
@@ -48,7 +42,8 @@ def write_erasures(records: Iterable[LogRecord], file: IO[bytes]) -> int:
 def take_erasures(file: IO[bytes], operations: Operations, progress: Progress | None = None) -> int:
     """Imports erasures and returns their number. Safe to repeat. Refuses a log that has events which they cover."""
     lines = [_parse_line(raw, number) for number, raw in enumerate(file, 1) if raw.strip()]
-    with _temporary_erased_users() as erased:
+    with closing(temporary_database(SCHEMA)) as db:
+        erased = ErasedUsers(db)
         for line in lines:
             erased.apply(line.user, line.command)
         if back := {user for _, user, raw in operations.records(None, progress) if erased.covers(user, raw)}:

@@ -1,16 +1,16 @@
 """Folds part of a log into a temporary store, apart from any generation."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from itertools import count
 from typing import TypeVar
-
-import apsw
 
 from daypack.projections.events.envelope import Entry, LogRecord
 from daypack.projections.fold.fold import Fold
 from daypack.projections.spec.spec import Spec
 from daypack.projections.storage import row_store, view_store
 from daypack.projections.storage.row_store import RowStore
+from daypack.projections.storage.sqlite import temporary_database
 from daypack.projections.storage.view_store import ViewStore
 
 BATCH_BYTES = 16 << 20
@@ -19,11 +19,10 @@ Batched = TypeVar("Batched", Entry, LogRecord)
 
 
 class TemporaryFold:
-    """A fold with a store of its own, which SQLite keeps in memory while it is small, and then in a temporary file."""
+    """A fold whose rows and views are in a temporary database of its own."""
 
     def __init__(self, spec: Spec, origin: str = "log") -> None:
-        self._db = apsw.Connection("")
-        self._db.execute(f"PRAGMA cache_size = -32768; {row_store.SCHEMA} {view_store.SCHEMA} BEGIN")
+        self._db = temporary_database(f"PRAGMA cache_size = -32768; {row_store.SCHEMA} {view_store.SCHEMA}")
         self.rows = RowStore(self._db)
         self._views = ViewStore(self._db)
         self._fold = Fold(spec, self.rows, origin)
@@ -40,6 +39,13 @@ class TemporaryFold:
 
     def close(self) -> None:
         self._db.close()
+
+
+def fold_views(spec: Spec, user: bytes, records: Iterable[LogRecord]) -> dict[str, bytes]:
+    """Returns the user's views after these records alone."""
+    with closing(TemporaryFold(spec)) as temporary:
+        temporary.fold(records)
+        return temporary.views(user)
 
 
 def batches(records: Iterable[Batched], max_bytes: int = BATCH_BYTES) -> Iterator[list[Batched]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from daypack.projections.errors import BadEvents, Problem
+from daypack.projections.errors import bad_event
 from daypack.projections.ingest.unreadable import why_not_json
 
 
@@ -33,7 +33,7 @@ def structured(attributes: Mapping[str, str], content_type: str | None, body: by
         try:
             event["data"] = msgspec.json.decode(body, type=msgspec.Raw)
         except (ValueError, RecursionError) as error:
-            raise BadEvents([Problem("data", why_not_json(body, error))]) from None
+            raise bad_event(why_not_json(body, error), field="data") from None
     elif body.strip():
         event["data_base64"] = base64.b64encode(body).decode()
     return msgspec.json.encode(event)

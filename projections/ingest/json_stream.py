@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from daypack.projections.errors import BadEvents, Problem
+from daypack.projections.errors import BadEvents, bad_event
 from daypack.projections.ingest.unreadable import why_compressed
 
 MAX_RECORD_BYTES = 2 << 20
@@ -21,7 +21,7 @@ def json_records(file: IO[bytes]) -> Iterator[tuple[str, bytes | BadEvents]]:
     """Yields a pair for each record: its place, such as "line 3", and its JSON or the error that it is not JSON."""
     window, count = _Window(file), 0
     if window.peek() not in ("{", "[") and (cause := why_compressed(window.text[:16].encode("latin-1"))):
-        yield "line 1", BadEvents([Problem("", cause)])
+        yield "line 1", bad_event(cause)
         return
     while first := window.peek():
         try:
@@ -43,7 +43,7 @@ def json_records(file: IO[bytes]) -> Iterator[tuple[str, bytes | BadEvents]]:
 
 class _Broken(Exception):
     def __init__(self, cause: str, at: int, is_endless: bool = False) -> None:
-        self.refusal = BadEvents([Problem("", cause if is_endless else f"not valid UTF-8 JSON ({cause})")])
+        self.refusal = bad_event(cause if is_endless else f"not valid UTF-8 JSON ({cause})")
         self.at, self.is_endless = at, is_endless
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from daypack.projections.errors import BadEvents, Problem, quoted
+from daypack.projections.errors import BadEvents, Problem, bad_event, quoted
 from daypack.projections.events.envelope import MAX_EVENT_BYTES, Entry, decode_envelope, user_key
 from daypack.projections.events.sort_keys import EPOCH, MICROSECOND, microseconds
 from daypack.projections.ingest.cloudevents import is_json
@@ -30,7 +30,7 @@ _MARGIN_BYTES = 1024
 """How far an event may pass the limit by what is filled in."""
 _NOTES_BYTES = 128
 """Room for the attributes that `_take_notes` writes. They do not count towards the limit, so an export loads again."""
-_TOO_DEEP = f"has objects and arrays nested over {MAX_DEPTH} deep"
+_TOO_DEEP = f"the event has objects and arrays nested over {MAX_DEPTH} deep"
 _MAX_AHEAD = timedelta(days=1)
 MAX_CHARS = {"id": 256, "source": 1024, "type": 256, "subject": MAX_USER_CHARS}
 _KNOWN = {*MAX_CHARS, "specversion", "time", "data", "data_base64", "sequence"}
@@ -177,7 +177,7 @@ def complete(raw: bytes, arrival: Arrival | None = None, fallback: tuple[str, da
     except RecursionError:
         encoded = b""
     if not encoded or is_too_deep(event, encoded):
-        raise BadEvents([Problem("", f"the event {_TOO_DEEP}")])
+        raise bad_event(_TOO_DEEP)
     # An event that is just as the log holds it may use the margin, so an export loads again.
     if len(raw) > MAX_EVENT_BYTES and not raw.startswith(encoded[:-1]):
         _check_size(raw)
@@ -190,17 +190,17 @@ def _take_notes(event: dict[str, Any], arrival: Arrival, has_time: bool) -> dict
     notes: dict[str, Any] = {}
     if (marked := event.pop("daypackfirstrelease", None)) is not None:
         if marked is not True and marked != "true":
-            raise BadEvents([Problem("daypackfirstrelease", f"must be true, or absent, got {quoted(marked)}")])
+            raise bad_event(f"must be true, or absent, got {quoted(marked)}", field="daypackfirstrelease")
         notes["daypackfirstrelease"] = True
     if (varies := event.pop("daypackvaries", None if has_time else "time")) is not None:
         if varies not in ("time", "time,data"):
-            raise BadEvents([Problem("daypackvaries", f"must be 'time' or 'time,data', got {quoted(varies)}")])
+            raise bad_event(f"must be 'time' or 'time,data', got {quoted(varies)}", field="daypackvaries")
         notes["daypackvaries"] = varies
     if (received := event.pop("daypackreceived", None)) is not None:
         try:
             return notes | {"daypackreceived": min(parse_time(received), arrival.time)}
         except ValueError as error:
-            raise BadEvents([Problem("daypackreceived", str(error))]) from None
+            raise bad_event(str(error), field="daypackreceived") from None
     if has_time and not marked:
         arrival.catch_up(event["time"])
     notes["daypackreceived"] = arrival.time
@@ -238,8 +238,7 @@ def is_too_deep(value: Any, encoded: bytes) -> bool:
 
 def _check_size(raw: bytes, margin: int = 0, when: str = "") -> None:
     if len(raw) > MAX_EVENT_BYTES + margin:
-        cause = f"the event has {len(raw):,} bytes{when}, over the limit of {MAX_EVENT_BYTES:,} (256 KiB)"
-        raise BadEvents([Problem("", cause)])
+        raise bad_event(f"the event has {len(raw):,} bytes{when}, over the limit of {MAX_EVENT_BYTES:,} (256 KiB)")
 
 
 def _parse(raw: bytes) -> dict[str, Any]:
@@ -247,11 +246,11 @@ def _parse(raw: bytes) -> dict[str, Any]:
     try:
         event = msgspec.json.decode(raw)
     except RecursionError:
-        raise BadEvents([Problem("", f"the event {_TOO_DEEP}")]) from None
+        raise bad_event(_TOO_DEEP) from None
     except ValueError as error:
-        raise BadEvents([Problem("", why_not_json(raw, error))]) from None
+        raise bad_event(why_not_json(raw, error)) from None
     if not isinstance(event, dict):
-        raise BadEvents([Problem("", f"an event must be a JSON object, got {quoted(event)}")])
+        raise bad_event(f"an event must be a JSON object, got {quoted(event)}")
     return {name: value for name, value in event.items() if value is not None}
 
 

@@ -98,6 +98,13 @@ def _connect(path: Path, schema: str | None, is_log: bool) -> apsw.Connection:
     return db
 
 
+def temporary_database(schema: str) -> apsw.Connection:
+    """Opens a database that SQLite keeps in memory while it is small, and then in a file that closing deletes."""
+    db = apsw.Connection("")
+    db.execute(f"{schema}; BEGIN")
+    return db
+
+
 def _folder_lock(path: Path) -> AbstractContextManager[object]:
     from filelock import FileLock
 

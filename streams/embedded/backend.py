@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +16,7 @@ import apsw
 from daypack.projections.backend import ReadSheet, SheetMaker, Snapshot, ViewStats
 from daypack.projections.errors import StoreError, Unavailable
 from daypack.projections.events.positions import offsets_in, position
-from daypack.projections.fold.temporary import TemporaryFold
+from daypack.projections.fold.temporary import fold_views
 from daypack.projections.spec.spec import Spec
 from daypack.projections.storage.rebuildable import Discarded, discard_on_damage
 from daypack.projections.storage.sqlite import writing
@@ -155,11 +155,7 @@ class EmbeddedBackend:
         """Folds one user's events up to `last` in a temporary store. Returns None if they are too many."""
         with self._reading:
             records, reached = self._log.read(0, last + 1, _SHORT_HISTORY_BYTES, user)
-        if reached <= last:
-            return None
-        with closing(TemporaryFold(self.spec)) as temporary:
-            temporary.fold(records)
-            return Snapshot(temporary.views(user), reached)
+        return Snapshot(fold_views(self.spec, user, records), reached) if reached > last else None
 
     def _read_behind_backlog(self, user: bytes, last: int, deadline: float) -> Snapshot:
         if snapshot := self._fold_user(user, last):

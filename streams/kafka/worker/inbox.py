@@ -13,7 +13,7 @@ import msgspec
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import RecordsToDelete
 
-from daypack.projections.errors import BadEvents, Problem
+from daypack.projections.errors import BadEvents, bad_event
 from daypack.projections.events.envelope import Entry, Refused, user_key
 from daypack.projections.events.sort_keys import EPOCH, MICROSECOND
 from daypack.projections.ingest.cloudevents import structured
@@ -99,7 +99,7 @@ def _text(header: str, value: bytes) -> str:
     try:
         return value.decode()
     except UnicodeDecodeError:
-        raise BadEvents([Problem(header[:60], "the header is not UTF-8")]) from None
+        raise bad_event("the header is not UTF-8", field=header[:60]) from None
 
 
 def entry_of(origin: TopicPartition, offset: int, timestamp_ms: int, event: bytes, number: int = 0) -> Entry:
