@@ -17,10 +17,12 @@ else:
         """Loads the public names on first use, so that `daypack --help` does not pay for them."""
         if name.startswith("_") and name != "__all__":
             raise AttributeError(name)
-        try:
-            return vars(import_module("daypack.public"))[name]
-        except KeyError:
-            raise AttributeError(f"module 'daypack' has no attribute {name!r}") from None
+        public = vars(import_module("daypack.public"))
+        if name == "__all__":
+            return sorted(each for each in public if not each.startswith("_"))
+        if name not in public:
+            raise AttributeError(f"module 'daypack' has no attribute {name!r}")
+        return public[name]
 
     def __dir__():
         return __getattr__("__all__")

@@ -1,109 +1,61 @@
-"""The public names. Import them from `daypack`."""
+"""The public names. Import them from `daypack`. `as` tells type checkers that a name is exported."""
 
-from daypack.async_pack import AsyncDaypack
-from daypack.builder.fitting.fit import fit
-from daypack.builder.fitting.packet import Packet
-from daypack.client.remote import AsyncClient, Client
-from daypack.importing.debezium import Debezium
-from daypack.importing.segment import Segment
-from daypack.instruction import INSTRUCTION
-from daypack.pack import Daypack
-from daypack.projections.errors import (
-    BadEvents,
-    BadRequest,
-    DaypackError,
-    Denied,
-    FloorError,
-    SectionFailed,
-    SpecError,
-    StoreError,
-    Unavailable,
-)
-from daypack.projections.ingest.result import Published
-from daypack.projections.schema.items import (
-    Clip,
-    EventTime,
-    First,
-    Hidden,
-    Id,
-    Item,
-    Last,
-    Name,
-    Structural,
-    TimeZone,
-)
-from daypack.projections.sections.changes import Delete, Patch, Put
-from daypack.projections.sections.collection import EVERY, Collection, Pin
-from daypack.projections.sections.days import Bucket
-from daypack.projections.sections.derived import Views, buckets, derived
-from daypack.projections.sections.groups import Groups
-from daypack.projections.sections.input import Input
-from daypack.projections.sections.latest import Latest
-from daypack.projections.sections.record import Record
-from daypack.projections.sections.totals import Count, Mean, Sum, Totals
-from daypack.projections.spec.ladder import CapItems, CapList, ClipText, DropField, DropItems, DropSection
-from daypack.projections.spec.sources import Import, source, stable_id
-from daypack.projections.spec.spec import Spec
-from daypack.projections.spec.withholding import Is, Withhold
-
-__all__ = [
-    "EVERY",
-    "INSTRUCTION",
-    "AsyncClient",
-    "AsyncDaypack",
-    "BadEvents",
-    "BadRequest",
-    "Bucket",
-    "CapItems",
-    "CapList",
-    "Client",
-    "Clip",
-    "ClipText",
-    "Collection",
-    "Count",
-    "Daypack",
-    "DaypackError",
-    "Debezium",
-    "Delete",
-    "Denied",
-    "DropField",
-    "DropItems",
-    "DropSection",
-    "EventTime",
-    "First",
-    "FloorError",
-    "Groups",
-    "Hidden",
-    "Id",
-    "Import",
-    "Input",
-    "Is",
-    "Item",
-    "Last",
-    "Latest",
-    "Mean",
-    "Name",
-    "Packet",
-    "Patch",
-    "Pin",
-    "Published",
-    "Put",
-    "Record",
-    "SectionFailed",
-    "Segment",
-    "Spec",
-    "SpecError",
-    "StoreError",
-    "Structural",
-    "Sum",
-    "TimeZone",
-    "Totals",
-    "Unavailable",
-    "Views",
-    "Withhold",
-    "buckets",
-    "derived",
-    "fit",
-    "source",
-    "stable_id",
-]
+from daypack.async_pack import AsyncDaypack as AsyncDaypack
+from daypack.builder.fitting.fit import fit as fit
+from daypack.builder.fitting.packet import Packet as Packet
+from daypack.client.remote import AsyncClient as AsyncClient
+from daypack.client.remote import Client as Client
+from daypack.importing.debezium import Debezium as Debezium
+from daypack.importing.segment import Segment as Segment
+from daypack.instruction import INSTRUCTION as INSTRUCTION
+from daypack.pack import Daypack as Daypack
+from daypack.projections.errors import BadEvents as BadEvents
+from daypack.projections.errors import BadRequest as BadRequest
+from daypack.projections.errors import DaypackError as DaypackError
+from daypack.projections.errors import Denied as Denied
+from daypack.projections.errors import FloorError as FloorError
+from daypack.projections.errors import SectionFailed as SectionFailed
+from daypack.projections.errors import SpecError as SpecError
+from daypack.projections.errors import StoreError as StoreError
+from daypack.projections.errors import Unavailable as Unavailable
+from daypack.projections.ingest.result import Published as Published
+from daypack.projections.schema.items import Clip as Clip
+from daypack.projections.schema.items import EventTime as EventTime
+from daypack.projections.schema.items import First as First
+from daypack.projections.schema.items import Hidden as Hidden
+from daypack.projections.schema.items import Id as Id
+from daypack.projections.schema.items import Item as Item
+from daypack.projections.schema.items import Last as Last
+from daypack.projections.schema.items import Name as Name
+from daypack.projections.schema.items import Structural as Structural
+from daypack.projections.schema.items import TimeZone as TimeZone
+from daypack.projections.sections.changes import Delete as Delete
+from daypack.projections.sections.changes import Patch as Patch
+from daypack.projections.sections.changes import Put as Put
+from daypack.projections.sections.collection import EVERY as EVERY
+from daypack.projections.sections.collection import Collection as Collection
+from daypack.projections.sections.collection import Pin as Pin
+from daypack.projections.sections.days import Bucket as Bucket
+from daypack.projections.sections.derived import Views as Views
+from daypack.projections.sections.derived import buckets as buckets
+from daypack.projections.sections.derived import derived as derived
+from daypack.projections.sections.groups import Groups as Groups
+from daypack.projections.sections.input import Input as Input
+from daypack.projections.sections.latest import Latest as Latest
+from daypack.projections.sections.record import Record as Record
+from daypack.projections.sections.totals import Count as Count
+from daypack.projections.sections.totals import Mean as Mean
+from daypack.projections.sections.totals import Sum as Sum
+from daypack.projections.sections.totals import Totals as Totals
+from daypack.projections.spec.ladder import CapItems as CapItems
+from daypack.projections.spec.ladder import CapList as CapList
+from daypack.projections.spec.ladder import ClipText as ClipText
+from daypack.projections.spec.ladder import DropField as DropField
+from daypack.projections.spec.ladder import DropItems as DropItems
+from daypack.projections.spec.ladder import DropSection as DropSection
+from daypack.projections.spec.sources import Import as Import
+from daypack.projections.spec.sources import source as source
+from daypack.projections.spec.sources import stable_id as stable_id
+from daypack.projections.spec.spec import Spec as Spec
+from daypack.projections.spec.withholding import Is as Is
+from daypack.projections.spec.withholding import Withhold as Withhold
