@@ -11,6 +11,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict
 
+from daypack.projections.errors import BadRequest, suggestion
+
 if TYPE_CHECKING:
     from daypack.projections.backend import Backend, Operations
     from daypack.projections.spec.spec import Spec
@@ -74,7 +76,6 @@ class Settings:
     @classmethod
     def checked(cls, given: GivenSettings) -> Self:
         """Raises `BadRequest` for a wrong name, type or range. The error quotes no text, which may be a password."""
-        from daypack.projections.errors import BadRequest, suggestion
         from daypack.projections.schema.handlers import as_tuple
 
         values: dict[str, Any] = {**given, "tokenizers": as_tuple(given.get("tokenizers"))}
@@ -123,7 +124,6 @@ class Settings:
         return [self.namespace]
 
     def for_kafka(self) -> "KafkaSettings":
-        from daypack.projections.errors import BadRequest
         from daypack.streams.kafka.client.broker import Broker
         from daypack.streams.kafka.client.security import KafkaSecurity
         from daypack.streams.kafka.client.settings import KafkaSettings

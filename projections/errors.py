@@ -1,9 +1,11 @@
-"""Every error that Daypack raises on purpose."""
+"""Every error that Daypack raises on purpose. The CLI reads this file at start-up, so it imports no pydantic."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 _MAX_VALUE_CHARS = 60
 
@@ -99,7 +101,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return "".join(f" Did you mean '{match}'?" for match in get_close_matches(name, list(known), 1, 0.75))
 
 
-def problems_in(error: ValidationError, *under: str) -> list[Problem]:
+def problems_in(error: "ValidationError", *under: str) -> list[Problem]:
     """Returns pydantic's complaints, with each field's path starting at `under`."""
     return [
         Problem(

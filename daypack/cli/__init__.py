@@ -17,6 +17,7 @@ from daypack.cli.commands.packet import explain, packet
 from daypack.cli.commands.publish import publish
 from daypack.cli.commands.services import serve, worker
 from daypack.cli.output.reports import warn
+from daypack.projections.errors import BadEvents, DaypackError, suggestion
 
 _IN_ORDER_OF_USE = [demo, check, publish, packet, serve, worker, mcp, explain, events, margins, dead]
 _IN_ORDER_OF_USE += [diff, status, replay, retire, export, erase]
@@ -38,8 +39,6 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.commands and not ctx.resilient_parsing:
-            from daypack.projections.errors import suggestion
-
             ctx.fail(f"No such command {cmd_name!r}.{suggestion(cmd_name, self.commands)}")
         return self.commands.get(cmd_name)
 
@@ -51,15 +50,11 @@ class _Commands(click.Group):
                 advice = "Add --spec FILE.py, or --spec study for a bundled one, or set DAYPACK_SPEC."
                 raise click.UsageError(f"Which spec? {advice}", error.ctx) from None
             raise
-        except click.exceptions.Exit:  # After a command's --help. Importing the errors would load pydantic.
-            raise
+        except BadEvents as error:
+            raise click.ClickException(f"Nothing was stored, because of:\n{error}") from None
         except Exception as error:
-            from daypack.projections.errors import BadEvents, DaypackError
-
             if isinstance(error.__cause__, KeyboardInterrupt):  # Python 3.11 wraps a Ctrl-C during class creation.
                 raise click.Abort from None
-            if isinstance(error, BadEvents):
-                raise click.ClickException(f"Nothing was stored, because of:\n{error}") from None
             if isinstance(error, DaypackError):
                 raise click.ClickException(str(error)) from None
             raise

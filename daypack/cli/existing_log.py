@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from daypack.cli.output.reports import printable, warn
-from daypack.cli.settings import configure_process, load_named_spec
+from daypack.cli.settings import prepare
+from daypack.projections.errors import suggestion
 from daypack.settings import Settings
 
 if TYPE_CHECKING:
@@ -19,48 +20,37 @@ if TYPE_CHECKING:
 _NAMED_NAMESPACES = 20
 
 
-class NoLog(click.ClickException):
-    def __init__(self, settings: Settings, others: list[str]) -> None:
-        from daypack.projections.errors import suggestion
-
-        named = ", ".join(others[:_NAMED_NAMESPACES]) + ", …" * (len(others) > _NAMED_NAMESPACES)
-        super().__init__(
-            printable(
-                f"There is no log in {settings.place}. Check --data, --namespace and --kafka, or publish first. "
-                f"Namespaces there: {named or 'none'}.{suggestion(settings.namespace, others)}"
-            )
-        )
+def _no_log(settings: Settings, others: list[str]) -> str:
+    named = ", ".join(others[:_NAMED_NAMESPACES]) + ", …" * (len(others) > _NAMED_NAMESPACES)
+    return printable(
+        f"There is no log in {settings.place}. Check --data, --namespace and --kafka, or publish first. "
+        f"Namespaces there: {named or 'none'}.{suggestion(settings.namespace, others)}"
+    )
 
 
 def _require_log(settings: Settings, wait_s: float = 0) -> None:
     found, deadline = settings.list_namespaces(), time.monotonic() + wait_s
     if settings.namespace not in found and wait_s:
-        warn(f"{NoLog(settings, found)} Waiting up to {wait_s:g} s, in case a worker is about to create it.")
+        warn(f"{_no_log(settings, found)} Waiting up to {wait_s:g} s, in case a worker is about to create it.")
     while settings.namespace not in found:
         if time.monotonic() >= deadline:
-            raise NoLog(settings, found)
+            raise click.ClickException(_no_log(settings, found))
         time.sleep(0.2)
         found = settings.list_namespaces()
-
-
-def _settings_in(given: dict[str, Any]) -> Settings:
-    return Settings(**{name: value for name, value in given.items() if name != "spec"})
 
 
 def open_existing(given: dict[str, Any], log_level: int = logging.WARNING, *, waits: bool = False) -> "Daypack":
     """With `waits`, it waits up to --wait-s for a Kafka log, which a worker that is starting may yet create."""
     from daypack.pack import Daypack
 
-    configure_process(log_level)
-    settings, spec = _settings_in(given), load_named_spec(given["spec"])
+    spec, settings = prepare(given, log_level)
     _require_log(settings, settings.wait_s if waits and settings.kafka else 0)
-    return Daypack(spec, **{name: value for name, value in given.items() if name != "spec"})
+    return Daypack(spec, **vars(settings))
 
 
 @contextmanager
 def open_operations(given: dict[str, Any]) -> Iterator["Operations"]:
-    configure_process(logging.WARNING)
-    settings, spec = _settings_in(given), load_named_spec(given["spec"])
+    spec, settings = prepare(given)
     _require_log(settings)
     with ExitStack() as stack:
         yield settings.operations(spec, lambda: stack.enter_context(closing(settings.open(spec))))

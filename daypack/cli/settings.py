@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 from dataclasses import Field, fields
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from daypack.pack import Daypack
     from daypack.projections.spec.spec import Spec
 
-CommandFunction = TypeVar("CommandFunction", bound=Callable[..., Any])
+Decorator = Callable[[Any], Any]
 
 
-class WithSettings(click.Command):
+class _WithSettings(click.Command):
     """A command whose help lists the settings separately, so that its own few flags stand out."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -31,17 +31,17 @@ class WithSettings(click.Command):
                 formatter.write_dl([record for each in options if (record := each.get_help_record(ctx))])
 
 
-def stacked(options: list[Callable[[Any], Any]]) -> Callable[[CommandFunction], CommandFunction]:
+def stacked(*decorators: Decorator) -> Decorator:
     """Returns one decorator that applies all of these."""
-    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+    return lambda function: reduce(lambda decorated, each: each(decorated), reversed(decorators), function)
 
 
-def setting(flag: str, *names: str, **options: Any) -> Callable[[CommandFunction], CommandFunction]:
+def setting(flag: str, *names: str, **options: Any) -> Decorator:
     variable = "DAYPACK_" + flag.removeprefix("--").replace("-", "_").upper()
     return click.option(flag, *names, envvar=variable, show_envvar=True, show_default=True, **options)
 
 
-def _flag_for(field: Field[Any]) -> Callable[[Any], Any]:
+def _flag_for(field: Field[Any]) -> Decorator:
     declared = field.metadata
     options = {"help": declared["help"], "metavar": declared["metavar"], "default": field.default}
     if declared["between"]:
@@ -59,17 +59,13 @@ def _split_at_commas(_: click.Context, __: click.Parameter, text: str | None) ->
     return tuple(name.strip() for name in (text or "").split(",") if name.strip())
 
 
-def with_settings(default_spec: str | None = None) -> Callable[[CommandFunction], CommandFunction]:
-    options = [
-        setting(
-            "--spec",
-            metavar="SPEC",
-            help="Your file.py or package.module, or a bundled spec: study or coach.",
-            **({"default": default_spec} if default_spec else {"required": True}),
-        ),
-        *map(_flag_for, fields(Settings)),
-    ]
-    return stacked(options)
+def command(**spec_flag: Any) -> Callable[[Callable[..., Any]], click.Command]:
+    """Declares a subcommand, which takes the settings. `--spec` is required, unless `spec_flag` says otherwise."""
+    text = "Your file.py or package.module, or a bundled spec: study or coach."
+    flags = [setting("--spec", metavar="SPEC", help=text, **(spec_flag or {"required": True}))]
+    flags += map(_flag_for, fields(Settings))
+    # Click adds each flag to the end of a finished command's list, so the first in the help is applied first.
+    return stacked(*reversed(flags), click.command(cls=_WithSettings))
 
 
 def load_named_spec(name: str, *, apart: bool = False) -> "Spec":
@@ -80,12 +76,18 @@ def load_named_spec(name: str, *, apart: bool = False) -> "Spec":
         return load_apart(name) if apart else load_spec(name)
 
 
-def open_pack(settings: dict[str, Any], log_level: int = logging.WARNING) -> "Daypack":
+def prepare(given: dict[str, Any], log_level: int = logging.WARNING) -> tuple["Spec", Settings]:
+    """Configures the process, and returns the spec and the settings that a command was given."""
+    configure_process(log_level)
+    others = given.copy()
+    return load_named_spec(others.pop("spec")), Settings(**others)
+
+
+def open_pack(given: dict[str, Any], log_level: int = logging.WARNING) -> "Daypack":
     from daypack.pack import Daypack
 
-    configure_process(log_level)
-    others = settings.copy()
-    return Daypack(load_named_spec(others.pop("spec")), **others)
+    spec, settings = prepare(given, log_level)
+    return Daypack(spec, **vars(settings))
 
 
 def configure_process(log_level: int, *, is_service: bool = False) -> None:

@@ -9,15 +9,14 @@ import click
 from daypack.cli.existing_log import open_operations
 from daypack.cli.output.progress import progress_bars, stages, stale_processes
 from daypack.cli.output.reports import counted, json_flag, losses_in_words, table, terminal, warn
-from daypack.cli.settings import WithSettings, with_settings
+from daypack.cli.settings import command
 
 if TYPE_CHECKING:
     from daypack.projections.backend import Status
 
 
-@click.command(cls=WithSettings)
+@command()
 @json_flag
-@with_settings()
 def status(as_json: bool, **settings: Any) -> None:
     """Show the log, and each generation of views with its lag."""
     with open_operations(settings) as operations:
@@ -43,9 +42,8 @@ def _show_status(found: "Status") -> None:
         console.print(f"Erasures that are not finished: {found.unfinished_erasures}.", style="yellow")
 
 
-@click.command(cls=WithSettings)
+@command()
 @json_flag
-@with_settings()
 def replay(as_json: bool, **settings: Any) -> None:
     """Build this spec's views from the log.
 
@@ -57,10 +55,9 @@ def replay(as_json: bool, **settings: Any) -> None:
     click.echo(json.dumps({"generation": generation}) if as_json else f"Generation {generation} has caught up.")
 
 
-@click.command(cls=WithSettings)
+@command()
 @click.argument("generation")
 @json_flag
-@with_settings()
 def retire(generation: str, as_json: bool, **settings: Any) -> None:
     """Delete a generation of views that is not in use. `daypack status` lists them."""
     with open_operations(settings) as operations:
@@ -68,12 +65,11 @@ def retire(generation: str, as_json: bool, **settings: Any) -> None:
     click.echo(json.dumps({"retired": generation}) if as_json else f"Generation {generation} is deleted.")
 
 
-@click.command(cls=WithSettings)
+@command()
 @click.argument("user")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 @click.option("--lift", is_flag=True, help="Erase nothing, but let this erased user's history be published again.")
 @json_flag
-@with_settings()
 def erase(user: str, yes: bool, lift: bool, as_json: bool, **settings: Any) -> None:
     """Erase a user, for good.
 

@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from daypack.cli.output.reports import json_flag, table, terminal, warn
-from daypack.cli.settings import WithSettings, load_named_spec, with_settings
+from daypack.cli.settings import command, load_named_spec
 
 if TYPE_CHECKING:
     from daypack.builder.analysis.worst_case import WorstCase
     from daypack.projections.spec.spec import Spec
 
 
-@click.command(cls=WithSettings)
+@command()
 @json_flag
-@with_settings()
 def check(spec: str, as_json: bool, **_: Any) -> None:
     """Load a spec and print its worst case.
 

@@ -9,7 +9,7 @@ import click
 from daypack.cli.existing_log import open_existing
 from daypack.cli.output.progress import catch_up
 from daypack.cli.output.reports import counted, echo_json, printable, terminal
-from daypack.cli.settings import WithSettings, with_settings
+from daypack.cli.settings import command
 
 if TYPE_CHECKING:
     from daypack.operations.dead_letters import Resent
@@ -19,10 +19,9 @@ _RECORD_CHARS = 300
 _NAMED_ORIGINS = 5
 
 
-@click.command(cls=WithSettings)
+@command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines, to correct and give to --resend.")
 @click.option("--resend", type=click.File("rb"), help="Publish each line's corrected event. A null event is discarded.")
-@with_settings()
 def dead(as_json: bool, resend: IO[bytes] | None, **settings: Any) -> None:
     """List dead letters, or send corrected ones."""
     with open_existing(settings) as pack:

@@ -15,14 +15,13 @@ import click
 from click.core import ParameterSource
 
 from daypack.cli.output.progress import wait_for_views
-from daypack.cli.settings import WithSettings, open_pack, with_settings
+from daypack.cli.settings import command, open_pack
 
 if TYPE_CHECKING:
     from daypack.pack import Daypack
 
 
-@click.command(cls=WithSettings)
-@with_settings(default_spec="study")
+@command(default="study")
 def demo(**settings: Any) -> None:
     """Show a generated user's packet at shrinking budgets.
 
@@ -55,8 +54,8 @@ def _worker(pack: "Daypack", spec: str) -> Iterator[None]:
     click.echo("Starting a worker.")
     logging.getLogger("daypack").setLevel(logging.ERROR)  # Hides the warning that no worker runs yet.
     flags = [f"--spec={spec}", f"--data={settings.data}", f"--kafka={settings.kafka}"]
-    command = [sys.executable, "-m", "daypack", "worker", *flags, f"--namespace={settings.namespace}"]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+    arguments = [sys.executable, "-m", "daypack", "worker", *flags, f"--namespace={settings.namespace}"]
+    with subprocess.Popen(arguments, stderr=subprocess.DEVNULL) as process:
         try:
             yield
         finally:

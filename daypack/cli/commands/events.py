@@ -9,16 +9,15 @@ import click
 from daypack.cli.existing_log import open_existing
 from daypack.cli.output.progress import stages
 from daypack.cli.output.reports import counted, echo_json, json_flag, printable
-from daypack.cli.settings import WithSettings, with_settings
+from daypack.cli.settings import command
 
 _DATA_CHARS = 200
 
 
-@click.command(cls=WithSettings)
+@command()
 @click.argument("user")
 @click.option("--match", metavar="TEXT", default="", help="Only the events that hold this text, such as an item's id.")
 @json_flag
-@with_settings()
 def events(user: str, match: str, as_json: bool, **settings: Any) -> None:
     """Show what each of a user's events did.
 

@@ -1,5 +1,6 @@
 """`daypack export`."""
 
+import json
 import sys
 from contextlib import nullcontext
 from dataclasses import asdict
@@ -11,22 +12,19 @@ import click
 from daypack.cli.existing_log import open_existing
 from daypack.cli.output.progress import stages
 from daypack.cli.output.reports import counted
-from daypack.cli.settings import WithSettings, with_settings
+from daypack.cli.settings import command
 
 
-@click.command(cls=WithSettings)
+@command()
 @click.argument("user", required=False)
 @click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="A file that only you can read.")
 @click.option("--erasures", is_flag=True, help="Write the erasures instead, as hashes, for `publish --erasures`.")
 @click.option("--json", "as_json", is_flag=True, help="Give the counts on standard error as JSON.")
-@with_settings()
 def export(user: str | None, output: Path | None, erasures: bool, as_json: bool, **settings: Any) -> None:
     """Write one user's events, or all, as JSON Lines.
 
     `publish` reads them back to the same packets.
     """
-    import json
-
     from daypack.builder.fitting.options import checked_user
     from daypack.operations.erasure_file import write_erasures
     from daypack.operations.export import writing_to

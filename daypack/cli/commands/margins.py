@@ -1,5 +1,6 @@
 """`daypack margins` and `daypack diff`."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -12,7 +13,8 @@ from daypack.cli.commands.packet import option_flags, pop_options
 from daypack.cli.existing_log import open_existing
 from daypack.cli.output.progress import stages
 from daypack.cli.output.reports import echo_json, json_flag
-from daypack.cli.settings import WithSettings, load_named_spec, with_settings
+from daypack.cli.settings import command, load_named_spec, stacked
+from daypack.projections.errors import BadEvents
 
 if TYPE_CHECKING:
     from daypack.pack import Daypack
@@ -23,6 +25,7 @@ _inputs = click.option(
     type=click.File("rb"),
     help='Real requests\' inputs, each as {"citations": [...]}: one, or JSON Lines that are dealt to users in turn.',
 )
+_survey_flags = stacked(_sample, _inputs, option_flags("margins_command"), json_flag)
 
 
 def _caps(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, list[int]]:
@@ -36,7 +39,7 @@ def _caps(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict
     return caps
 
 
-@click.command(cls=WithSettings)
+@command()
 @click.option(
     "--try",
     "caps",
@@ -45,11 +48,7 @@ def _caps(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict
     metavar="SECTION=N,N",
     help="Compare other caps, as open_gaps=4,6,8 or open_gaps.readings=1,2. Repeat it for every combination.",
 )
-@_sample
-@_inputs
-@option_flags("margins_command")
-@json_flag
-@with_settings()
+@_survey_flags
 def margins(caps: dict[str, list[int]], as_json: bool, **given: Any) -> None:
     """Measure how near users' packets come to the budget."""
     from daypack.cli.output.charts import show_margins
@@ -62,14 +61,10 @@ def margins(caps: dict[str, list[int]], as_json: bool, **given: Any) -> None:
         show_margins(declared, tried)
 
 
-@click.command(cls=WithSettings)
+@command(required=False)
 @click.argument("specs", nargs=-1, metavar="[OLD] [NEW]")
 @click.option("--new", metavar="SPEC", help="The spec to compare with --spec.")
-@_sample
-@_inputs
-@option_flags("margins_command")
-@json_flag
-@with_settings()
+@_survey_flags
 def diff(specs: tuple[str, ...], new: str | None, as_json: bool, **given: Any) -> None:
     """Compare users' packets under two specs.
 
@@ -91,9 +86,6 @@ def diff(specs: tuple[str, ...], new: str | None, as_json: bool, **given: Any) -
         show_difference(difference)
 
 
-next(option for option in diff.params if option.name == "spec").required = False
-
-
 @contextmanager
 def _survey(given: dict[str, Any]) -> Iterator[tuple["Daypack", dict[str, Any]]]:
     file = given.pop("inputs")
@@ -104,9 +96,6 @@ def _survey(given: dict[str, Any]) -> Iterator[tuple["Daypack", dict[str, Any]]]
 
 
 def _read_requests(file: IO[bytes]) -> list[Any]:
-    import json
-
-    from daypack.projections.errors import BadEvents
     from daypack.projections.ingest.json_stream import json_records
 
     requests: list[Any] = []

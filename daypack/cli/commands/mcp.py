@@ -9,16 +9,15 @@ import click
 
 from daypack.cli.commands.services import run_service
 from daypack.cli.existing_log import open_existing
-from daypack.cli.settings import WithSettings, open_pack, setting, with_settings
+from daypack.cli.settings import command, open_pack, setting
 
 
-@click.command(cls=WithSettings)
+@command()
 @click.option("--user", help="The one user whose data the model sees.")
 @setting("--mcp-secret", help="Over HTTP, take the user from each caller's token, which this secret signs.")
 @click.option("--allow", multiple=True, metavar="TYPE", help="An event type that the model may publish. Repeatable.")
 @click.option("--port", type=click.IntRange(1, 65535), help="Serve streamable HTTP at /mcp. Without it, stdio.")
 @setting("--host", default="127.0.0.1", help="Any address but loopback needs --mcp-secret.")
-@with_settings()
 def mcp(
     user: str | None, mcp_secret: str | None, allow: Sequence[str], port: int | None, host: str, **settings: Any
 ) -> None:

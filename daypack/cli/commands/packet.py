@@ -1,7 +1,7 @@
 """`daypack packet` and `daypack explain`."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
 
@@ -11,29 +11,21 @@ from daypack.builder.fitting.declared_options import Option, Use, options_for
 from daypack.cli.existing_log import open_existing
 from daypack.cli.output.progress import catch_up, stages
 from daypack.cli.output.reports import echo_json, json_flag
-from daypack.cli.settings import CommandFunction, WithSettings, stacked, with_settings
+from daypack.cli.settings import Decorator, command, stacked
 
 if TYPE_CHECKING:
     from daypack.pack import Daypack
 
 _FIRST_IN_HELP = ("budget", "unit", "tokenizer", "name", "now")
 
-_receipt = click.option(
-    "--receipt", help="Rebuild the packet that was served with this Daypack-Receipt. Give its inputs too."
-)
-_at = click.option(
-    "--at", metavar="TIME", help="Use only the events dated up to this time, which is also the default --now."
-)
 
-
-def option_flags(use: Use) -> Callable[[CommandFunction], CommandFunction]:
+def option_flags(use: Use) -> Decorator:
     options = options_for(use)
-    return stacked(
-        [_flag(name, options[name]) for name in sorted(options, key=lambda name: name not in _FIRST_IN_HELP)]
-    )
+    names = sorted(options, key=lambda name: name not in _FIRST_IN_HELP)
+    return stacked(*(_flag(name, options[name]) for name in names))
 
 
-def _flag(name: str, option: Option) -> Callable[[Any], Any]:
+def _flag(name: str, option: Option) -> Decorator:
     kind = click.File("rb") if "query" in option.not_in else option.flag_type
     flag = "--" + name.replace("_", "-")
     return click.option(flag, type=kind, metavar=option.metavar, multiple=option.repeatable, help=option.help)
@@ -48,12 +40,20 @@ def pop_options(given: dict[str, Any], use: Use) -> dict[str, Any]:
     }
 
 
-@click.command(cls=WithSettings)
-@click.argument("user")
-@option_flags("packet")
-@_receipt
-@_at
-@with_settings()
+_request_flags = stacked(
+    click.argument("user"),
+    option_flags("packet"),
+    click.option(
+        "--receipt", help="Rebuild the packet that was served with this Daypack-Receipt. Give its inputs too."
+    ),
+    click.option(
+        "--at", metavar="TIME", help="Use only the events dated up to this time, which is also the default --now."
+    ),
+)
+
+
+@command()
+@_request_flags
 def packet(user: str, **given: Any) -> None:
     """Print a user's packet.
 
@@ -65,13 +65,9 @@ def packet(user: str, **given: Any) -> None:
     click.echo(body, nl=click.get_text_stream("stdout").isatty())
 
 
-@click.command(cls=WithSettings)
-@click.argument("user")
-@option_flags("packet")
-@_receipt
-@_at
+@command()
+@_request_flags
 @json_flag
-@with_settings()
 def explain(user: str, as_json: bool, **given: Any) -> None:
     """Show how a user's packet was fitted to its budget.
 

@@ -8,7 +8,8 @@ import click
 
 from daypack.cli.output.progress import progress_bars, stages, wait_for_views
 from daypack.cli.output.reports import counted, warn
-from daypack.cli.settings import WithSettings, open_pack, with_settings
+from daypack.cli.settings import command, open_pack
+from daypack.projections.errors import suggestion
 
 if TYPE_CHECKING:
     from daypack.pack import Daypack
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 _NAMED_TYPES = 10
 
 
-@click.command(cls=WithSettings)
+@command()
 @click.argument("file", type=click.File("rb"))
 @click.option("--source", metavar="NAME", help="Read foreign records or CSV through one of the spec's sources.")
 @click.option("--user", help="The user, where a source's file names none.")
@@ -27,7 +28,6 @@ _NAMED_TYPES = 10
 @click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read a date such as 04/05/2016.")
 @click.option("--whole-days", metavar="FIRST..LAST", help="The days for which an export has every row, or 'none'.")
 @click.option("--erasures", is_flag=True, help="FILE is from `export --erasures`. Publish it before the events.")
-@with_settings()
 def publish(file: IO[bytes], erasures: bool, **settings: Any) -> None:
     """Publish JSON Lines or a JSON array. FILE may be - for standard input.
 
@@ -66,8 +66,6 @@ def _publish_erasures(file: IO[bytes], settings: dict[str, Any]) -> None:
 
 def _warn_of_lost_effects(pack: "Daypack", published: "Published") -> None:
     """Warns of events that reach no packet. An unhandled type is normal, unless it looks like a misspelling."""
-    from daypack.projections.errors import suggestion
-
     for event_type in list(published.unhandled)[:_NAMED_TYPES]:
         if meant := suggestion(event_type, pack.spec.handlers):
             warn(f"The spec does not handle '{event_type}', so it reaches no packet.{meant}")

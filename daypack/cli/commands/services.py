@@ -3,14 +3,17 @@
 import gc
 import logging
 import re
+import signal
 import sys
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future
+from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from daypack.cli.settings import CommandFunction, WithSettings, configure_process, setting, with_settings
+from daypack.cli.settings import Decorator, command, configure_process, setting
 from daypack.settings import Settings
 
 if TYPE_CHECKING:
@@ -19,23 +22,20 @@ if TYPE_CHECKING:
     from daypack.streams.kafka.worker.worker import Worker
 
 
-def _token(scope: str, allows: str) -> Callable[[CommandFunction], CommandFunction]:
+def _token(scope: str, allows: str) -> Decorator:
     advice = "Repeatable. Prefer the variable, with several between spaces: other users can see flags."
     return setting(f"--{scope}-token", multiple=True, metavar="TOKEN", help=f"Allows {allows}. {advice}")
 
 
-@click.command(cls=WithSettings)
+@command()
 @setting("--port", type=click.IntRange(1, 65535), default=8000)
 @setting("--host", default="127.0.0.1", help="Any address but loopback needs a token.")
 @setting("--processes", type=click.IntRange(1, 256), default=1, help="One for each core to use. Linux only.")
 @_token("publish", "publishing")
 @_token("read", "reading packets")
 @_token("admin", "everything, erasing included")
-@with_settings()
 def serve(spec: str, host: str, port: int, processes: int, **given: Any) -> None:
     """Run the HTTP service."""
-    from functools import partial
-
     from daypack.builder.http.auth import SCOPES, guard_for
     from daypack.builder.http.server import free_address, reserve_port
 
@@ -56,9 +56,6 @@ def serve(spec: str, host: str, port: int, processes: int, **given: Any) -> None
 def _serve(
     spec: str, settings: Settings, guard: "Guard", address: str, port: int, group: "ProcessGroup | None"
 ) -> None:
-    from contextlib import closing
-    from functools import partial
-
     from daypack.builder.fitting.options import Options
     from daypack.builder.http import server
     from daypack.builder.http.app import Service
@@ -80,11 +77,10 @@ def _serve(
         run_service(serving, backend.failure())
 
 
-@click.command(cls=WithSettings)
+@command()
 @setting("--source-topic", multiple=True, metavar="TOPIC=SOURCE", help="Read a topic through a source. Repeatable.")
 @setting("--metrics-port", type=click.IntRange(1, 65535), help="Serve /metrics, /healthz and /readyz.")
 @setting("--host", default="127.0.0.1", help="For --metrics-port.")
-@with_settings()
 def worker(spec: str, source_topic: Sequence[str], metrics_port: int | None, host: str, **given: Any) -> None:
     """Run a worker, which folds the Kafka log into views.
 
@@ -137,7 +133,6 @@ def _probes(working: "Worker", host: str, port: int) -> Coroutine[Any, Any, None
 def run_service(service: Coroutine[Any, Any, None], failure: Future[None] | None = None) -> None:
     """Runs until SIGTERM or SIGINT, which cancel the service, or until `failure`, which is then raised."""
     import asyncio
-    import signal
 
     async def main() -> None:
         loop, running = asyncio.get_running_loop(), asyncio.create_task(service)

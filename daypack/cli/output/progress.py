@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import click
 
 from daypack.cli.output.reports import warn
+from daypack.projections.errors import Unavailable
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bars
 
     from daypack.pack import Daypack
     from daypack.projections.backend import Progress, Status
-    from daypack.projections.errors import Unavailable
 
 _LOOK_EVERY_S = 0.5
 _LINE_EVERY_S = 3.0
@@ -59,8 +59,6 @@ def stages(*names: str) -> Iterator[list["Progress"]]:
 
 def catch_up(pack: "Daypack", after: str | None = None) -> None:
     """Waits for a position, or for the end of the log. If workers stall before the end, it only warns."""
-    from daypack.projections.errors import Unavailable
-
     try:
         wait_for_views(pack, after or pack.backend.end())
     except Unavailable as error:
@@ -101,9 +99,7 @@ def wait_for_views(pack: "Daypack", after: str | None) -> None:
                 raise error
 
 
-def _wait_briefly(pack: "Daypack", after: str | None) -> "Unavailable | None":
-    from daypack.projections.errors import Unavailable
-
+def _wait_briefly(pack: "Daypack", after: str | None) -> Unavailable | None:
     try:
         if waiting := pack.backend.visible(after, min(pack.settings.wait_s, _LOOK_EVERY_S)):
             waiting.result()
