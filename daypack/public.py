@@ -3,8 +3,8 @@
 from daypack.async_pack import AsyncDaypack as AsyncDaypack
 from daypack.builder.fitting.fit import fit as fit
 from daypack.builder.fitting.packet import Packet as Packet
-from daypack.client.remote import AsyncClient as AsyncClient
-from daypack.client.remote import Client as Client
+from daypack.client.async_client import AsyncClient as AsyncClient
+from daypack.client.sync_client import Client as Client
 from daypack.importing.debezium import Debezium as Debezium
 from daypack.importing.segment import Segment as Segment
 from daypack.instruction import INSTRUCTION as INSTRUCTION

@@ -18,7 +18,7 @@ from daypack import (
     FloorError,
     Unavailable,
 )
-from daypack.client import calls
+from daypack.client import async_client
 from tests.support.events import answer, gaps
 from tests.support.recording import recording
 from tests.support.waiting import free_port
@@ -72,7 +72,7 @@ async def test_the_async_interfaces_give_the_same_packets(running, user):
 
 
 def test_many_events_go_in_batches_and_a_bad_one_keeps_its_number(running, user, monkeypatch):
-    monkeypatch.setattr(calls, "BATCH_EVENTS", 4)
+    monkeypatch.setattr(async_client, "BATCH_EVENTS", 4)
     with Client(str(running.api.http.base_url)) as client:
         published = client.publish([*gaps(user, 10), {"type": "other", "subject": user}])
         assert (published.accepted, published.unhandled) == (11, {"other": 1})

@@ -1,4 +1,6 @@
-"""The requests, retries and response parsing of both HTTP clients, which differ only in how they wait."""
+"""The async HTTP client: requests, retries and response parsing. The sync client runs the same code."""
+
+from __future__ import annotations
 
 import random
 import re
@@ -8,13 +10,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self, Unpack
 from urllib.parse import quote
 
-import httpx
 from pydantic_core import to_jsonable_python
 
-from daypack.builder.fitting.options import checked_user, options_from
+from daypack.builder.fitting.options import PacketOptions, PageOptions, checked_user, options_from
 from daypack.builder.fitting.packet import Packet
 from daypack.importing.importer import from_values
 from daypack.own_writes import OwnWrites
@@ -25,22 +26,34 @@ from daypack.projections.events.positions import later_of
 from daypack.projections.ingest.result import Published
 from daypack.projections.ingest.validate import Clock, NumberingClock
 
+if TYPE_CHECKING:
+    import httpx
+
 BATCH_EVENTS = 20_000
 BATCH_BYTES = 8 << 20
 
 _WORTH_RETRYING = (408, 429, 502, 503, 504)
 
 
-class Calls:
-    def __init__(
-        self,
-        request: Callable[..., Awaitable[httpx.Response]],
-        sleep: Callable[[float], Awaitable[None]],
-        retry_s: float,
-    ) -> None:
-        """`request` has httpx's signature. Only it and `sleep` are awaited, so the sync client needs no event loop."""
-        self._request = request
-        self._sleep = sleep
+class AsyncClient:
+    """`Client`, for asyncio. It awaits only `_request` and `_sleep`, which `Client` replaces with blocking calls."""
+
+    _HTTPX_CLASS = "AsyncClient"
+
+    def __init__(self, url: str, *, token: str | None = None, timeout_s: float = 30, retry_s: float = 30) -> None:
+        """`timeout_s` is for each request. While the service is unavailable, a call tries for `retry_s`."""
+        import httpx  # Those who use Daypack in-process never pay for loading it.
+
+        if not url.startswith(("http://", "https://")):
+            raise BadRequest(f"url: must start with http:// or https://, got {url!r}")
+        if token and not re.fullmatch(r"[!-~]+", token):  # httpx would put it into its error.
+            raise BadRequest("token: must be ASCII with no spaces or line breaks. Strip one that is read from a file.")
+        headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {token}"} if token else {})
+        try:
+            self._http = getattr(httpx, self._HTTPX_CLASS)(base_url=url, headers=headers, timeout=timeout_s)
+        except httpx.InvalidURL as error:
+            raise BadRequest(f"url: {error}") from None
+        self._transport_error = httpx.TransportError
         self._retry_s = retry_s
         self._own_writes = OwnWrites()
 
@@ -95,13 +108,13 @@ class Calls:
         if batch or not before:
             yield before, users, b"[%b]" % b",".join(batch)
 
-    async def packet(self, user: str, options: Mapping[str, Any]) -> Packet:
+    async def packet(self, user: str, **options: Unpack[PacketOptions]) -> Packet:
         given = options_from(options).model_dump(exclude_unset=True)
         return await self._read(
             user, given, lambda sent: self._send("POST", f"{_path(user)}/packet", content=_json(sent))
         )
 
-    async def section(self, user: str, section: str, options: Mapping[str, Any]) -> Packet:
+    async def section(self, user: str, section: str, **options: Unpack[PageOptions]) -> Packet:
         given = to_jsonable_python({name: value for name, value in options.items() if value is not None})
         path = f"{_path(user)}/sections/{quote(section, safe='')}"
         return await self._read(user, given, lambda sent: self._send("GET", path, params=sent))
@@ -135,13 +148,30 @@ class Calls:
             reply = response.json()
             return Erased(reply["records"], datetime.fromisoformat(reply["deadline"]))
 
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _request(self, method: str, path: str, **given: Any) -> httpx.Response:
+        return await self._http.request(method, path, **given)  # type: ignore[no-any-return]
+
+    async def _sleep(self, seconds: float) -> None:
+        import asyncio  # Slow to load, and the sync interfaces do without it.
+
+        await asyncio.sleep(seconds)
+
     async def _send(self, method: str, path: str, **given: Any) -> httpx.Response:
         give_up, backoff_s = time.monotonic() + self._retry_s, 0.1
         error: DaypackError
         while True:
             try:
                 response = await self._request(method, path, **given)
-            except httpx.TransportError as failure:
+            except self._transport_error as failure:
                 error, asked = Unavailable(f"The service did not answer: {type(failure).__name__}: {failure}"), ""
             else:
                 if response.is_success:
