@@ -37,14 +37,14 @@ def packet_from(
     """
     spec = spec if isinstance(spec, Spec) else load_spec(spec)
     checked = options_from(options | {"now": options.get("now") or datetime.now(UTC)})
-    gate = EventValidator(spec, Clock(lambda: checked.now or datetime.now(UTC)))
-    records = [(number, *entry) for number, entry in enumerate(gate.admit(from_values(events)), 1)]
-    if gate.unhandled:
-        raise AssertionError(f"The spec does not handle: {', '.join(gate.unhandled)}.")
-    with closing(TemporaryFold(spec, "event")) as scratch:
-        scratch.fold(records)
-        for _, raw in scratch.rows.dead_letters():
+    validator = EventValidator(spec, Clock(lambda: checked.now or datetime.now(UTC)))
+    records = [(number, *entry) for number, entry in enumerate(validator.admit(from_values(events)), 1)]
+    if validator.unhandled:
+        raise AssertionError(f"The spec does not handle: {', '.join(validator.unhandled)}.")
+    with closing(TemporaryFold(spec, "event")) as fold:
+        fold.fold(records)
+        for _, raw in fold.rows.dead_letters():
             letter = orjson.loads(raw)
             raise AssertionError(f"{letter['origin'].replace('/', ' ')} is a dead letter: {letter['cause']}")
-        views = scratch.views(checked_user(user))
+        views = fold.views(checked_user(user))
     return build(spec, views, checked, [checked.tokenizer] if checked.tokenizer else [])

@@ -27,7 +27,7 @@ from daypack.builder.http.publish import Publisher
 from daypack.builder.http.request import Request, query_values
 from daypack.builder.http.router import Router
 from daypack.builder.http.routes import Route, routes_of
-from daypack.builder.http.schemas import ATTRIBUTES, COUNT, TEXT, one_of, ref, schemas
+from daypack.builder.http.schemas import ATTRIBUTES, COUNT, TEXT, one_of, ref
 from daypack.builder.packets.issue import issue
 from daypack.builder.packets.pages import page
 from daypack.builder.sheets import Sheets
@@ -48,6 +48,9 @@ _RECEIPT = {"Daypack-Receipt": header(TEXT, "What is needed to build these bytes
 _PACKET = responses("The packet.", json_content("Packet"), *_PROBLEMS, headers=_MEASURES | _RECEIPT)
 _PUBLISHED = responses("The events are durable.", json_content("Published"), *_PROBLEMS, status=202)
 _FILE = {"schema": TEXT | {"format": "binary"}}
+_CLOUDEVENT = {"schema": ref("Event")}
+_EVENTS = json_content("Events") | {"application/x-ndjson": _FILE, "application/cloudevents+json": _CLOUDEVENT}
+_RECORDS = json_content({"type": ["object", "array"], "items": {"type": "object"}})
 _SOURCE_OPTIONS = {
     "user": (ATTRIBUTES["subject"], "The user, where the records name none."),
     "timezone": (TEXT, "An IANA time zone, for times that name none."),
@@ -78,11 +81,8 @@ class Service:
         probes = Probes(self._metrics.registry, backend.ready, _NOT_READY, group)
         routes = routes_of(self, probes, Inspector(context), StaticFiles())
         self.router = Router(routes, guard, self._metrics.registry)
-        self._openapi = cache(
-            lambda: orjson.dumps(
-                openapi(spec, routes, schemas(spec) | inspector_schemas(), isinstance(guard, TokenGuard))
-            )
-        )
+        has_tokens = isinstance(guard, TokenGuard)
+        self._openapi = cache(lambda: orjson.dumps(openapi(spec, routes, inspector_schemas(), has_tokens)))
 
     @Route("GET", "/v1/users/{user}/packet", "read", _PACKET, parameters=lambda spec: option_parameters(spec, "query"))
     async def get_packet(self, request: Request, user: str) -> Response:
@@ -140,17 +140,7 @@ class Service:
         arguments = context.spec, section, snapshot, context.operations, key, asked, context.tokenizers
         return _response(await context.waiting.result(self._page_threads.submit(page, *arguments)))
 
-    @Route(
-        "POST",
-        "/v1/events",
-        "publish",
-        _PUBLISHED,
-        body=lambda _: {
-            "required": True,
-            "content": json_content("Events")
-            | {"application/x-ndjson": _FILE, "application/cloudevents+json": {"schema": ref("Event")}},
-        },
-    )
+    @Route("POST", "/v1/events", "publish", _PUBLISHED, body=lambda _: {"required": True, "content": _EVENTS})
     async def publish_events(self, request: Request) -> Response:
         """Publish one event, an array or JSON Lines.
 
@@ -164,11 +154,7 @@ class Service:
         "publish",
         _PUBLISHED,
         parameters=lambda spec: {"name": (one_of(spec.sources), "A source."), **_SOURCE_OPTIONS},
-        body=lambda _: {
-            "required": True,
-            "content": {"application/octet-stream": _FILE}
-            | json_content({"type": ["object", "array"], "items": {"type": "object"}}),
-        },
+        body=lambda _: {"required": True, "content": {"application/octet-stream": _FILE} | _RECORDS},
     )
     async def publish_source(self, request: Request, name: str) -> Response:
         """Publish a file or records of a foreign format."""
@@ -201,9 +187,8 @@ class Service:
     async def erase_user(self, request: Request, user: str) -> Response:
         """Erase a user."""
         only(query_values(request.query))  # An option such as dry_run must not be ignored.
-        erased = await self._context.waiting.result(
-            self._erase_thread.submit(self._context.operations.erase, checked_user(user))
-        )
+        erasing = self._erase_thread.submit(self._context.operations.erase, checked_user(user))
+        erased = await self._context.waiting.result(erasing)
         logger.info("Erased a user, with %d records.", erased.records)
         return 200, [JSON], orjson.dumps(erased.to_json())
 

@@ -23,17 +23,16 @@ _FOLDED = {
 _SIZES = (0, *(250 * 2**power for power in range(12)))
 
 
-class _FoldCounters(Collector):
+class _FoldCollector(Collector):
+    """The fold's counters, and the functions of the spec that are stuck."""
+
     def __init__(self, counts: Callable[[], Mapping[str, int]]) -> None:
         self._counts = counts
 
-    def collect(self) -> Iterator[CounterMetricFamily]:
+    def collect(self) -> Iterator[CounterMetricFamily | GaugeMetricFamily]:
         counts = self._counts()
-        return (CounterMetricFamily(f"daypack_{name}", text, counts.get(name, 0)) for name, text in _FOLDED.items())
-
-
-class _StuckFunctionsGauge(Collector):
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+        for name, text in _FOLDED.items():
+            yield CounterMetricFamily(f"daypack_{name}", text, counts.get(name, 0))
         text = "Calls of a function of the spec that have been running for over a second."
         family = GaugeMetricFamily("daypack_stuck_functions", text, labels=["function"])
         stuck = list(stuck_functions().values())
@@ -46,8 +45,7 @@ def _registry(counts: Callable[[], Mapping[str, int]], lag: Callable[[], int]) -
     disable_created_metrics()  # type: ignore[no-untyped-call]
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_FoldCounters(counts))
-    registry.register(_StuckFunctionsGauge())
+    registry.register(_FoldCollector(counts))
     _gauge(registry, "lag_records", "Records of the log that are not in the views yet.", lag)
     return registry
 

@@ -6,7 +6,7 @@ from inspect import getdoc
 
 from daypack.builder.fitting.declared_options import Use
 from daypack.builder.http.routes import Handler, Route
-from daypack.builder.http.schemas import ATTRIBUTES, COUNT, Schema, option_schemas, ref
+from daypack.builder.http.schemas import ATTRIBUTES, COUNT, Schema, option_schemas, ref, schemas
 from daypack.projections.spec.spec import Spec
 
 _PROBLEMS = {
@@ -24,7 +24,8 @@ _PROBLEMS = {
 _BODY_PROBLEMS = (400, 408, 413, 415)
 
 
-def openapi(spec: Spec, routes: Iterable[tuple[Route, Handler]], schemas: Schema, has_tokens: bool) -> Schema:
+def openapi(spec: Spec, routes: Iterable[tuple[Route, Handler]], more_schemas: Schema, has_tokens: bool) -> Schema:
+    named = schemas(spec) | more_schemas
     paths: dict[str, Schema] = {}
     for route, handler in routes:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(spec, route, handler, has_tokens)
@@ -32,7 +33,7 @@ def openapi(spec: Spec, routes: Iterable[tuple[Route, Handler]], schemas: Schema
         "openapi": "3.1.0",
         "info": {"title": f"Daypack: {spec.name}", "version": version("daypack")},
         "paths": paths,
-        "components": {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "components": {"schemas": named, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
     }
 
 
@@ -81,10 +82,6 @@ def responses(text: str, content: Schema, *problems: int, status: int = 200, **m
 
 
 def _problems(*statuses: int) -> Schema:
-    return {str(status): _problem(status) for status in statuses}
-
-
-def _problem(status: int) -> Schema:
-    headers = {"headers": {"Retry-After": header(COUNT, "Seconds to wait.")}} if status == 503 else {}
     content = {"application/problem+json": {"schema": ref("Problem")}}
-    return {"description": _PROBLEMS[status], "content": content, **headers}
+    more = {503: {"headers": {"Retry-After": header(COUNT, "Seconds to wait.")}}}
+    return {str(each): {"description": _PROBLEMS[each], "content": content, **more.get(each, {})} for each in statuses}

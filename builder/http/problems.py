@@ -42,10 +42,5 @@ def problem_response(error: DaypackError) -> Response:
             headers += error.headers
         case _:
             status = 500
-    document = {
-        "type": "about:blank",
-        "title": HTTPStatus(status).phrase,
-        "status": status,
-        "detail": str(error),
-    }
+    document = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": str(error)}
     return status, headers, orjson.dumps(document | members)

@@ -52,9 +52,8 @@ def option_schemas(spec: Spec, use: Use = "packet") -> dict[str, Schema]:
     for name, option in options_for(use).items():
         not_null = types[name].get("anyOf", [types[name]])[0]
         schema = {key: not_null[key] for key in ("type", "format", "enum", "minimum", "maximum") if key in not_null}
-        found[name] = (
-            schema | option.schema(spec) | {"description": option.description.format(spec=spec) or option.help}
-        )
+        description = option.description.format(spec=spec) or option.help
+        found[name] = schema | option.schema(spec) | {"description": description}
     return found
 
 
@@ -108,10 +107,8 @@ def _for_senders(model: Any, schema: Schema) -> Schema:
     if not (times := {keys[0] for field in time_fields_of(model) for keys in keys_of(model, field)}):
         return schema
     fields = {name: field for name, field in schema.get("properties", {}).items() if name not in times}
-    return schema | {
-        "properties": fields,
-        "required": [name for name in schema.get("required", ()) if name not in times],
-    }
+    required = [name for name in schema.get("required", ()) if name not in times]
+    return schema | {"properties": fields, "required": required}
 
 
 def _inputs_among(sections: Sequence[Section[Any]]) -> dict[str, Any]:
@@ -129,28 +126,17 @@ def _event(event_type: Schema, data: list[Schema]) -> Schema:
 
 def _replies(spec: Spec) -> dict[str, Schema]:
     sections = {each.name: _array({}) if spec.layouts[each.name].is_list else {} for each in spec.sections}
-    cut = dict.fromkeys(("shown", "total", "max_items", "max_chars"), COUNT) | dict.fromkeys(
-        ("dropped", "partial"), _FLAG
-    )
-    errors = _array(_object({"where": TEXT, "field": TEXT, "cause": TEXT}))
+    truncated, withheld = {"truncated": _array(ref("Cut"))}, {"withheld": _array(TEXT)}
+    page = {"page": _object({"offset": COUNT, "total": COUNT}, {"next_offset": COUNT})}
+    cut = dict.fromkeys(("shown", "total", "max_items", "max_chars"), COUNT) | {"dropped": _FLAG, "partial": _FLAG}
+    errors = {"errors": _array(_object({"where": TEXT, "field": TEXT, "cause": TEXT}))}
+    floor = {"floor": COUNT, "unit": _UNIT, "parts": {"type": "object", "additionalProperties": {"type": "integer"}}}
     return {
-        "Packet": _object({"truncated": _array(ref("Cut"))}, sections | {"withheld": _array(TEXT)}),
-        "Page": _object(
-            {"truncated": _array(ref("Cut"))},
-            sections
-            | {"page": _object({"offset": COUNT, "total": COUNT}, {"next_offset": COUNT}), "withheld": _array(TEXT)},
-        ),
+        "Packet": _object(truncated, sections | withheld),
+        "Page": _object(truncated, sections | page | withheld),
         "Cut": _object({"field": TEXT}, cut),
         "Published": _object({"accepted": COUNT, "position": TEXT}, {"unhandled": _COUNTS, "erased": COUNT}),
         "Erased": _object({"records": COUNT, "deadline": _TIME}),
         "Health": _object({"status": TEXT}),
-        "Problem": _object(
-            {"type": TEXT, "title": TEXT, "status": COUNT, "detail": TEXT},
-            {
-                "errors": errors,
-                "floor": COUNT,
-                "unit": _UNIT,
-                "parts": {"type": "object", "additionalProperties": {"type": "integer"}},
-            },
-        ),
+        "Problem": _object({"type": TEXT, "title": TEXT, "status": COUNT, "detail": TEXT}, errors | floor),
     }

@@ -43,9 +43,7 @@ class Receipt(msgspec.Struct, array_like=True, gc=False):
 
     def options(self) -> dict[str, Any]:
         """Returns the request's options, apart from its inputs."""
-        return {
-            name: getattr(self, name) for name in options_for("receipt") if name not in _OTHERS
-        } | self.other_options
+        return {name: getattr(self, name) for name in _IN_FIELDS} | self.other_options
 
     def __str__(self) -> str:
         encoded = _encode(self if self.other_options else msgspec.structs.astuple(self)[:-1])
@@ -53,7 +51,8 @@ class Receipt(msgspec.Struct, array_like=True, gc=False):
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_OTHERS = options_for("receipt").keys() - Receipt.__struct_fields__
+_IN_FIELDS = [name for name in options_for("receipt") if name in Receipt.__struct_fields__]
+_OTHERS = options_for("receipt").keys() - _IN_FIELDS
 
 
 def other_options(options: Options) -> dict[str, Any]:
