@@ -1,6 +1,6 @@
 """Draws what `margins` and `diff` measure."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.table import Column, Table
@@ -28,26 +28,26 @@ def show_margins(found: Margins, tried: Sequence[Margins]) -> None:
         return
     console.print(f"{counted(found.users, 'user')}, with {_budget(found)}.", style="bold")
     outcomes = [(label, _of(getattr(found, name), found)) for name, label in _shown_outcomes(found)]
-    console.print(_filled(table("Packets", "Users"), outcomes))
+    console.print(table("Packets", "Users", rows=outcomes))
     spreads = [(label, *_percentiles(getattr(found, name))) for name, label in _FIGURES.items()]
-    console.print(_filled(table(f"In {found.unit}", "Least", "Median", "90%", "99%", "Most"), spreads))
+    console.print(table(f"In {found.unit}", "Least", "Median", "90%", "99%", "Most", rows=spreads))
     for name in ("full", "margin", "floor"):
         _histogram(console, _FIGURES[name], getattr(found, name))
     sections = [
         (each.name, f"{each.share:.1%}", figure(each.mean), figure(each.max), _of(each.capped, found))
         for each in found.sections
     ]
-    console.print(_filled(table("Before the ladder", "Share", "Mean", "Most", "Users with items cut"), sections))
+    console.print(table("Before the ladder", "Share", "Mean", "Most", "Users with items cut", rows=sections))
     if any(step.fired for step in found.steps):
         steps = [(f"{step.number:2} {step.step}", _of(step.fired, found)) for step in found.steps]
-        console.print(_filled(table("Step", "Fires for"), steps))
+        console.print(table("Step", "Fires for", rows=steps))
     else:
         console.print("No step of the ladder fires for anyone.")
     room = found.budget - found.reserve
     nearest = [
         (printable(near.user), *map(figure, (near.floor, room - near.floor, near.full))) for near in found.nearest
     ]
-    console.print(_filled(table("Nearest the floor", "Floor", "Room above it", "Before the ladder"), nearest))
+    console.print(table("Nearest the floor", "Floor", "Room above it", "Before the ladder", rows=nearest))
     if tried:
         console.print("Other caps, with sizes before the ladder:", style="bold")
         console.print(_trials([found, *tried]))
@@ -72,7 +72,7 @@ def show_difference(found: Difference) -> None:
         console.print(f"The old spec has {_budget(old)}, and the new one {_budget(new)}.")
     if found.sections:
         changes = [(name, _of(count, old)) for name, count in found.sections.items()]
-        console.print(_filled(table("Section", "Changes for"), changes))
+        console.print(table("Section", "Changes for", rows=changes))
     moves = table("", "Old", "New", "Change")
     for name, label in _shown_outcomes(old, new):
         moves.add_row(label, *_move(getattr(old, name), getattr(new, name)))
@@ -139,9 +139,3 @@ def _of(count: int, found: Margins) -> str:
 
 def _percentiles(spread: Spread | None) -> list[str]:
     return [figure(getattr(spread, name, None)) for name in ("min", "p50", "p90", "p99", "max")]
-
-
-def _filled(grid: Table, rows: Iterable[Sequence[str]]) -> Table:
-    for row in rows:
-        grid.add_row(*row)
-    return grid

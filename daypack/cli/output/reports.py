@@ -2,13 +2,12 @@
 
 import json
 import re
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
     from rich.console import Console
     from rich.table import Table
 
@@ -38,13 +37,16 @@ def terminal() -> "Console":
     return Console(markup=False, highlight=False, emoji=False)
 
 
-def table(label: str, *figures: str) -> "Table":
+def table(label: str, *figures: str, rows: Iterable[Sequence[str]] = ()) -> "Table":
     """Returns a table with one column of text, and then figures."""
     from rich import box
     from rich.table import Column, Table
 
     columns = (Column(name, justify="right", no_wrap=True) for name in figures)
-    return Table(Column(label, overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    grid = Table(Column(label, overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        grid.add_row(*row)
+    return grid
 
 
 def figure(number: int | None) -> str:
