@@ -140,16 +140,11 @@ class ViewReader(Protocol):
     def log_id(self) -> str: ...
 
     def read(
-        self,
-        user: bytes,
-        after: str | None,
-        timeout_s: float,
-        read_sheet: ReadSheet | None = None,
-        asked_ns: int | None = None,
+        self, user: bytes, after: str | None, timeout_s: float, read_sheet: ReadSheet | None = None, asked_ns: int = 0
     ) -> Snapshot | Future[Snapshot]:
         """Returns the user's views, or a future if they are behind. That fails with `Unavailable` after `timeout_s`.
 
-        `asked_ns` is when the request came, by `perf_counter_ns`. Events that came later may be left out.
+        `asked_ns`, if given, is when the request came, by `perf_counter_ns`. Events that came later may be left out.
         """
 
     def visible(self, after: str | None, timeout_s: float) -> Future[Any] | None:
@@ -159,13 +154,13 @@ class ViewReader(Protocol):
 class Health(Protocol):
     """What probes, metrics and progress bars ask."""
 
+    failure: Future[None]
+    """Fails with a `StoreError` if the log turns out to be replaced or unsafe. Nothing is served after that."""
+
     def ready(self) -> bool:
         """Whether the views have caught up with the log as it was at the start. Asking starts them catching up."""
 
     def stats(self) -> ViewStats: ...
-
-    def failure(self) -> Future[None]:
-        """Fails with a `StoreError` if the log turns out to be replaced or unsafe. Nothing is served after that."""
 
 
 class Backend(LogWriter, ViewReader, Health, Protocol):

@@ -65,16 +65,13 @@ def _purge_store(db: apsw.Connection, path: Path, registry: Registry) -> None:
 
 def _forget(db: apsw.Connection, tables: set[str], erasure: Erasure) -> None:
     """Deletes the user, unless the store has folded past the erasure: then it holds only their newer events."""
-    if "folded" in tables and RowStore(db).offset <= erasure.offset:
-        _forget_rows(RowStore(db), erasure.user)
-    if "views" in tables and ViewStore(db).checkpoint(erasure.partition).log_offset <= erasure.offset:
-        ViewStore(db).forget(erasure.user)
-
-
-def _forget_rows(rows: RowStore, user: bytes) -> None:
-    """Keeps what the fold needs when it reaches the erasure: which ids to drop, and dead letters to tombstone."""
-    ErasedUsers(rows.db).keep_ids(user, map(hashed_id, rows.identities(user)))
-    origins = rows.dead_origins(user)
-    rows.forget(user)
-    for origin in origins:
-        rows.add_dead_letter(user, origin, b"")
+    rows, views, user = RowStore(db), ViewStore(db), erasure.user
+    if "folded" in tables and rows.offset <= erasure.offset:
+        # Keep what the fold needs when it reaches the erasure: which ids to drop, and dead letters to tombstone.
+        ErasedUsers(db).keep_ids(user, map(hashed_id, rows.identities(user)))
+        origins = rows.dead_origins(user)
+        rows.forget(user)
+        for origin in origins:
+            rows.add_dead_letter(user, origin, b"")
+    if "views" in tables and views.checkpoint(erasure.partition).log_offset <= erasure.offset:
+        views.forget(user)

@@ -1,10 +1,10 @@
 """Replaying and retiring generations. The rules are here, and each back end supplies the steps that do I/O."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
 
-from daypack.projections.backend import Progress, Status
+from daypack.projections.backend import Operations, Progress
 from daypack.projections.errors import BadRequest
 from daypack.streams.generations import base_of, successor_of
 from daypack.streams.registry import GenerationState
@@ -12,7 +12,7 @@ from daypack.streams.registry import GenerationState
 StateChange = Callable[[GenerationState], GenerationState]
 
 
-class GenerationOperations(ABC):
+class GenerationOperations(Operations):
     """The part of `Operations` that both back ends share."""
 
     _has_remote_copies: bool
@@ -46,9 +46,6 @@ class GenerationOperations(ABC):
         needs_new_name = state.current == generation and self._has_remote_copies
         current = successor_of(generation) if needs_new_name else state.current
         return GenerationState(state.base, current, None if state.next == generation else state.next)
-
-    @abstractmethod
-    def status(self) -> Status: ...
 
     @abstractmethod
     def _update_state(self, change: StateChange, base: str | None = None) -> GenerationState:

@@ -104,7 +104,7 @@ class Service:
 
         return await self._context.bodies.handle(request, MAX_OPTIONS_BYTES, answer, OPTIONS_WEIGHT)
 
-    async def _packet(self, user: bytes, options: Options, size: int = 0, asked_ns: int | None = None) -> Response:
+    async def _packet(self, user: bytes, options: Options, size: int = 0, asked_ns: int = 0) -> Response:
         context = self._context
         snapshot = await context.read_snapshot(user, options.after, self._sheets.reader(options), asked_ns)
         arguments = context.spec, context.backend.log_id, user, snapshot, options, context.tokenizers

@@ -19,7 +19,7 @@ class ServiceContext:
     waiting: WaitingRequests = field(default_factory=WaitingRequests)
 
     async def read_snapshot(
-        self, user: bytes, after: str | None, read_sheet: ReadSheet | None = None, asked_ns: int | None = None
+        self, user: bytes, after: str | None, read_sheet: ReadSheet | None = None, asked_ns: int = 0
     ) -> Snapshot:
         """Waits while the views are behind, and raises `Unavailable` after `wait_s`."""
         found = self.backend.read(user, after, self.wait_s, read_sheet, asked_ns)

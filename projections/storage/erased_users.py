@@ -33,16 +33,13 @@ class ErasedUsers:
     def apply(self, user: bytes, command: Command) -> None:
         match command:
             case Erase() | Block():
-                sql = (
-                    "INSERT INTO erased VALUES(?, ?) ON CONFLICT DO UPDATE SET time_us = max(time_us, excluded.time_us)"
-                )
+                sql = "INSERT INTO erased VALUES(?1, ?2) ON CONFLICT DO UPDATE SET time_us = max(time_us, ?2)"
                 self._db.execute(sql, (user, command.time_us))
             case EraseIds() if self.time_us(user) is not None:
                 self.keep_ids(user, command.ids)
             case Lift():
-                self._db.execute(
-                    "DELETE FROM erased WHERE user = ?; DELETE FROM erased_ids WHERE user = ?", (user, user)
-                )
+                self._db.execute("DELETE FROM erased WHERE user = ?", (user,))
+                self._db.execute("DELETE FROM erased_ids WHERE user = ?", (user,))
 
     def commands(self) -> Iterator[tuple[bytes, Block | EraseIds]]:
         """Yields the commands that would bring another log to the same state."""

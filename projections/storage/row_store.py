@@ -136,8 +136,7 @@ class RowStore:
 
     def failures(self, user: bytes) -> dict[bytes, bytes]:
         """Returns the pending changes of each of the user's failed rollups, by its prefix."""
-        found = select(self.db, "SELECT * FROM failed WHERE prefix > ? AND prefix < ?", user, user + _AFTER_ALL)
-        return dict(found)
+        return dict(select(self.db, "SELECT * FROM failed WHERE prefix > ? AND prefix < ?", user, user + _AFTER_ALL))
 
     def note_failure(self, prefix: bytes, touched: bytes) -> None:
         self.db.execute("REPLACE INTO failed VALUES(?, ?)", (prefix, touched))

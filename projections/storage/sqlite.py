@@ -154,13 +154,11 @@ def truncate_wal(path: Path, *, is_log: bool = False) -> None:
 
 
 def is_open_elsewhere(path: Path) -> bool:
-    db = apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE)
-    try:
-        db.execute("PRAGMA locking_mode = EXCLUSIVE; BEGIN IMMEDIATE; ROLLBACK").fetchall()
-    except apsw.Error as error:
-        return isinstance(error, apsw.BusyError)
-    finally:
-        db.close()
+    with closing(apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE)) as db:
+        try:
+            db.execute("PRAGMA locking_mode = EXCLUSIVE; BEGIN IMMEDIATE; ROLLBACK").fetchall()
+        except apsw.Error as error:
+            return isinstance(error, apsw.BusyError)
     return False
 
 

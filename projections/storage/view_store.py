@@ -7,7 +7,6 @@ from typing import NamedTuple
 import apsw
 
 from daypack.projections.backend import ReadSheet, SheetMaker, Snapshot
-from daypack.projections.storage.sqlite import select
 
 SCHEMA = """
 CREATE TABLE views(user BLOB, section TEXT, view BLOB, UNIQUE(user, section));
@@ -67,8 +66,7 @@ class ViewStore:
 
     def checkpoint(self, partition: int) -> Checkpoint:
         sql = "SELECT log_offset, views_offset, built, series, time_s FROM checkpoints WHERE partition = ?"
-        found = select(self.db, sql, partition)
-        return Checkpoint(*found[0]) if found else Checkpoint()
+        return Checkpoint(*self.db.execute(sql, (partition,)).get or ())
 
     def put(self, views: Iterable[ChangedView]) -> None:
         """Stores views, and removes their users' sheets, so that a sheet is never older than its views."""

@@ -56,7 +56,7 @@ class EmbeddedBackend:
         self._waits = Waits(self._folding)
         self._reading = threading.Lock()
         self._counts: Counter[str] = Counter()
-        self._failure: Future[None] = Future()
+        self.failure: Future[None] = Future()
         self._closed = self._fold_queued = False
         self._rest_until = 0.0
         self._end_at_start = self._log.end()
@@ -101,28 +101,22 @@ class EmbeddedBackend:
         except OSError:
             pass
         error = StoreError(f"The log {self.log_path} has been deleted or replaced. Start Daypack again.")
-        if not self._failure.done():
-            self._failure.set_exception(error)
+        if not self.failure.done():
+            self.failure.set_exception(error)
         raise error
 
     def read(
-        self,
-        user: bytes,
-        after: str | None,
-        timeout_s: float,
-        read_sheet: ReadSheet | None = None,
-        asked_ns: int | None = None,
+        self, user: bytes, after: str | None, timeout_s: float, read_sheet: ReadSheet | None = None, asked_ns: int = 0
     ) -> Snapshot | Future[Snapshot]:
         """Every read sees all of its user's events, so `after` only has to be checked."""
         with self._reading:
             # Requests that came together share one read of the log's end, if it began after they all had come.
-            if asked_ns is None or asked_ns >= self._last_check[0]:
+            if not asked_ns or asked_ns >= self._last_check[0]:
                 began_ns = time.perf_counter_ns()
                 self._check_log_file()
                 self._last_check = began_ns, *self._log.read_end_and_generation(self.base)
             _, end, current = self._last_check
-            if after is not None:
-                self._check_position(after, end)
+            self._check_position(after, end)
             snapshot = self._snapshot(user, current, read_sheet)
             if snapshot and (snapshot.offset >= end or self._log.read_last_offset(user) < max(snapshot.offset, 1)):
                 return snapshot
@@ -204,12 +198,8 @@ class EmbeddedBackend:
         if self._fold_log.registry.read_generation_state(self.base).current != self.generation:
             self._switch()
         while self._views.offset < end and not self._closed:
-            self._waits.begin_batch()
-            try:
-                with self._recovering():
-                    self._views.fold_batch(self._fold_log, self._sheets)
-            finally:
-                self._waits.end_batch()
+            with self._waits.batch(), self._recovering():
+                self._views.fold_batch(self._fold_log, self._sheets)
             if self._views.offset < end and time.monotonic() > deadline:
                 self._fold_soon()
                 raise Unavailable(f"The views are still {end - self._views.offset:,} events behind the log.")
@@ -244,10 +234,7 @@ class EmbeddedBackend:
     def ready(self) -> bool:
         if self._views.offset < self._end_at_start:
             self._fold_soon()
-        return self._views.offset >= self._end_at_start and not self._failure.done()
-
-    def failure(self) -> Future[None]:
-        return self._failure
+        return self._views.offset >= self._end_at_start and not self.failure.done()
 
     def close(self) -> None:
         self._closed = True

@@ -66,21 +66,20 @@ class EmbeddedOperations(GenerationOperations):
     def erase(self, user: bytes) -> Erased:
         with self._log() as log:
             with writing(log.db):
-                time_us, ids, count = microseconds(datetime.now(UTC)), set(), 0
-                for event in filter(None, (envelope_in(raw) for _, _, raw in log.records(log.end(), user))):
-                    ids.add(hashed_id(identity_of(event)))
-                    count += 1
+                time_us = microseconds(datetime.now(UTC))
+                events = (envelope_in(raw) for _, _, raw in log.records(log.end(), user))
+                ids = [hashed_id(identity_of(event)) for event in events if event]
                 # Commands, which start with "!", stay: they hold no data, and an earlier erasure's ids still count.
                 log.db.execute("UPDATE log SET event = NULL WHERE user = ? AND substr(event, 1, 1) != x'21'", (user,))
                 erasure = Erasure(user, 0, log.insert([(user, record_of(Erase(time_us)))]) - 1, time_us)
                 log.registry.note(erasure)
-                _relay(log, ((user, command) for command in id_commands(ids)))
+                _relay(log, ((user, command) for command in id_commands(set(ids))))
                 unfinished = log.registry.erasures("NOT done")  # This finishes any that were interrupted, too.
             truncate_wal(Path(log.db.filename), is_log=True)
             purge_local_files(self._folder / "generations", log.registry)
             for finished in unfinished.values():
                 log.registry.note(replace(finished, done=True))
-        return Erased(count, datetime.now(UTC))
+        return Erased(len(ids), datetime.now(UTC))
 
     def relay(self, commands: Sequence[tuple[bytes, Relayable]]) -> None:
         with self._log() as log, writing(log.db):

@@ -1,9 +1,9 @@
 """Tracks the reads that wait for the embedded fold, and answers or fails them if it stalls."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -38,12 +38,14 @@ class Waits:
         """The users whose own events are slow to fold, and why. They are not tried again during this batch."""
         self._batch_began: float | None = None
 
-    def begin_batch(self) -> None:
+    @contextmanager
+    def batch(self) -> Iterator[None]:
         self._batch_began = time.monotonic()
-
-    def end_batch(self) -> None:
-        self._batch_began = None
-        self._causes.clear()
+        try:
+            yield
+        finally:
+            self._batch_began = None
+            self._causes.clear()
 
     def is_stalled(self) -> bool:
         """Whether a batch has taken long: in a function of the spec, or waiting for another process's fold."""

@@ -6,6 +6,7 @@ import time
 from collections.abc import Coroutine, Iterable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import apsw
@@ -48,18 +49,17 @@ class KafkaBackend:
         self._watchdog = Watchdog()
         self._connected: Future[None] = Future()
         self._wanted = asyncio.Event()
-        self._is_wanted = False
         self._tasks: set[Any] = set()
-        self._failure = self.submit(self._run(patient))
+        self.failure = self.submit(self._run(patient))
         try:
-            wait([self._connected, self._failure], _PATIENT_START_S if patient else None, "FIRST_COMPLETED")
-            if self._failure.done():
-                self._failure.result()
+            wait([self._connected, self.failure], _PATIENT_START_S if patient else None, "FIRST_COMPLETED")
+            if self.failure.done():
+                self.failure.result()
         except BaseException:
             self.close()
             raise
 
-    def submit(self, work: Coroutine[Any, Any, R], failure: str = "Cannot use Kafka") -> Future[R]:
+    def submit(self, work: Coroutine[Any, Any, R], summary: str = "Cannot use Kafka") -> Future[R]:
         """Runs `work` on the clients' thread. A failure of the broker or the disk becomes `Unavailable`."""
 
         async def guarded() -> R:
@@ -67,16 +67,14 @@ class KafkaBackend:
             try:
                 return await work
             except (*FAILURES, apsw.Error) as error:
-                raise unavailable(self.settings.broker, error, failure) from error
+                raise unavailable(self.settings.broker, error, summary) from error
             finally:
                 self._tasks.discard(task)
 
         return asyncio.run_coroutine_threadsafe(guarded(), self._loop)
 
     async def _run(self, patient: bool) -> None:
-        def connect() -> Coroutine[Any, Any, Connection]:
-            return Connection.open(self.settings)
-
+        connect = partial(Connection.open, self.settings)
         self._connection = connection = await (keep_trying("connection to Kafka", connect) if patient else connect())
         try:
             self.base = generation_of(self.spec, connection.topics.log_id)
@@ -92,8 +90,8 @@ class KafkaBackend:
         await self._freshness.run()
 
     def _check(self) -> None:
-        if self._failure.done():
-            self._failure.result()
+        if self.failure.done():
+            self.failure.result()
         if not self._connected.done():
             raise Unavailable(f"Kafka at {self.settings.broker.servers} has not answered yet.")
 
@@ -103,8 +101,7 @@ class KafkaBackend:
         return self._connection
 
     def _start_replica(self) -> Freshness:
-        if not self._is_wanted:
-            self._is_wanted = True
+        if not self._wanted.is_set():
             self._loop.call_soon_threadsafe(self._wanted.set)
         self._check()
         return self._freshness
@@ -139,12 +136,7 @@ class KafkaBackend:
         return {} if after is None else offsets_in(after, topics.log_id, topics.partitions)
 
     def read(
-        self,
-        user: bytes,
-        after: str | None,
-        timeout_s: float,
-        read_sheet: ReadSheet | None = None,
-        asked_ns: int | None = None,
+        self, user: bytes, after: str | None, timeout_s: float, read_sheet: ReadSheet | None = None, asked_ns: int = 0
     ) -> Snapshot | Future[Snapshot]:
         freshness, wanted, asked_at = self._start_replica(), self._offsets(after), time.monotonic()
 
@@ -181,9 +173,6 @@ class KafkaBackend:
         with suppress(DaypackError):
             return self._start_replica().is_ready()
         return False
-
-    def failure(self) -> Future[None]:
-        return self._failure
 
     def close(self) -> None:
         async def stop() -> None:

@@ -53,4 +53,4 @@ def mcp(
         app = mcp_server.app_for_credentials(tools, secret) if secret is not None else None
         address = server.free_address(host, port)
         app = app or mcp_server.app_for_one_user(tools, user or "", address)
-        run_service(mcp_server.serve_http(app, address, port), pack.backend.failure())
+        run_service(mcp_server.serve_http(app, address, port), pack.backend.failure)

@@ -74,7 +74,7 @@ def _serve(
         context = ServiceContext(loaded, backend, operations, settings.wait_s, settings.tokenizers)
         service = Service(context, guard, partial(from_file, loaded, history=operations.records), group)
         serving = server.serve(service.router, address, port, context.waiting.close)
-        run_service(serving, backend.failure())
+        run_service(serving, backend.failure)
 
 
 @command()

@@ -33,8 +33,8 @@ async def first_contact(broker: Broker) -> AsyncIterator[AIOKafkaAdminClient]:
         slow.cancel()
 
 
-def unavailable(broker: Broker, error: BaseException, failure: str = "Cannot use Kafka") -> Unavailable:
-    return Unavailable(f"{failure} at {broker.servers}: {describe(error)}.")
+def unavailable(broker: Broker, error: BaseException, summary: str = "Cannot use Kafka") -> Unavailable:
+    return Unavailable(f"{summary} at {broker.servers}: {describe(error)}.")
 
 
 async def _diagnose_connection(broker: Broker) -> str:

@@ -49,10 +49,8 @@ class KafkaSecurity:
 
     def client_options(self) -> dict[str, Any]:
         transport = "SSL" if self.context else "PLAINTEXT"
-        if self.username is None:
-            return {"security_protocol": transport, "ssl_context": self.context}
         return {
-            "security_protocol": f"SASL_{transport}",
+            "security_protocol": transport if self.username is None else f"SASL_{transport}",
             "ssl_context": self.context,
             "sasl_mechanism": self.mechanism,
             "sasl_plain_username": self.username,

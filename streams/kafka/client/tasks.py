@@ -55,12 +55,11 @@ async def run_each(wanted: Callable[[], Awaitable[set[str]]], job: Callable[[str
 
 async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:
     """Cancels the tasks, and waits for them. aiokafka sometimes swallows a cancellation, so it is repeated."""
-    running = set(tasks)
-    ended = set(running)
+    running = cancelled = set(tasks)
     while running:
         for task in running:
             task.cancel()
         _, running = await asyncio.wait(running, timeout=10)
-    for task in ended:
+    for task in cancelled:
         if not task.cancelled():
             task.exception()  # Stops asyncio from logging it as never retrieved.
