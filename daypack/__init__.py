@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        """Loads the public names on first use, so that `daypack --help` does not pay for them."""
+        """Imports the public names on first use, so that `daypack --help` starts quickly."""
         if name.startswith("_") and name != "__all__":
             raise AttributeError(name)
         public = vars(import_module("daypack.public"))

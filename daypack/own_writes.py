@@ -10,7 +10,7 @@ _MAX_USERS = 10_000
 
 
 class OwnWrites:
-    """The last position of each recent user. Older users share one position, `_everyone`, so memory is bounded."""
+    """The log position of the last write for each recent user. Older users share `_everyone`, to bound memory."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -1,4 +1,4 @@
-"""Daypack inside a Python process. Operators' tools are imported on first use, so that start-up is quick."""
+"""`Daypack`, the API for use inside a Python process. Operators' tools are imported on first use, to start quickly."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class Daypack:
     """Publishes events and builds packets: embedded, or on Kafka if `kafka` is given. Threads may share it."""
 
     def __init__(self, spec: Spec | str | Path, **settings: Unpack[GivenSettings]) -> None:
-        """Takes the CLI's settings by their names, such as `data`, `kafka` and `namespace`."""
+        """Loads the spec and opens the back end. Settings are named as in the CLI: `data`, `kafka`, `namespace`..."""
         self.spec = spec if isinstance(spec, Spec) else load_spec(spec)
         self.settings = Settings.checked(settings)
         self._backend, self._pid = self.settings.open(self.spec), getpid()
@@ -76,7 +76,7 @@ class Daypack:
             raise StoreError(FORKED)
 
     def publish(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Published:
-        """Returns once the events are durable. If any is bad, raises `BadEvents` and stores none.
+        """Publishes events, and blocks until they are durable. If any is bad, raises `BadEvents` and stores none.
 
         This object's reads wait for the events. On Kafka, other readers can pass the position as `after`.
         """
@@ -93,7 +93,7 @@ class Daypack:
         whole_days: str | None = None,
         progress: Progress | None = None,
     ) -> Published:
-        """Publishes JSON Lines or a JSON array or, with one of the spec's sources, foreign records or CSV.
+        """Publishes a file of JSON Lines or a JSON array. With `source`, it reads CSV or another system's records.
 
         If it fails, call it again with the same file: even events without ids then count once.
         """
@@ -112,7 +112,7 @@ class Daypack:
             except TimedOut as error:
                 raise error.as_refusal() from None
             entries = _with_progress(checked, validator.accepted, progress) if progress else checked
-            # A resumable append takes two more writes, so a small `publish` does without.
+            # A resumable append costs two more writes, so a small `publish` uses a plain append.
             if is_file or checked.size_bytes > PART_BYTES:
                 appended = append_resumably(self.backend, entries, digest.digest(), clock.id_prefix)
             else:
@@ -133,8 +133,8 @@ class Daypack:
     ) -> Packet:
         """Returns a packet that fits `budget - reserve`, or raises `FloorError`.
 
-        Blocks while the views are behind, and raises `Unavailable` after `wait_s`. With a `receipt` it is the
-        packet that was served, and with `at` the one from the events dated up to then. Those two read the log.
+        Blocks while the views are behind, and raises `Unavailable` after `wait_s`. A `receipt` rebuilds a packet that
+        was served earlier, and `at` builds one from only the events dated up to that time. Both read the log.
         """
         key, checked = checked_user(user), options_from(options)
         if past := self._read_past(key, checked, receipt, at, progress):
@@ -143,7 +143,7 @@ class Daypack:
         return issue(self.spec, self.backend.log_id, key, snapshot, checked, self.settings.tokenizers)
 
     def section(self, user: str, section: str, **options: Unpack[PageOptions]) -> Packet:
-        """Returns a page of what the packet leaves out of one section, within a budget of its own."""
+        """Returns a page of one section's items, beyond those that the packet shows. The page has its own budget."""
         from daypack.builder.packets.pages import page
 
         key, asked = checked_user(user), page_request_from(options)
@@ -164,7 +164,7 @@ class Daypack:
         progress: Progress | None = None,
         **options: Unpack[PacketOptions],
     ) -> Explanation:
-        """Takes what `packet` takes, and says how that packet was fitted, or why none fits."""
+        """Returns how a packet was fitted to its budget, or why none fits. It takes the same arguments as `packet`."""
         from daypack.builder.analysis.explain import explain
 
         key, checked = checked_user(user), options_from(options)
@@ -191,14 +191,14 @@ class Daypack:
     def margins(
         self, caps: Mapping[str, Sequence[int]] | None = None, **options: Unpack[SurveyOptions]
     ) -> list[Margins]:
-        """Measures users' packets from the log: under the spec's caps, and then under each combination of `caps`."""
+        """Measures how near packets come to the budget, with the spec's caps and then each combination of `caps`."""
         from daypack.builder.analysis.margins import margins
         from daypack.builder.analysis.survey import Survey
 
         return margins(self.spec, Survey(self.operations, self.settings.tokenizers, options), caps)
 
     def diff(self, new: Spec | str | Path, **options: Unpack[SurveyOptions]) -> Difference:
-        """Compares users' packets under this spec and a new one, from the log."""
+        """Returns how users' packets differ between this spec and `new`. Both are built from the log."""
         from daypack.builder.analysis.diff import difference
         from daypack.builder.analysis.survey import Survey
 
@@ -206,13 +206,13 @@ class Daypack:
         return difference(self.spec, other, Survey(self.operations, self.settings.tokenizers, options))
 
     def dead(self) -> Iterator[Letter]:
-        """Yields the dead letters. On Kafka, they are those that the workers have reached."""
+        """Yields the dead letters. On Kafka, only records that the workers have already processed can appear."""
         from daypack.operations.dead_letters import letters
 
         return letters(self.operations)
 
     def resend(self, file: IO[bytes]) -> Resent:
-        """Publishes corrected dead letters, as `daypack dead --json` writes them, and takes them off the list."""
+        """Publishes corrected events from an edited `daypack dead --json` file, and removes their dead letters."""
         from daypack.operations.dead_letters import resend
 
         return resend(self.spec, file, self.backend, self.operations, self._publish)
@@ -220,7 +220,7 @@ class Daypack:
     def export(
         self, file: str | PathLike[str] | IO[bytes], user: str | None = None, *, progress: Progress | None = None
     ) -> Exported:
-        """Writes one user's events, or all, as JSON Lines that `publish_file` reads back to the same packets."""
+        """Writes one user's events, or all, as JSON Lines. Giving that to `publish_file` recreates the same packets."""
         from daypack.operations.export import export
 
         return export(self.spec, self.operations.records(None if user is None else checked_user(user), progress), file)

@@ -45,7 +45,7 @@ class GivenSettings(TypedDict, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Back ends are imported when they are used: Kafka's clients take longer to load than a packet takes."""
+    """Holds the settings, and opens the back end they choose. Imports are lazy, as Kafka's clients load slowly."""
 
     data: str | Path = _setting(".daypack", "The folder for the log and the views.", metavar="DIRECTORY")
     kafka: str | None = _setting(None, "Use Kafka. Without it, Daypack runs embedded.", metavar="HOST:PORT")
@@ -75,7 +75,7 @@ class Settings:
 
     @classmethod
     def checked(cls, given: GivenSettings) -> Self:
-        """Raises `BadRequest` for a wrong name, type or range. The error quotes no text, which may be a password."""
+        """Returns validated settings, or raises `BadRequest`. The error quotes no text, which may be a password."""
         from daypack.projections.schema.handlers import as_tuple
 
         values: dict[str, Any] = {**given, "tokenizers": as_tuple(given.get("tokenizers"))}
@@ -99,7 +99,7 @@ class Settings:
 
     @property
     def place(self) -> str:
-        """Says where the log is, for a message."""
+        """The log's location in words, for use in messages."""
         return f"the namespace '{self.namespace}' at {self.kafka}" if self.kafka else str(self.folder)
 
     @property
@@ -109,7 +109,7 @@ class Settings:
         return Path(self.data).absolute() / checked_namespace(self.namespace)
 
     def list_namespaces(self) -> list[str]:
-        """Returns this namespace if it has a log, or else the others here that do. It creates nothing."""
+        """Returns this namespace's name if its log exists, or else the namespaces that have logs. Creates no log."""
         folder = self.folder
         if self.kafka:
             from daypack.streams.kafka.operations import fetch_namespaces
@@ -120,7 +120,7 @@ class Settings:
         except FileNotFoundError:
             return sorted(log.parent.name for log in folder.parent.glob("*/log.sqlite"))
         except OSError:
-            pass  # Opening it says why it cannot be read.
+            pass  # Treat the log as present: opening it will report why it cannot be read.
         return [self.namespace]
 
     def for_kafka(self) -> "KafkaSettings":
@@ -151,7 +151,7 @@ class Settings:
         return EmbeddedBackend(spec, self.folder, sheets)
 
     def operations(self, spec: "Spec", backend: Callable[[], "Backend"]) -> "Operations":
-        """Only Kafka calls `backend`. Embedded, opening it is needless, and would mark its generation as in use."""
+        """Returns the `Operations`. Embedded, `backend` is not called, as that would mark its generation as in use."""
         if self.kafka:
             from daypack.streams.kafka.operations import KafkaOperations
 

@@ -44,7 +44,7 @@ def load_spec(name: str | Path) -> Spec:
 
 
 def load_apart(name: str | Path) -> Spec:
-    """Loads a second version of a spec, with its own copies of the modules beside it, even if their names are taken."""
+    """Loads a spec with fresh copies of its neighbouring modules, so that two versions can be loaded side by side."""
     file, _ = _parts_of(str(name))
     if not file.endswith(".py"):
         return load_spec(name)
@@ -78,7 +78,7 @@ def _look_in(folder: str) -> None:
 
 
 def _is_module(name: str) -> bool:
-    """Whether the top-level package exists. It imports nothing, so errors inside the package are reported later."""
+    """Whether the name's top-level package exists. Nothing is imported, so errors in the package are reported later."""
     if not all(part.isidentifier() for part in name.split(".")):
         return False
     if (top := name.partition(".")[0]) != "daypack":

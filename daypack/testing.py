@@ -1,4 +1,4 @@
-"""Tests a spec in a few lines: events and a clock in, a packet out, with no files and no processes."""
+"""Helpers for testing a spec: give events and a time, and get a packet, with no files and no processes."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import closing
@@ -23,16 +23,16 @@ _USER = "user"
 
 
 def event(event_type: str, time: datetime | str | None = None, /, **data: Any) -> dict[str, Any]:
-    """Returns an event of the test's user. Events without a time happen at `now`, in the order given."""
+    """Returns an event for the default test user. Events without a time happen at `now`, in the order given."""
     return {"type": event_type, "subject": _USER, "time": time, "data": data}
 
 
 def packet_from(
     spec: Spec | str | Path, events: Iterable[Mapping[str, Any]], user: str = _USER, **options: Unpack[PacketOptions]
 ) -> Packet:
-    """Checks, folds and packs as a deployment does, with `now` as the clock throughout.
+    """Returns the packet that these events give, checked, folded and packed as in production, with `now` as the clock.
 
-    The events are one request that is received at `now`, so a later `time` orders an event as `now` does.
+    The events count as one request received at `now`, so an event dated later is ordered as if dated `now`.
     An event that the spec does not handle, or that becomes a dead letter, is an `AssertionError`.
     """
     spec = spec if isinstance(spec, Spec) else load_spec(spec)

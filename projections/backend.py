@@ -15,17 +15,17 @@ from daypack.projections.events.commands import Relayable
 from daypack.projections.events.envelope import Entry, LogRecord
 
 PART_BYTES = 4 << 20
-"""The most bytes of events for one `append`. More go through `append_many`."""
+"""The most bytes of events to pass to one `append`. Use `append_many` for more."""
 
 
 class Appended(NamedTuple):
     position: str
     erased: int
-    """How many entries were turned away, because an erasure covers them."""
+    """How many entries were not stored, because they belong to a user's erased history."""
 
 
 class ImportBegan(msgspec.Struct, tag="import-began"):
-    """A notice that an import will store events that had no ids. It reuses those of an unfinished run of `digest`."""
+    """Notes that an import of events without ids has begun. It reuses the ids of an unfinished run of `digest`."""
 
     run: str
     digest: bytes
@@ -42,13 +42,13 @@ class Snapshot(NamedTuple):
     offset: int
     """The views hold the user's events before this offset of the user's partition, and no others."""
     stale_s: float = 0.0
-    """Events that were acknowledged longer ago than this are certain to be in the views."""
+    """The most seconds that the views may be behind the log. Any event acknowledged before that is in them."""
     from_sheet: Any = None
-    """The answer that `ReadSheet` gave from the user's sheet. If there is one, `views` is empty."""
+    """What the `ReadSheet` callback made from the user's sheet, if it could. In that case `views` is empty."""
 
 
 ReadSheet = Callable[[bytes], Any]
-"""Answers a request from a sheet, or returns None if it needs the views."""
+"""A callback that takes a user's sheet and answers a request from it, or returns None if the views are needed."""
 
 
 class SheetMaker(Protocol):
@@ -63,7 +63,7 @@ class SheetMaker(Protocol):
 class Erased:
     records: int
     deadline: datetime
-    """By when the user's data has left the disks."""
+    """The time by which the user's data will be gone from the disks."""
 
     def to_json(self) -> dict[str, Any]:
         return {"records": self.records, "deadline": f"{self.deadline:%Y-%m-%dT%H:%M:%SZ}"}
@@ -73,15 +73,15 @@ class Erased:
 class Generation:
     name: str
     lag: int
-    """The records of the log that it has not folded."""
+    """How many records of the log this generation has not folded yet."""
     in_use: bool
     current: bool
-    """Whether this spec is served from it."""
+    """Whether this is the generation that serves the caller's spec."""
 
 
 @dataclass(frozen=True)
 class Loss:
-    """The events that a section lacks because they are dead letters, and how many users that affects."""
+    """How many events a section lacks because they became dead letters, and how many users that affects."""
 
     section: str
     events: int
@@ -96,7 +96,7 @@ class Status:
     generations: list[Generation]
     unfinished_erasures: int = 0
     losses: list[Loss] = field(default_factory=list)
-    """In the generation that this spec is served from."""
+    """The events that each section lacks because of dead letters, in the generation that serves the caller's spec."""
 
 
 Progress = Callable[[int, int], None]
@@ -108,29 +108,29 @@ class ViewStats:
     """How far this process's views are behind the log, and what it has folded itself."""
 
     lag: int
-    """The records of the log that the views are known to lack."""
+    """How many records of the log are known to be missing from the views."""
     stale_s: float = 0.0
-    """Events that were acknowledged longer ago than this are certain to be in what a read returns."""
+    """The most seconds that a read may be behind the log. Any event acknowledged before that is in the result."""
     uncopied: int = 0
-    """The records of the workers' views that this process must still copy before it can answer."""
+    """On Kafka, how many records of the views topic this process must still copy before it can answer reads."""
     counts: Mapping[str, int] = field(default_factory=dict)
-    """What it has folded: events, repeats, differing_repeats, dead_letters and late_events."""
+    """Counts from this process's own fold: events, repeats, differing_repeats, dead_letters and late_events."""
 
 
 class LogWriter(Protocol):
     """Appends events to the log."""
 
     def append(self, entries: Iterable[Entry]) -> Future[Appended]:
-        """The future is done once the entries are durable, or fails with `Unavailable`."""
+        """Starts an append. Returns a future that is done once the entries are durable, or fails with `Unavailable`."""
 
     def append_many(self, entries: Iterable[Entry]) -> Appended:
-        """Blocks, takes any number of entries, and lets others publish meanwhile. So it may fail with some stored."""
+        """Appends any number of entries, and blocks. Others may publish meanwhile, so it may fail with some stored."""
 
     def note_import(self, notice: ImportBegan | ImportEnded) -> str:
-        """Blocks until the notice is durable. Of the runs that share its ids, returns the first to begin, or to end."""
+        """Stores the notice durably. Returns the first run to begin (or to end) of those that share this run's ids."""
 
     def end(self) -> str:
-        """Returns the position after all that is in the log. It may block."""
+        """Returns the position of the end of the log. It may block."""
 
 
 class ViewReader(Protocol):
@@ -142,7 +142,7 @@ class ViewReader(Protocol):
     def read(
         self, user: bytes, after: str | None, timeout_s: float, read_sheet: ReadSheet | None = None, asked_ns: int = 0
     ) -> Snapshot | Future[Snapshot]:
-        """Returns the user's views, or a future if they are behind. That fails with `Unavailable` after `timeout_s`.
+        """Returns the user's views, or a future if they are behind. The future raises `Unavailable` after `timeout_s`.
 
         `asked_ns`, if given, is when the request came, by `perf_counter_ns`. Events that came later may be left out.
         """
@@ -152,36 +152,36 @@ class ViewReader(Protocol):
 
 
 class Health(Protocol):
-    """What probes, metrics and progress bars ask."""
+    """Reports a back end's readiness, lag and failure, for health probes, metrics and progress bars."""
 
     failure: Future[None]
-    """Fails with a `StoreError` if the log turns out to be replaced or unsafe. Nothing is served after that."""
+    """Returns a future that raises `StoreError` if the log is found replaced or unsafe. Serving then stops."""
 
     def ready(self) -> bool:
-        """Whether the views have caught up with the log as it was at the start. Asking starts them catching up."""
+        """Whether the views have reached where the log ended at start-up. Calling this starts them catching up."""
 
     def stats(self) -> ViewStats: ...
 
 
 class Backend(LogWriter, ViewReader, Health, Protocol):
-    """An open back end, as the process that owns it sees it. Code that does one job takes that job's interface."""
+    """A whole open back end, for the process that owns it. Code that needs one part takes only that interface."""
 
     def close(self) -> None: ...
 
 
 class Operations(Protocol):
-    """What operators do. All of these block, and can be interrupted and run again."""
+    """Administrative actions, such as erasing and replaying. Each blocks, and can be interrupted and run again."""
 
     def records(self, user: bytes | None = None, progress: Progress | None = None) -> Iterator[LogRecord]:
-        """Yields one user's records or all, each user's in the log's order, without any that are erased."""
+        """Yields the log's records for one user or all users, each user's in order. Erased records are left out."""
 
     def erased_at(self, user: bytes) -> int:
-        """Returns the offset of the user's last erasure, or -1."""
+        """Returns the log offset of the user's last erasure, or -1 if there is none."""
 
     def erase(self, user: bytes) -> Erased: ...
 
     def relay(self, commands: Sequence[tuple[bytes, Relayable]]) -> None:
-        """Appends each user's command to the log, for the fold, and notes it in the registry, for publishers."""
+        """Appends each (user, command) to the log for the fold, and records it in the registry for publishers."""
 
     def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
         """Yields the user and the JSON of each of the current generation's dead letters."""

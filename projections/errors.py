@@ -32,7 +32,7 @@ class BadRequest(DaypackError):
 
 
 class Denied(DaypackError):
-    """The service wants a token, or one with another scope."""
+    """The service refused the request, because it has no valid token or its token lacks the scope."""
 
 
 class Unavailable(DaypackError):
@@ -67,7 +67,7 @@ class Problem:
 
 
 class BadEvents(DaypackError):
-    """Events were refused, and none that came with them was stored."""
+    """Some events are invalid, so no event of their batch was stored. `problems` gives the reasons."""
 
     def __init__(self, problems: Sequence[Problem]) -> None:
         super().__init__("\n".join(map(str, problems)))
@@ -89,7 +89,7 @@ def bad_event(cause: str, *, field: str = "", where: str = "") -> BadEvents:
 
 
 def quoted(value: object) -> str:
-    """Returns a rejected value, short enough for a message."""
+    """Returns the `repr` of a value, shortened to fit in an error message."""
     text = repr(value)
     return text if len(text) <= _MAX_VALUE_CHARS else text[: _MAX_VALUE_CHARS - 1] + "…"
 
@@ -102,7 +102,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def problems_in(error: "ValidationError", *under: str) -> list[Problem]:
-    """Returns pydantic's complaints, with each field's path starting at `under`."""
+    """Converts a pydantic error to a list of `Problem`s, with `under` put before each field's path."""
     return [
         Problem(
             ".".join(map(str, (*under, *found["loc"]))),

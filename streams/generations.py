@@ -22,7 +22,7 @@ def new_id() -> str:
 
 
 def generation_of(spec: Spec, log_id: str) -> str:
-    """Names a spec's first generation. The name hashes spec and log, so the views of others are never served."""
+    """Returns the name of a spec's first generation. It hashes spec and log, so another's views are never served."""
     return f"{spec.name}-{sha256(f'{spec.fingerprint} {log_id}'.encode()).hexdigest()[:12]}"
 
 
@@ -32,5 +32,5 @@ def base_of(generation: str) -> str:
 
 
 def successor_of(generation: str) -> str:
-    """Names another generation of the same spec. A name is never used twice, so no stale copy can pass for it."""
+    """Returns a new generation name for the same spec and log. It is random, so no stale copy has the same name."""
     return f"{base_of(generation)}.{secrets.token_hex(3)}"

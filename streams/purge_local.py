@@ -16,7 +16,7 @@ from daypack.streams.registry import Erasure, Registry
 
 
 def purge_local_files(folder: Path, registry: Registry) -> None:
-    """Purges every store under `folder`. Other processes may be using them."""
+    """Removes erased users' data from every SQLite store under `folder`, even those that other processes use."""
     for path in _list_stores(folder) if registry.last_number() else ():
         # A store that has just been deleted, by us or by another process, holds nothing to purge.
         with suppress(apsw.CantOpenError, Discarded), discard_on_damage(path), closing(connect(path)) as db:
@@ -24,7 +24,7 @@ def purge_local_files(folder: Path, registry: Registry) -> None:
 
 
 def _list_stores(folder: Path) -> list[Path]:
-    """Raises if a folder cannot be listed. `Path.rglob` would skip it, and the erasure would seem finished."""
+    """Lists the SQLite files under `folder`. Raises at an unreadable folder, which `rglob` would leave unpurged."""
 
     def raise_unless_deleted(error: OSError) -> None:
         if not isinstance(error, FileNotFoundError):
@@ -38,7 +38,7 @@ def _purge_store(db: apsw.Connection, path: Path, registry: Registry) -> None:
     tables = {name for (name,) in select(db, "SELECT name FROM sqlite_schema")}
 
     def read_needs_vacuum() -> bool:
-        """The column is 0 for a clean file, 1 after rows were erased, and 2 while a purge is vacuuming."""
+        """Whether the store needs a VACUUM. `littered` is 0 if clean, 1 after rows were erased, 2 during a purge."""
         return "folded" in tables and bool(db.execute("SELECT littered FROM folded").get)
 
     # The header's application_id holds the number of the last erasure that was purged from this store.
@@ -58,13 +58,13 @@ def _purge_store(db: apsw.Connection, path: Path, registry: Registry) -> None:
     truncate_wal(path)  # Before the store is marked as clean, so that an interrupted purge is repeated.
     with writing(db):
         if needs_vacuum:
-            db.execute("UPDATE folded SET littered = 0 WHERE littered = 2")  # Unless it was set again meanwhile.
+            db.execute("UPDATE folded SET littered = 0 WHERE littered = 2")  # A newer erasure leaves it at 1.
         if erasures:
             db.pragma("application_id", max(erasures))
 
 
 def _forget(db: apsw.Connection, tables: set[str], erasure: Erasure) -> None:
-    """Deletes the user, unless the store has folded past the erasure: then it holds only their newer events."""
+    """Deletes the user's rows and views, unless the store has folded past the erasure and so has only newer data."""
     rows, views, user = RowStore(db), ViewStore(db), erasure.user
     if "folded" in tables and rows.offset <= erasure.offset:
         # Keep what the fold needs when it reaches the erasure: which ids to drop, and dead letters to tombstone.

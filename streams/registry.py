@@ -16,7 +16,7 @@ SCHEMA = f"""{erased_users.SCHEMA}
 CREATE TABLE erasures(number INTEGER PRIMARY KEY, user BLOB, partition, offset, time_us, done, UNIQUE(user, offset));
 CREATE TABLE succession(base TEXT PRIMARY KEY, current TEXT, next TEXT);
 """
-# A log gets this table with its first import.
+# The table `import_runs` is not in `SCHEMA`: it is created when the first import begins.
 _BEGIN_IMPORT = """
 CREATE TABLE IF NOT EXISTS import_runs(run TEXT PRIMARY KEY, digest BLOB, begun_by TEXT, ended_by TEXT);
 CREATE INDEX IF NOT EXISTS unfinished_imports ON import_runs(digest) WHERE ended_by IS NULL;
@@ -38,14 +38,14 @@ class Erasure(msgspec.Struct, tag="erasure"):
 
 
 class Relayed(msgspec.Struct, tag="order"):
-    """A copy of any other command about erasure, for publishers, which do not read the log."""
+    """A copy of an erasure-related command other than `Erase`, kept for publishers, which do not read the log."""
 
     user: bytes
     command: Relayable = msgspec.field(name="order")
 
 
 class GenerationState(msgspec.Struct, tag="succession"):
-    """A spec's views are served from `current`, while a replay builds `next`. `base` is its first generation."""
+    """The names of a spec's generations: `base` is its first, `current` is served, and a replay builds `next`."""
 
     base: str
     current: str
@@ -73,7 +73,7 @@ class Registry:
                        ON CONFLICT DO UPDATE SET done = done OR excluded.done""",
                     msgspec.structs.astuple(notice),
                 )
-                if is_new:  # A repeat may come after the erasure has been lifted.
+                if is_new:  # A repeated notice must not erase the user again: the erasure may have been lifted since.
                     self.erased.apply(notice.user, Erase(notice.time_us))
             case Relayed():
                 self.erased.apply(notice.user, notice.command)
@@ -92,17 +92,17 @@ class Registry:
         return GenerationState(*found[0]) if found else GenerationState(base, base)
 
     def first_run(self, notice: ImportBegan | ImportEnded) -> str:
-        """Of the import runs that share ids with this one, returns the first to begin, or the first to end."""
+        """Returns the run that began first (for `ImportEnded`, ended first), of those sharing this run's ids."""
         column = "begun_by" if isinstance(notice, ImportBegan) else "ended_by"
         return str(self.db.execute(f"SELECT {column} FROM import_runs WHERE run = ?", (notice.run,)).get)
 
     def erasures(self, where: str = "1", *bindings: object) -> dict[int, Erasure]:
-        """Returns erasures by their numbers, which only grow."""
+        """Returns the erasures that match the SQL condition `where`, keyed by their serial numbers, oldest first."""
         found = select(self.db, f"SELECT * FROM erasures WHERE {where} ORDER BY number", *bindings)
         return {number: Erasure(*rest) for number, *rest in found}
 
     def erased_at(self, user: bytes) -> int:
-        """Returns the offset of the user's last erasure, lifted or not, or -1."""
+        """Returns the log offset of the user's last erasure, even if it was lifted, or -1 if there is none."""
         return int(self.db.execute("SELECT coalesce(max(offset), -1) FROM erasures WHERE user = ?", (user,)).get)
 
     def last_number(self) -> int:

@@ -28,7 +28,7 @@ class GenerationOperations(Operations):
         return state.current
 
     def _with_next(self, state: GenerationState) -> GenerationState:
-        if state.next:  # An interrupted replay goes on.
+        if state.next:  # A replay has already begun, so resume it.
             return state
         is_repair = self._is_built(state.current)
         return GenerationState(state.base, state.current, successor_of(state.base) if is_repair else state.current)
@@ -49,15 +49,15 @@ class GenerationOperations(Operations):
 
     @abstractmethod
     def _update_state(self, change: StateChange, base: str | None = None) -> GenerationState:
-        """Applies `change` to the newest state of `base`, or of this spec. Stores any difference, and returns it."""
+        """Applies `change` to the latest state of `base` (by default this spec's). Saves and returns the result."""
 
     @abstractmethod
     def _is_built(self, generation: str) -> bool:
-        """Whether the generation has views that a replay must build beside, and not add to."""
+        """Whether the generation already has views, so that a replay must build a new generation instead."""
 
     @abstractmethod
     def _build(self, state: GenerationState, progress: Progress | None) -> None:
-        """Folds the log into `state.next` until it has caught up. May stop once that is no longer the next one."""
+        """Folds the log into `state.next` until it has caught up. May stop early if another replay replaces it."""
 
     @abstractmethod
     def _delete(self, generation: str) -> None: ...

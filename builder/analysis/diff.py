@@ -26,7 +26,7 @@ _decode_sections = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 @dataclass(frozen=True)
 class Example:
-    """Excerpts of one user's section around the first difference. None means that the packet lacks the section."""
+    """Old and new excerpts of a user's section, around their first difference. None means the section is absent."""
 
     user: str
     section: str
@@ -53,21 +53,21 @@ class Difference:
     sections: dict[str, int]
     """For each section, the number of packets in which it changes."""
     newly_over: NamedUsers
-    """Users who had a packet, and whose floor is over the budget under the new spec."""
+    """Users whose packet fits the budget under the old spec, but cannot be cut to fit under the new one."""
     newly_failed: NamedUsers
     """Users for whom a structural section's function raises under the new spec only."""
     newly_fitting: NamedUsers
     newly_lost: list[Loss]
-    """The events that are dead letters under the new spec only, by the sections that lack them."""
+    """For each section, counts of the events that it lacks because they are dead letters under the new spec only."""
     regained: list[Loss]
-    """The events that are dead letters under the old spec only."""
+    """For each section, counts of the events that are dead letters under the old spec only."""
     examples: list[Example]
     old: Margins
     new: Margins
 
 
 def difference(old: Spec, new: Spec, survey: Survey) -> Difference:
-    """Compares the surveyed users' packets. Each spec uses its own budget, unless the survey's options give one."""
+    """Returns how users' packets differ between two specs. Each uses its own budget, unless the survey sets one."""
     was, now = MarginsCollector(old, survey.options), MarginsCollector(new, survey.options)
     over, failed, fitting = NamedUsers(), NamedUsers(), NamedUsers()
     changed, sections, examples = 0, Counter[str](), list[Example]()

@@ -26,7 +26,7 @@ class Effect:
 
 
 def effects(spec: Spec, records: Iterable[LogRecord]) -> Iterator[Effect]:
-    """Yields the effect of each event in `records`, which are one user's, in the log's order."""
+    """Folds one user's log `records` one at a time, and yields an `Effect` that says what each event did."""
     with closing(TemporaryFold(spec)) as temporary:
         fold = Fold(spec, temporary.rows, "log")
         for record in records:

@@ -20,7 +20,7 @@ from daypack.projections.spec.spec import Spec
 
 @dataclass(frozen=True)
 class SectionSize:
-    """A section's sizes. The entry named `truncated` stands for all the rest: the cuts, `withheld` and the braces."""
+    """A section's size uncut, as packed and at the floor. The name `truncated` covers cuts, `withheld` and braces."""
 
     name: str
     full: int
@@ -39,11 +39,11 @@ class StepResult:
     why: str
     outcome: Literal["fired", "nothing to cut", "not needed"]
     saved: int
-    """Negative if the cut's entry in `truncated` is longer than what was cut."""
+    """How much smaller the step made the packet. Negative if its entry in `truncated` is longer than what it cut."""
     could_save: int
     """What the step would save if it ran to its end, after all the steps above it."""
     size: int | None
-    """The packet's size after it, if it fired."""
+    """The packet's size after this step, or None if the step was not needed or had nothing to cut."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class _LadderState(NamedTuple):
 
 
 def explain(spec: Spec, stored: Mapping[str, bytes], options: Options, tokenizers: Iterable[str] = ()) -> Explanation:
-    """Raises what `build` does, except that a budget below the floor is explained too."""
+    """Builds a packet, and returns how it was fitted. Raises as `build` does, except that `FloorError` is reported."""
     now, budget = options.now or datetime.now(UTC), budget_of(spec, options)
     try:
         packet, error = build(spec, stored, options, tokenizers, now), None
@@ -162,7 +162,7 @@ def _ladder_of(spec: Spec) -> list[tuple[str, str]]:
 
 
 def described(step: Step) -> str:
-    """Returns the step much as a spec writes it, without its reason."""
+    """Returns the step as text, much as it is written in a spec, but without its `why`."""
     targets = [".".join((section, *path)) for section, path in step.targets()]
     declared: Any = step
     options = [

@@ -1,4 +1,4 @@
-"""The figures of `daypack margins`: how near users' packets come to the budget, under the spec's caps or others."""
+"""The figures of `daypack margins`: how near users' packets come to the budget, with the spec's caps or trial ones."""
 
 import math
 from collections import Counter
@@ -21,7 +21,7 @@ _NEAREST = 5
 class SectionShare:
     name: str
     share: float
-    """The section's part of the total size of all packets before the ladder, from 0 to 1."""
+    """The section's fraction, from 0 to 1, of the total size of all users' packets before the ladder cuts them."""
     mean: int
     max: int
     capped: int
@@ -44,7 +44,7 @@ class NearFloor:
 
 @dataclass(frozen=True)
 class Margins:
-    """The figures for one spec. Each user is counted in exactly one of `uncut`, `cut`, `over` and `failed`."""
+    """Statistics of users' packets under one spec. Each user counts in one of `uncut`, `cut`, `over` and `failed`."""
 
     caps: dict[str, int]
     """The caps that were tried in place of the spec's own."""
@@ -53,14 +53,14 @@ class Margins:
     reserve: int
     users: int
     uncut: int
-    """Users whose packet fits before any step fires."""
+    """The number of users whose packet fits without any step of the ladder."""
     cut: int
     over: int
-    """Users whose floor is over the budget, so that no packet fits."""
+    """The number of users whose floor is over the budget, so that no packet fits."""
     failed: int
-    """Users for whom a structural section's function raised. The sizes below leave them out."""
+    """The number of users for whom a structural section's function raised. The sizes below leave them out."""
     full: Spread | None
-    """The size before the ladder."""
+    """The distribution of packets' sizes before the ladder cuts them."""
     size: Spread | None
     margin: Spread | None
     floor: Spread | None
@@ -71,7 +71,7 @@ class Margins:
 
 
 class MarginsCollector:
-    """Adds up users' outcomes under one spec."""
+    """Collects each user's `Outcome` under one spec, and summarises them all as `Margins`."""
 
     def __init__(self, spec: Spec, options: Options, caps: Mapping[str, int] | None = None) -> None:
         self._spec, self._options, self._caps = spec, options, dict(caps or {})

@@ -29,13 +29,13 @@ class SurveyOptions(PacketOptions, total=False):
     sample: int | None
     """Measure only this many users: those with the smallest hashes, which is a random but repeatable sample."""
     requests: Sequence[Mapping[str, Any]] | None
-    """The inputs of real requests. The first user gets the first, the second the next, and so on in a cycle."""
+    """Sample `inputs`, from real requests. Each user's packet is built with the next one, repeating as needed."""
     reading: Progress | None
     measuring: Progress | None
 
 
 class Survey:
-    """One pass over the log's users, for `margins` or `diff`."""
+    """Reads the log once, and explains the packet of every user or of a sample, for `margins` or `diff`."""
 
     def __init__(self, operations: Operations, tokenizers: Sequence[str], options: SurveyOptions) -> None:
         self._operations, self._tokenizers = operations, tokenizers
@@ -48,7 +48,7 @@ class Survey:
             raise BadRequest(f"sample: must be a whole number of at least 1, got {quoted(self._sample)}")
 
     def outcomes(self, specs: Sequence[Spec]) -> Iterator[tuple[str, list[Outcome], list[RowStore]]]:
-        """Reads the log, and yields each user with each spec's outcome and rows. The rows are closed at the end."""
+        """Yields each user's id, with an `Outcome` and a row store per spec. The stores close when iteration ends."""
         requests = self._requests(specs)
         with ExitStack() as stack:
             users = stack.enter_context(closing(_UserSample(self._sample)))
@@ -66,7 +66,7 @@ class Survey:
                     self._measuring(done, total)
 
     def _requests(self, specs: Sequence[Spec]) -> list[list[Options]]:
-        """Returns each request's options for each spec. It checks them now, before the slow read of the log."""
+        """Returns, for each sample request, its options under each spec. Bad ones raise before the slow log read."""
         now, known = self.options.now or datetime.now(UTC), {name for spec in specs for name in spec.inputs}
 
         def options(spec: Spec, inputs: Mapping[str, Any], number: int) -> Options:
@@ -91,7 +91,7 @@ class Survey:
 
 
 class _UserSample:
-    """Samples the N smallest user hashes. The threshold only decreases, so no sampled user misses an event."""
+    """Picks the `sample` users with the smallest hashes. The cut-off only falls, so no chosen user misses an event."""
 
     def __init__(self, sample: int | None) -> None:
         self._sample = sample
@@ -128,7 +128,7 @@ class Bin:
 
 @dataclass(frozen=True)
 class Spread:
-    """How a figure is distributed. Percentiles are exact, by nearest rank."""
+    """How a measurement, such as packet size, is distributed over users. Percentiles are exact, by nearest rank."""
 
     min: int
     p50: int

@@ -41,18 +41,18 @@ _MANY = 10**12
 
 @dataclass(frozen=True)
 class WorstCase:
-    """The sizes leave out protected items (pinned or `EVERY`), since their number has no bound."""
+    """A spec's largest possible sizes. They omit protected items (pinned or `EVERY`), whose number is unbounded."""
 
     unit: str
     sections: dict[str, int]
     packet: int
     floor: int
     items_to_pass: dict[str, int]
-    """For each section with protected items, how many of the largest take the floor past the budget."""
+    """For each section with protected items, how many such items, at their largest, put the floor over the budget."""
 
 
 def worst_case(spec: Spec, character: str) -> WorstCase:
-    """Fills every text with `character`. A budget in tokens is checked in bytes, since a token has at least one."""
+    """Returns the largest sizes, with all text made of `character`. Bytes stand in for tokens, as an upper bound."""
     meter = METERS["chars" if spec.unit == "chars" else "bytes"]
     parts, item_sizes = [], {}
     for section in spec.sections:
@@ -78,15 +78,15 @@ def _counts_of(section: Section[Any]) -> dict[str, int]:
 
 
 def _pinned_that_stay(layout: Layout, rungs: Sequence[Rung]) -> list[int]:
-    """Returns, for each pin, the most items that a step on it leaves."""
+    """Returns, for each of the section's pins, the largest `down_to` (items to keep) of any step that names the pin."""
     moves = [move for _, moves in rungs for move in moves if move.section == layout.name]
     return [max((move.down_to for move in moves if move.tier == tier), default=0) for tier in range(len(layout.pins))]
 
 
 def _largest_piece(layout: Layout, counts: dict[str, int], character: str, meter: Meter) -> Piece:
-    """Renders, in each shape, an item that is exactly at every limit, with the cuts of an item that is over them.
+    """Returns an item that is exactly at every limit, rendered in each shape, but marked as cut as if it were over.
 
-    That is the worst case: a clipped text can be shorter in bytes, but one clipped item is enough to add a cut's entry.
+    That is the worst case: unclipped text can take more bytes, yet one clipped item is enough to add to `truncated`.
     """
     piece: list[Any] = []
     for shape in layout.shapes:
@@ -98,7 +98,7 @@ def _largest_piece(layout: Layout, counts: dict[str, int], character: str, meter
 
 class _WorstPart(Part):
     def lengths(self) -> dict[Path, int | None]:
-        """Always reports capped lists' `total`. Only a section that shows one item does, but any user may have one."""
+        """Returns a huge length for each capped list, as `truncated` reports these if a section shows just one item."""
         fields = self.layout.fields
         return {
             path: _MANY

@@ -1,7 +1,7 @@
 """Declares the options of a request for a packet. The CLI reads this file at start-up, so it imports no pydantic.
 
 To add an option, add it to `DeclaredOptions`. Its validation, its flag, its OpenAPI and MCP schemas and its place in
-receipts all follow. The TypedDicts in `options.py` repeat the names for type checkers, and a test keeps them in step.
+receipts come from that. The TypedDicts in `options.py` repeat the names for type checkers, and a test compares them.
 """
 
 from __future__ import annotations
@@ -27,16 +27,16 @@ Use = Literal["packet", "query", "page", "receipt", "margins_command", "margins_
 class Option(NamedTuple):
     default: Any
     help: str
-    """For the command line."""
+    """The help text of the option's command-line flag."""
     description: str = ""
-    """For OpenAPI and MCP, if it differs from `help`. It is formatted with `spec`."""
+    """The text for OpenAPI and MCP, if it differs from `help`. It may use placeholders such as `{spec.budget}`."""
     schema: Callable[[Spec], dict[str, Any]] = lambda _: {}
-    """What the option's JSON Schema says beyond its type."""
+    """Returns extra keywords for the option's JSON Schema, such as `enum` or `maximum`."""
     metavar: str | None = None
     flag_type: type = str
     repeatable: bool = False
     not_in: tuple[Use, ...] = ()
-    """An option that is not in `query` is JSON: it goes in a request's body, and its flag names a file."""
+    """The places that do not take the option. If `query` is one, the value is JSON, in a request's body or a file."""
 
 
 _option: Callable[..., Any] = Option
@@ -90,6 +90,6 @@ class DeclaredOptions:
 
 @cache
 def options_for(use: Use) -> Mapping[str, Option]:
-    """Returns the options that one place takes, by name."""
+    """Returns the options, by name, that are accepted in `use`, such as a query string or a receipt."""
     declared = {name: getattr(DeclaredOptions, name) for name in DeclaredOptions.__annotations__}
     return {name: option for name, option in declared.items() if use not in option.not_in}

@@ -62,12 +62,12 @@ def _meter(options: Options, names: Iterable[str]) -> Meter:
             raise BadRequest("tokenizer: applies only with unit='tokens'")
         return METERS[options.unit or "chars"]
     meter = token_meter(options.tokenizer or "o200k_base")
-    # Token counts add up only where the next name starts with an ASCII letter.
+    # Sections' token counts add up to the packet's only if every section's name starts with an ASCII letter.
     return meter if all(name[:1].encode().isalpha() for name in names) else replace(meter, part=None)
 
 
 def _targets(ladder: tuple[Step, ...]) -> dict[str, tuple[Path, ...]]:
-    """Returns the sections that steps name, each with the paths that they name in it."""
+    """Maps the name of each section that the ladder cuts to the paths of the fields that its steps name there."""
     named: dict[str, dict[Path, None]] = {}
     for step in ladder:
         for name, path in step.targets() if isinstance(step, Step) else ():
@@ -82,10 +82,10 @@ def _outline(name: str, section: PlainSection, cut: tuple[Path, ...]) -> _Outlin
 
 
 def _compiled(ladder: tuple[Step, ...], keep: tuple[str, ...], outline: tuple[_Outline, ...]) -> _Compiled:
-    """Checks the steps, and returns the layouts of the data's sections and what the steps do to them."""
+    """Validates the ladder. Returns each section's `Layout`, and each step paired with the cuts that it makes."""
     kinds = {name: kind for name, kind, _ in outline}
     cuts = _targets(ladder) | {name: cut for name, _, cut in outline}
-    # What is absent or null stands in for a list while the steps are checked, so that any step may name it.
+    # While the steps are checked, treat an absent or null section as a list, so that any step may name it.
     layouts = {name: _layout(name, kinds.get(name) != "value", cut, keep) for name, cut in cuts.items()}
     rungs = [
         (step, [move for move in moves if kinds.get(move.section, "null") != "null"])
@@ -101,14 +101,14 @@ _remembered_compiled = lru_cache(64)(_compiled)
 def _layout(name: str, is_list: bool, cut: Sequence[Path], keep: Sequence[str]) -> Layout:
     kept = [tuple(path[len(name) + 1 :].split(".")) for path in keep if path.startswith(name + ".")]
     fields = dict.fromkeys(cut, _ANYTHING)
-    for path in kept:  # What holds a kept field may not be cut either.
+    for path in kept:  # The objects and lists that contain a kept field may not be cut either.
         fields |= {path[:end]: Declared(holds_structural=True) for end in range(len(path))}
     fields |= dict.fromkeys(kept, Declared(structural=True))
     return Layout(name, fields, is_list=is_list, structural=name in keep, keeps_every_item=bool(kept))
 
 
 def _place_in(value: Any, path: Path) -> tuple[int, ...]:
-    """Sorts fields as the first item that has them does."""
+    """Returns a sort key for the field at `path`: its position among the keys of the first item that has it."""
     for item in value if isinstance(value, list) else [value]:
         if path and isinstance(item, dict) and path[0] in item:
             inner = _place_in(item[path[0]], path[1:])

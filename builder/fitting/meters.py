@@ -1,4 +1,4 @@
-"""Measures packets in one unit."""
+"""Defines `Meter`, which measures packets in one unit: characters, bytes or tokens."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ from daypack.builder.fitting.parts import Part
 @dataclass(frozen=True)
 class Meter:
     name: str
-    """Two meters with one name give the same sizes, in any process."""
+    """Identifies the way of counting: meters with the same name give the same sizes, in any process."""
     unit: str
     count: Callable[[bytes], int]
     part: Callable[[Part], int] | None
-    """None if a packet's size is not the sum of its parts' sizes, so that each state is counted whole."""
+    """Measures one section. None if sections' sizes do not add up, so the whole packet is counted after each cut."""
 
 
 def _chars(text: bytes) -> int:

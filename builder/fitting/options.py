@@ -17,7 +17,7 @@ from daypack.projections.spec.spec import Unit
 
 
 def _limits(given: Any) -> Any:
-    """Reads `open_gaps:3`, several of those between commas, or a list of them."""
+    """Parses the `limit` option into a dict. It takes `open_gaps:3`, several such joined by commas, or a list."""
     if not isinstance(given, str | list | tuple):
         return given
     texts = [given] if isinstance(given, str) else given
@@ -90,7 +90,7 @@ class PageOptions(_CommonOptions, total=False):
 
 def options_from(given: Mapping[str, Any]) -> Options:
     """Validates options, or raises `BadRequest`. An option that is None counts as not given."""
-    # When clocks go back an hour repeats, and its two times are equal as cache keys. So the later one is not cached.
+    # When clocks go back, two different times in the repeated hour compare equal. So the later one is not cached.
     if not getattr(given.get("now"), "fold", 0):
         try:
             return _cached(**given)

@@ -24,7 +24,7 @@ class Draft:
         self.sizes: list[int] = []
         self._cuts: list[bytes] = []
         self.overflowing: list[str] = []
-        """The sections that have more protected items than their views hold. With any, no packet can be built."""
+        """The names of sections with more protected items than their views hold. If there are any, `pack` raises."""
         for part in parts:
             self.sizes.append(measure(part))
             self._cuts.append(part.cuts())
@@ -58,7 +58,7 @@ class Draft:
         return named | {"truncated": total - sum(sizes)}
 
     def states(self, rungs: Sequence[Rung]) -> Iterator[Step | None]:
-        """Applies the steps one by one. Yields None before the first, and then the step after each change."""
+        """Applies the ladder to this draft. Yields None at the start, then after each change the step that made it."""
         yield None
         places = {part.layout.name: at for at, part in enumerate(self.parts)}
         for step, moves in rungs:
@@ -77,7 +77,7 @@ class Draft:
                 yield step
 
     def walk(self, rungs: Sequence[Rung]) -> Iterator[tuple[int, list[Step]]]:
-        """Applies the steps one by one, and yields the packet's size and the steps that have cut something so far."""
+        """Applies the ladder. At the start and after each change, yields the size and the steps that cut so far."""
         fired: list[Step] = []
         before = None
         for step in self.states(rungs):
@@ -89,13 +89,13 @@ class Draft:
 
 
 def pack(draft: Draft, rungs: Sequence[Rung], budget: int, reserve: int = 0) -> Packet:
-    """Returns the first state that fits `budget - reserve`, or raises `FloorError`."""
+    """Cuts the draft by the ladder until it fits `budget - reserve`, and returns the packet, or raises `FloorError`."""
     room = budget - reserve
     floor, sizes = math.inf, draft.sizes
     for size, fired in draft.walk(rungs):
         if size <= room and not draft.overflowing:
             return Packet(draft.body(), size, draft.meter.unit, room - size, fired)
-        # A cut has to be reported, which can cost more than it saves, so the last state need not be the least.
+        # Reporting a cut can add more than the cut saves, so the ladder's last state may not be the smallest.
         if size < floor:
             floor, sizes = size, draft.sizes.copy()
     raise _floor_error(draft.shares(sizes, int(floor)), draft.meter.unit, budget, reserve, draft.overflowing)

@@ -22,9 +22,9 @@ class Packet:
     steps: Sequence[Step] = field(default=(), compare=False, repr=False)
     """The steps of the ladder that cut something."""
     receipt: str = field(default="", compare=False)
-    """Give it to `daypack packet --receipt` to get these very bytes again."""
+    """A short text from which `daypack packet --receipt` rebuilds exactly this packet."""
     stale_s: float = field(default=0.0, compare=False)
-    """Events that were acknowledged longer ago than this are certain to have counted."""
+    """The staleness: the packet is certain to reflect every event acknowledged more than this many seconds ago."""
 
     @property
     def text(self) -> str:
@@ -41,7 +41,7 @@ class Packet:
         return list(self.data["truncated"])
 
     def split_after(self, section: str) -> tuple[str, str]:
-        """Returns the text up to the end of this section, and the rest, for a provider's cache breakpoint."""
+        """Returns the text in two parts, split after `section`, so that a model provider can cache the first part."""
         members, end = msgspec.json.decode(self.body, type=dict[str, msgspec.Raw]), 0
         for name, value in members.items():
             end += len(orjson.dumps(name)) + len(value) + 2  # With its colon, and the brace or comma before it.

@@ -1,4 +1,4 @@
-"""One section of a packet while it is being fitted: its size and its cuts, known without rendering it."""
+"""Defines `Part`: one section of a packet being fitted. It knows its size and its cuts without building its text."""
 
 from collections.abc import Iterator
 
@@ -25,7 +25,7 @@ class Part:
 
     @property
     def lacks_protected_items(self) -> bool:
-        """Whether items that nothing may leave out were too many for the view."""
+        """Whether the section has more protected items (those that must never be left out) than its view holds."""
         return self.shown < sum(self.view.totals[: self.layout.firm_tiers])
 
     @property
@@ -33,11 +33,11 @@ class Part:
         return self.total > 0 if self.layout.is_list else self.view.shapes[0].text not in _EMPTY
 
     def limit(self, at_most: int) -> None:
-        """Shows fewer items, but never fewer than are pinned."""
+        """Reduces the number of items shown to `at_most`, but keeps all pinned items."""
         self.shown = min(self.shown, max(at_most, self.total - self.view.totals[-1]))
 
     def follow(self, move: Move) -> Iterator[None]:
-        """Makes the move, and yields after each change."""
+        """Applies `move`, which is one ladder step's cut to this section, and yields after each change it makes."""
         if move.shape:
             self.shape = move.shape
             yield
@@ -63,7 +63,7 @@ class Part:
         return frame if self.layout.is_list else 0
 
     def chunks(self) -> tuple[bytes, ...]:
-        """Returns the section's text unjoined, so that a body is copied only once."""
+        """Returns the section's JSON as pieces to be joined later, so that the packet's text is copied only once."""
         layout, shaped, shown = self.layout, self.view.shapes[self.shape], self.shown
         if not shown:
             return (layout.opening, layout.closing) if layout.is_list else ()
@@ -74,7 +74,7 @@ class Part:
         return b"".join(self.chunks())
 
     def lengths(self) -> dict[Path, int | None]:
-        """Returns the true length of each list in the item that is shown, if that is just one."""
+        """Returns the uncut length of each capped list field, if exactly one item is shown. Otherwise returns {}."""
         return dict(zip(self.layout.capped_lists, self.view.lengths, strict=False)) if self.shown == 1 else {}
 
     def cuts(self) -> bytes:
@@ -92,7 +92,7 @@ class Part:
 
 
 class FailedPart(Part):
-    """A section that could not be computed. The packet goes without it, and says so."""
+    """A section that could not be computed. The packet omits it, and lists it as dropped in `truncated`."""
 
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout, layout.view_of([], total=1))

@@ -1,4 +1,4 @@
-"""Views of plain data, for `fit`. A section is serialised once, and parsed only where a step needs that."""
+"""Makes views from the dict given to `fit`. Each value is serialised once, and parsed back only if a step needs it."""
 
 import math
 from collections.abc import Mapping
@@ -32,7 +32,7 @@ def sections_of(data: Mapping[str, Any]) -> dict[str, "PlainSection"]:
 
 
 class PlainSection(dict[int, ShapedItems]):
-    """One value of the dict that `fit` was given. It acts as a view's `shapes`, and renders each on first use."""
+    """One value of the dict given to `fit`. It serves as `View.shapes`, and renders each shape on first use."""
 
     def __init__(self, name: str, value: Any) -> None:
         while isinstance(value, Enum):
@@ -41,7 +41,7 @@ class PlainSection(dict[int, ShapedItems]):
         self._items = items = value if self.kind == "list" else [value]
         try:
             texts = list(map(orjson.dumps, items))
-        except TypeError:  # Keys that are not text, which may turn out to be equal.
+        except TypeError:  # Some keys may not be strings. Convert them first, as two may become the same string.
             self._items = _as_json(items)
             texts = list(map(orjson.dumps, self._items))
         text = b",".join(texts)
@@ -67,7 +67,7 @@ class PlainSection(dict[int, ShapedItems]):
         return self[number]
 
     def _is_plain_to(self, shape: Shape) -> bool:
-        """Whether the shape can cut the caller's own values, or needs them parsed from their JSON first."""
+        """Whether the shape can cut the items as the caller gave them. If not, they must be parsed from their JSON."""
         return set(map(type, self._items)) == {dict} and all(
             len(path) == 1 and not limit.max_chars and {type(item.get(path[0])) for item in self._items} <= _PLAIN
             for path, limit in shape.limits.items()
@@ -80,8 +80,8 @@ def _as_json(value: Any) -> Any:
 
 
 def _is_finite(values: list[Any]) -> bool:
-    """orjson writes NaN and infinity as null."""
-    for value in values:  # It grows as it is walked.
+    """Whether `values` is free of NaN and infinity at every depth. orjson would silently write those as null."""
+    for value in values:  # Nested values are appended to the list during the loop.
         if type(value) in (str, int) or value is None:
             continue
         if isinstance(value, float) and not math.isfinite(value):

@@ -13,9 +13,9 @@ from daypack.builder.fitting.meters import Meter
 from daypack.projections.errors import BadRequest
 
 DOWNLOAD_TIMEOUT_S = 10
-"""How long tiktoken's server may be silent."""
+"""How long a download of a tiktoken encoding may receive nothing before it fails."""
 LOAD_TIMEOUT_S = 60
-"""How long a caller waits for any tokenizer. Hugging Face's client retries a silent server for over six minutes."""
+"""How long a caller waits for a tokenizer to load. Hugging Face's client alone would retry for over six minutes."""
 
 _ADDITIVE_ENCODINGS = ("o200k_base", "cl100k_base")
 _GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -26,20 +26,20 @@ _MAX_REMEMBERED_BYTES = 4096
 CountTokens = Callable[[bytes], int]
 
 loaded_meters: dict[str, Meter] = {}
-"""The tokenizers that this process has counted in, by name or file."""
+"""The meter of each tokenizer that this process has loaded, by the tokenizer's name or file."""
 _loading: dict[str, Future[Meter]] = {}
 _patching = Lock()
 
 
 def token_meter(name: str) -> Meter:
-    """Loads a tokenizer, which may download it. Text that spells a special token counts as plain text."""
+    """Returns a tokenizer's meter, loading or downloading it on first use. Special tokens count as plain text."""
     if name not in loaded_meters:
         loaded_meters[name] = _load_in_time(name)
     return loaded_meters[name]
 
 
 def _load_in_time(name: str) -> Meter:
-    """A load that takes too long goes on in its thread, and later calls wait for that same one."""
+    """Loads a tokenizer in a thread, or raises after `LOAD_TIMEOUT_S`. The load goes on, and later calls share it."""
     new = Future[Meter]()
 
     def load() -> None:
@@ -115,7 +115,7 @@ def _hugging_face(name: str) -> tuple[str, CountTokens, bool]:
     loaded = Tokenizer.from_file(file) if file.suffix == ".json" else Tokenizer.from_pretrained(name)
     described = orjson.loads(loaded.to_str())
     described |= {"truncation": None, "padding": None}
-    if described["model"].get("dropout"):  # Left on from training, it makes every count a random one.
+    if described["model"].get("dropout"):  # Dropout left on from training would make token counts random.
         described["model"]["dropout"] = None
     source = orjson.dumps(described)
     encode = Tokenizer.from_str(source.decode()).compile().encode
@@ -132,9 +132,9 @@ def _hugging_face(name: str) -> tuple[str, CountTokens, bool]:
 
 
 def _by_items(count: CountTokens) -> CountTokens:
-    """These tokenizers always split between `{"` or `,"` and a letter, so counts on either side add up.
+    """Wraps `count` to split a text between its JSON items, and add up the cached token count of each piece.
 
-    An item is then tokenized once, however many states and packets it is in.
+    So each item is tokenized once. It is valid only for tokenizers that always split between `{"` or `,"` and a letter.
     """
     remembered = lru_cache(16_384)(count)
     return lambda text: sum(

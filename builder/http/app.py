@@ -69,7 +69,7 @@ class Service:
         read_source: Callable[..., Placed],
         group: ProcessGroup | None = None,
     ) -> None:
-        """`read_source` turns a file into events. It takes the file, a source's name and the query's options."""
+        """Sets up the routes. `read_source(file, source_name, **options)` turns an uploaded file into events."""
         spec, backend = context.spec, context.backend
         self._context = context
         self._sheets = Sheets(spec, context.tokenizers)
@@ -111,7 +111,7 @@ class Service:
         # Tokens are counted in a thread: loading a tokenizer is slow, and so is tokenizing a whole packet.
         is_slow = (options.unit or context.spec.unit) == "tokens"
         try:
-            if snapshot.from_sheet:  # No function of the spec runs.
+            if snapshot.from_sheet:  # A sheet calls no function of the spec, so it is safe on the event loop.
                 packet = issue(*arguments)
             else:
                 packet = await context.bodies.work(size, issue, *arguments, slow=is_slow)
@@ -186,7 +186,7 @@ class Service:
     )
     async def erase_user(self, request: Request, user: str) -> Response:
         """Erase a user."""
-        only(query_values(request.query))  # An option such as dry_run must not be ignored.
+        only(query_values(request.query))  # Refuse all options: ignoring one such as dry_run would erase the user.
         erasing = self._erase_thread.submit(self._context.operations.erase, checked_user(user))
         erased = await self._context.waiting.result(erasing)
         logger.info("Erased a user, with %d records.", erased.records)

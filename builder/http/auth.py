@@ -1,4 +1,4 @@
-"""Access control. With tokens, a caller needs one with the route's scope. Without, only local programs get in."""
+"""Access control. If tokens are set, a caller needs one with the route's scope. If not, only local programs get in."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -15,14 +15,14 @@ from daypack.projections.errors import BadRequest
 SCOPES = ("publish", "read", "admin")
 
 Need = Literal["nothing", "any", "publish", "read", "admin"]
-"""What a route needs: no token, any valid one, or one with that scope."""
+"""The token that a route requires: none, any valid token, or a token with the named scope."""
 
 Guard = Callable[[Request, Need], None]
-"""Raises `Refusal` if the request may not go on."""
+"""A function that checks a request's access to a route, and raises `Refusal` if access is denied."""
 
 
 def guard_for(tokens: Mapping[str, Sequence[str]], host: str, address: str) -> Guard:
-    """`tokens` maps each scope to its tokens. Raises `BadRequest` if there are none and `address` is not loopback."""
+    """Returns the access check for `tokens` (listed by scope). With no tokens, `address` must be loopback."""
     if any(tokens.values()):
         return TokenGuard(tokens)
     if not is_loopback(address):
@@ -35,7 +35,7 @@ def guard_for(tokens: Mapping[str, Sequence[str]], host: str, address: str) -> G
 
 class TokenGuard:
     def __init__(self, tokens: Mapping[str, Sequence[str]]) -> None:
-        # Digests all have one length, so the time that a comparison takes does not give away a token's.
+        # Compare digests, which all have the same length, so that timing does not reveal a token's length.
         self._digests: list[tuple[bytes, str]] = []
         for scope, given in tokens.items():
             if not all(re.fullmatch(r"[!-~]+", token) for token in given):
@@ -58,14 +58,14 @@ class TokenGuard:
 
 
 class LoopbackGuard:
-    """The guard of a service without tokens. It refuses web pages, which can reach loopback through a browser."""
+    """Checks access when no tokens are set. It refuses other sites' pages, which can reach loopback via a browser."""
 
     def __init__(self, host: str) -> None:
         self._host = host.lower()
 
     def __call__(self, request: Request, need: Need) -> None:
         headers = request.headers
-        host = headers.get(b"host", b"localhost")  # Browsers always send one.
+        host = headers.get(b"host", b"localhost")  # Browsers always send Host, so the default is safe.
         if not _is_local(host, self._host):  # DNS rebinding: a site can point its own name at 127.0.0.1.
             raise Refusal(403, "Without tokens, Host must be localhost or a loopback address. Start with a token.")
         origin, site = headers.get(b"origin"), headers.get(b"sec-fetch-site", b"none")

@@ -21,11 +21,11 @@ _check_json = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 class SingleEvent(list[tuple[str, bytes | BadEvents]]):
-    """A list of exactly one event. `Publisher` batches such requests together."""
+    """A list of exactly one event. This type tells `Publisher` that it may batch the request with others."""
 
 
 def events_in(request: Request, body: bytes, spec: Spec) -> Placed:
-    """With `ce-` headers the request is one event in CloudEvents' binary mode, and the body is its data."""
+    """Returns a request's events. With `ce-` headers (CloudEvents' binary mode), the body is one event's data."""
     content_type = request.headers.get(b"content-type", b"").decode("latin-1") or None
     if is_structured(content_type) or not (attributes := _attributes(request)):
         if not body or body.isspace():
@@ -37,7 +37,7 @@ def events_in(request: Request, body: bytes, spec: Spec) -> Placed:
 
 
 def _is_one_object(body: bytes) -> bool:
-    """A shortcut for the commonest body. `json_records` is made for files, and takes ten times as long."""
+    """Whether the body is one small JSON object. This common case skips `json_records`, which is ten times slower."""
     try:
         return body[:1] == b"{" and len(body) <= SMALL_BYTES and bool(_check_json(body))
     except (ValueError, RecursionError):

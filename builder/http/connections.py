@@ -13,21 +13,21 @@ Peer = tuple[str, int]
 """A client's address and port."""
 
 _WANTED_FILES = (1 << 20, 10_240)
-"""The second is the most that some versions of macOS allow, whatever their hard limit says."""
+"""Open-file limits to try, in order. The second is the most that some macOS versions allow, despite the hard limit."""
 _SPARE_FILES = 256
-"""Kept free for SQLite, Kafka and new clients, or a quarter of the limit if that is less."""
+"""How many file descriptors to keep free for SQLite, Kafka and new clients. At most a quarter of the limit is kept."""
 _CONNECTIONS_PER_S = 20_000
 """Open files are counted often enough to keep up with this many new connections a second."""
 _MIN_IDLE_MS = 50
-"""A client has this long to send its request, or to take its answer."""
+"""A connection counts as idle after this much silence, so a client has time to send a request or read a response."""
 _TCP_INFO = struct.Struct("44x I 4x I")
-"""Of Linux's `tcp_info`, the milliseconds since data was last sent, and since it was last received."""
+"""Reads two fields of Linux's `tcp_info`: the milliseconds since data was last sent, and last received."""
 
 logger = logging.getLogger("daypack")
 
 
 def raise_open_file_limit() -> None:
-    """Raises the soft limit, which is often 1,024, towards the hard one."""
+    """Increases the process's soft limit on open files, which is often 1,024, towards its hard limit."""
     try:
         import resource
     except ImportError:  # Windows has no such limit.
@@ -42,7 +42,7 @@ def raise_open_file_limit() -> None:
 
 
 async def close_idle_connections(port: int, busy_peers: Callable[[], Collection[Peer]]) -> None:
-    """Whenever few files are left, closes the connections to `port` that have been idle longest.
+    """Whenever the process nears its limit on open files, closes the connections to `port` that were idle longest.
 
     It runs until it is cancelled, and on Linux only.
     """
@@ -55,10 +55,10 @@ async def close_idle_connections(port: int, busy_peers: Callable[[], Collection[
         files = _open_files(limit)
         free = limit - len(files)
         if free < spare:
-            # A new connection can look idle after its wait in the backlog, so it must be idle in two checks running.
+            # A new connection can look idle after waiting to be accepted, so require two idle checks in a row.
             before, idle = idle, dict(_idle(files, port, busy_peers()))
             longest_first = sorted(idle.keys() & before.keys(), key=idle.__getitem__, reverse=True)
-            for file, peer in longest_first[: spare * 3 // 2 - free]:  # Some extra, so this runs rarely.
+            for file, peer in longest_first[: spare * 3 // 2 - free]:  # Close extra, so this runs rarely.
                 with suppress(OSError), _borrowed(file) as connection:
                     if connection.getpeername()[:2] == peer:  # The descriptor may have been reused.
                         connection.shutdown(socket.SHUT_RDWR)
@@ -75,12 +75,12 @@ async def close_idle_connections(port: int, busy_peers: Callable[[], Collection[
 def _open_files(limit: int) -> Collection[int]:
     try:
         return list(map(int, os.listdir("/proc/self/fd")))
-    except OSError:  # Not even the one file that a listing takes is left.
+    except OSError:  # Listing needs a file descriptor too, so assume that all are in use.
         return range(limit)
 
 
 def _idle(files: Collection[int], port: int, busy: Collection[Peer]) -> Iterator[tuple[tuple[int, Peer], int]]:
-    """Yields each idle connection's file and peer, and its milliseconds of silence."""
+    """Yields ((file descriptor, peer), milliseconds idle) for each idle connection to `port`."""
     for file in files:
         with suppress(OSError), _borrowed(file) as found:
             if found.family in (socket.AF_INET, socket.AF_INET6) and found.getsockname()[1] == port:
@@ -99,9 +99,9 @@ def _has_unread_bytes(connection: socket.socket) -> bool:
 
 @contextmanager
 def _borrowed(file: int) -> Iterator[socket.socket]:
-    """Wraps a file descriptor as a socket, without owning it. Raises `OSError` if it is not a socket.
+    """Wraps a file descriptor as a socket, and leaves it open after. Raises `OSError` if it is not a socket.
 
-    It is not duplicated, because closing a duplicate of a database file's descriptor would drop SQLite's locks.
+    The descriptor is not duplicated: it may be a database file's, and closing a duplicate would drop SQLite's locks.
     """
     borrowed = socket.socket(fileno=file)
     try:

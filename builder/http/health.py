@@ -20,18 +20,18 @@ _METRICS = (b"content-type", b"text/plain; version=0.0.4; charset=utf-8")
 
 
 class ProcessGroup(Protocol):
-    """Processes that share a port. A probe reaches one of them, which asks the others."""
+    """Server processes that share a port. The one that gets a readiness or metrics request asks the others."""
 
     def join(self, answer: Callable[[Any], Any]) -> None: ...
 
     def ask_all(self, question: Any) -> list[Any]:
-        """Returns each process's answer, or None where there is none."""
+        """Sends `question` to every process, and returns their answers, with None for any that did not answer."""
 
 
 class _GroupRegistry(CollectorRegistry):
     """The metrics of every process in a group, each labelled with its process.
 
-    They are not summed: gauges cannot be, and a counter's sum would fall whenever one process does not answer.
+    Values are not summed: a sum of gauges is meaningless, and a sum of counters would fall if a process did not answer.
     """
 
     def __init__(self, group: ProcessGroup) -> None:
@@ -48,7 +48,7 @@ class _GroupRegistry(CollectorRegistry):
 
 
 class Probes:
-    """With a process group, readiness and metrics cover all of its processes."""
+    """Serves `/healthz`, `/readyz` and `/metrics`. Given a `group`, the last two cover all of its processes."""
 
     def __init__(
         self, registry: CollectorRegistry, is_ready: Callable[[], bool], why_not: str, group: ProcessGroup | None = None

@@ -23,7 +23,7 @@ MAX_PAUSE_S = 10
 MIN_BYTES_PER_S = 16 << 10
 
 OPTIONS_WEIGHT = 8
-"""A body of options counts this many times, as it is kept parsed, which takes more memory than its JSON."""
+"""Each byte in a body of packet options counts as this many towards `MAX_HELD_BYTES`, as parsed JSON is larger."""
 
 SMALL_BYTES = 32 << 10
 """Work on a body up to this size is quick enough for the event loop."""
@@ -39,20 +39,20 @@ T = TypeVar("T")
 
 
 class RequestBodies:
-    """Reads bodies, and bounds the memory that all of them take together."""
+    """Reads request bodies within a limit on their total memory, and runs the work on them, in threads if need be."""
 
     def __init__(self) -> None:
         self.held_bytes = 0
         # Large bodies have threads of their own, so that none of a usual size queues behind them.
         self._large = SpecThreads(2, "daypack-body")
         self._usual = SpecThreads((os.cpu_count() or 1) + 4, "daypack-work")
-        # So does work that was moved off the event loop because a function of the spec was slow.
+        # These threads take work that was moved off the event loop because a function of the spec was slow.
         self._slow = SpecThreads(4, "daypack-slow")
 
     async def handle(
         self, request: Request, max_bytes: int, use: Callable[[bytes], Awaitable[T]], weight: int = 1
     ) -> T:
-        """Reads the body and passes it to `use`. Until that returns, each byte received counts `weight` times."""
+        """Reads the body and returns `use(body)`. Meanwhile, each byte adds `weight` to `held_bytes`."""
         _check_size(int(request.headers.get(b"content-length", 0)), max_bytes)
         received, size, more, started = BytesIO(), 0, True, time.monotonic()
         try:
@@ -69,10 +69,10 @@ class RequestBodies:
             self.held_bytes -= weight * size
 
     async def work(self, size: int, function: Callable[..., T], *arguments: Any, slow: bool = False) -> T:
-        """Calls a function whose cost grows with `size`, off the event loop unless it is quick.
+        """Returns `function(*arguments)`, run on the event loop if `size` is small and not `slow`, else in a thread.
 
-        It must change no state: if it runs long in the spec's functions, it is interrupted and run again on a thread.
-        Raises `TimedOut` if one of those does not return.
+        `function` must have no side effects: if the spec's functions are slow, it is stopped and rerun in a thread.
+        Raises `TimedOut` if a function of the spec does not return within its time limit.
         """
         threads = self._large if size > _LARGE_BYTES else self._usual
         if size <= SMALL_BYTES and not slow:
@@ -84,7 +84,7 @@ class RequestBodies:
 
 
 class TooSlowForTheLoop(Exception):
-    """Work was interrupted, and should be run again on a thread."""
+    """Raised when work on the event loop was stopped for taking too long. The caller should rerun it in a thread."""
 
 
 def call_on_loop(function: Callable[..., T], *arguments: Any) -> T:
@@ -96,7 +96,7 @@ def call_on_loop(function: Callable[..., T], *arguments: Any) -> T:
     except TimedOut:
         if time.monotonic() - limit.began < LIMIT_S:
             raise TooSlowForTheLoop from None
-        raise  # It held the GIL throughout, so in a thread it would block the loop just the same.
+        raise  # The function held the GIL throughout, so it would block the loop even from a thread.
 
 
 async def _next_chunk(request: Request, timeout_s: float) -> tuple[bytes, bool]:
@@ -123,7 +123,7 @@ def limit_events(events: Iterable[T]) -> Iterator[T]:
 
 
 class WaitingRequests:
-    """The requests that are waiting for the views, or for an erasure."""
+    """Tracks requests that wait for the views or an erasure, to limit their number and to fail them at shutdown."""
 
     def __init__(self) -> None:
         self._futures: set[asyncio.Future[Any]] = set()

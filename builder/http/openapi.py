@@ -1,4 +1,4 @@
-"""Makes the OpenAPI document from the routes' declarations, and has the pieces that those are written with."""
+"""Makes the OpenAPI document from the `@Route` declarations, and has helpers for writing those declarations."""
 
 from collections.abc import Iterable
 from importlib.metadata import version
@@ -72,12 +72,12 @@ def header(schema: Schema, text: str) -> Schema:
 
 
 def json_content(schema: str | Schema) -> Schema:
-    """Takes a schema, or the name of one in the document's components."""
+    """Returns OpenAPI's `content` for a JSON body, given its schema or the name of a schema in `components`."""
     return {"application/json": {"schema": ref(schema) if isinstance(schema, str) else schema}}
 
 
 def responses(text: str, content: Schema, *problems: int, status: int = 200, **more: Schema) -> Schema:
-    """Returns the successful response, and one for each error status in `problems`."""
+    """Returns OpenAPI's `responses` for a route: one for success, and one for each error status in `problems`."""
     return {str(status): {"description": text, "content": content, **more}} | _problems(*problems)
 
 

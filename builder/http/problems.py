@@ -1,4 +1,4 @@
-"""Errors as RFC 9457 problem documents."""
+"""Turns errors into HTTP responses, each with a status and an RFC 9457 problem document in JSON."""
 
 from dataclasses import asdict
 from http import HTTPStatus

@@ -17,7 +17,7 @@ from daypack.projections.user_functions.time_limits import TimedOut
 
 
 class Publisher:
-    """Publishes requests. Concurrent requests of one event each are validated as a batch, which is much cheaper."""
+    """Validates and stores requests' events. Concurrent one-event requests are validated together, to save time."""
 
     def __init__(self, context: ServiceContext) -> None:
         self._context = context
@@ -25,7 +25,7 @@ class Publisher:
         self._storing: asyncio.Task[list[Future[Appended]]]
 
     async def publish(self, body: bytes, events_in: Callable[[bytes], Placed], slow: bool) -> Published:
-        """Returns once the events are durable. If any is bad, raises `BadEvents` and stores none."""
+        """Stores the body's events durably, and returns the result. If any is bad, raises `BadEvents`, storing none."""
         context = self._context
         if not slow and len(body) <= SMALL_BYTES and isinstance(one := events_in(body), SingleEvent):
             place = len(self._group)
@@ -47,9 +47,9 @@ class Publisher:
         return Published.of(validator, await asyncio.wrap_future(context.backend.append(entries)))
 
     async def _store_group(self) -> list[Future[Appended]]:
-        """Stores the batch, and returns each event's finished append.
+        """Stores the events of the waiting one-event requests, and returns a completed future for each event.
 
-        If any event is bad, slow or unhandled, it stores nothing and returns []. Each request then publishes its own.
+        If any event is bad, slow to check or unhandled, stores nothing and returns []. Each request then retries alone.
         """
         group, self._group = self._group, []
         validator = EventValidator(self._context.spec)
@@ -64,6 +64,6 @@ class Publisher:
         appends = [] if validator.unhandled else [self._context.backend.append([entry]) for entry in entries]
         for appending in reversed(appends):
             if not appending.done():
-                with suppress(DaypackError):  # The request that owns this append raises it.
+                with suppress(DaypackError):  # The request that sent this event will raise the error.
                     await asyncio.wrap_future(appending)
         return appends

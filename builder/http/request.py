@@ -38,7 +38,7 @@ def refuse_compression(request: Request) -> None:
 
 
 def decoded(name: str, raw: bytes) -> str:
-    """Undoes percent-encoding. Nothing is guessed or replaced, so two different texts never become one."""
+    """Decodes percent-encoded UTF-8. Bad input raises `BadRequest`, as repairing it could make two ids the same."""
     try:
         if b"%" not in raw:
             return raw.decode()

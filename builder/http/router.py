@@ -1,4 +1,4 @@
-"""Finds a request's route, checks its access and answers it. A framework would cost more than packing does."""
+"""Routes each request: checks access, and calls the handler. A web framework would take longer than packing does."""
 
 import logging
 import re
@@ -17,7 +17,7 @@ logger = logging.getLogger("daypack")
 
 
 class Router:
-    """An ASGI application. Paths are tried in the order of the routes, so the busiest goes first."""
+    """The ASGI application that sends requests to handlers. Routes are tried in order, so list the busiest first."""
 
     def __init__(self, routes: Iterable[tuple[Route, Handler]], guard: Guard, registry: CollectorRegistry) -> None:
         self._guard = guard

@@ -10,7 +10,7 @@ from daypack.builder.http.schemas import Schema
 from daypack.projections.spec.spec import Spec
 
 Handler = Callable[..., Awaitable[Response]]
-"""Takes the request, and each `{name}` of the path, decoded. Its name is the operation's in OpenAPI and in metrics."""
+"""A route's function. It takes the request and the decoded path parameters. OpenAPI and metrics use its name."""
 
 Parameters = Mapping[str, tuple[Schema, str]]
 """Each parameter's schema and description, by name."""
@@ -20,18 +20,18 @@ H = TypeVar("H", bound=Handler)
 
 @dataclass(frozen=True)
 class Route:
-    """Decorates a handler. The handler's docstring is public: it gives the summary and description in OpenAPI."""
+    """A decorator that makes a method a route's handler. The method's docstring is published in OpenAPI."""
 
     method: str
     path: str
     need: Need
     responses: Schema
-    """Errors that follow from `need` or `body` are added to these."""
+    """OpenAPI's `responses`. The error responses that `need` and `body` imply are added automatically."""
     _: KW_ONLY
     parameters: Callable[[Spec], Parameters] = lambda _: {}
-    """Those of the path and of the query. `{user}` is described already."""
+    """Returns the path and query parameters, for OpenAPI. `{user}` is added automatically."""
     body: Callable[[Spec], Schema] | None = None
-    """OpenAPI's `requestBody`."""
+    """Returns OpenAPI's `requestBody`, if the route takes a body."""
 
     def __call__(self, handler: H) -> H:
         vars(handler)["route"] = self
@@ -39,7 +39,7 @@ class Route:
 
 
 def routes_of(*owners: object) -> list[tuple[Route, Handler]]:
-    """Returns each route that the owners' classes declare, with its bound method, in the order of the source."""
+    """Returns a (route, bound method) pair for each `@Route` method of the given objects, in order of definition."""
     return [
         (member.route, getattr(owner, name))
         for owner in owners

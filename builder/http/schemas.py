@@ -1,4 +1,4 @@
-"""The JSON Schemas of what the routes take and give, the loaded spec's events and inputs among them."""
+"""The JSON Schemas of the routes' requests and responses, including the loaded spec's events and inputs."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -43,7 +43,7 @@ def _array(items: Schema, **more: Any) -> Schema:
 
 
 def one_of(names: Iterable[str]) -> Schema:
-    """JSON Schema allows no empty `enum`, so with no names it is any text."""
+    """Returns the schema of a string that is one of `names`. With no names it allows any, as `enum` cannot be empty."""
     return TEXT | ({"enum": listed} if (listed := list(names)) else {})
 
 
@@ -61,7 +61,7 @@ def schemas(spec: Spec) -> dict[str, Schema]:
     inputs = _inputs_among(spec.sections)
     handled = {name: [handler.model for _, handler in handlers] for name, handlers in spec.handlers.items()}
     models = list(dict.fromkeys([*inputs.values(), *(model for listed in handled.values() for model in listed)]))
-    # The suffix keeps the spec's names apart from ours.
+    # The suffix "Data" stops the names of the spec's models from clashing with those of Daypack's own schemas.
     refs, found = models_json_schema(
         [(model, "validation") for model in models], ref_template=ref("{model}Data")["$ref"]
     )
@@ -91,7 +91,7 @@ def schemas(spec: Spec) -> dict[str, Schema]:
 
 
 def data_schema(spec: Spec, event_type: str) -> Schema:
-    """Returns one whole schema for an event's data, with the fields of all the sections that read it."""
+    """Returns a self-contained schema for an event type's data, with the fields of all the sections that read it."""
     merged: Schema = {"type": "object", "properties": {}, "required": []}
     for _, handler in spec.handlers[event_type]:
         schema = _for_senders(handler.model, handler.model.model_json_schema())
@@ -103,7 +103,7 @@ def data_schema(spec: Spec, event_type: str) -> Schema:
 
 
 def _for_senders(model: Any, schema: Schema) -> Schema:
-    """Removes the fields that are filled in from the event's time, since senders do not give them."""
+    """Returns `schema` without the fields that are filled in from the event's time, since senders do not give them."""
     if not (times := {keys[0] for field in time_fields_of(model) for keys in keys_of(model, field)}):
         return schema
     fields = {name: field for name, field in schema.get("properties", {}).items() if name not in times}

@@ -15,13 +15,13 @@ from daypack.projections.errors import BadRequest
 
 _GRACE_S = 2
 _DRAIN_S = 25
-"""Longer than Kafka takes to acknowledge or fail, and shorter than the 30 s that orchestrators allow."""
+"""How long shutdown waits for requests: more than a Kafka write can take, and under the 30 s orchestrators allow."""
 
 logger = logging.getLogger("daypack")
 
 
 def free_address(host: str, port: int) -> str:
-    """Returns the host's address, or raises `BadRequest` if the port is taken, which Granian would silently share."""
+    """Returns the host's IP address. Raises `BadRequest` if the port is in use, as Granian would silently share it."""
     try:
         family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
         socket.create_server(address, family=family).close()
@@ -31,7 +31,7 @@ def free_address(host: str, port: int) -> str:
 
 
 def reserve_port(address: str, port: int) -> socket.socket:
-    """Binds a port until a group's processes listen on it. Otherwise another service could start and share it."""
+    """Returns a socket that holds the port until the server's processes listen, so no other service can share it."""
     held = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
     held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, True)
     held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
@@ -50,7 +50,7 @@ def _cannot_listen(host: str, port: int, error: OSError) -> BadRequest:
 async def serve(app: App, address: str, port: int, end_waits: Callable[[], None] = lambda: None) -> None:
     """Serves until it is cancelled, and then finishes the requests in flight.
 
-    Requests that wait for the views could take long, so after a grace period it calls `end_waits` to fail them.
+    Requests that wait for the views could delay shutdown, so after a grace period `end_waits` is called to fail them.
     """
     in_flight: dict[int, Scope] = {}
 
@@ -65,7 +65,7 @@ async def serve(app: App, address: str, port: int, end_waits: Callable[[], None]
         return {(scope["client"][0], int(scope["client"][1])) for scope in in_flight.values()}
 
     raise_open_file_limit()
-    # Granian's own interface, RSGI, decodes paths with loss, so that two users' ids could become one.
+    # Use ASGI: Granian's own interface, RSGI, decodes paths with loss, so two users' ids could become the same.
     server = Server(
         tracked,
         address=address,
@@ -86,7 +86,7 @@ async def serve(app: App, address: str, port: int, end_waits: Callable[[], None]
         server.stop()  # type: ignore[no-untyped-call]
         await asyncio.wait([serving], timeout=_GRACE_S)
         end_waits()
-        # Granian would also wait for a connection that never finishes its headers.
+        # Wait on `in_flight`, not on Granian, which would also wait for a client that never finishes its headers.
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN_S - _GRACE_S):
                 while in_flight:

@@ -23,7 +23,7 @@ MIN_SECRET_CHARS = 32
 
 
 def serve_stdio(tools: Tools, user: str) -> None:
-    """Returns when the client closes standard input."""
+    """Serves the MCP tools for one user over standard input and output, until the client closes the input."""
     server = tools.server(lambda _: user)
 
     async def run() -> None:
@@ -39,7 +39,7 @@ async def serve_http(app: Any, address: str, port: int) -> None:
 
 
 def _refusing_compression(app: App) -> App:
-    """The SDK would answer a compressed body with a parse error that does not name the cause."""
+    """Wraps `app` to refuse a compressed body with a clear error. The MCP SDK would give only a parse error."""
 
     async def checked(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["method"] != "POST":
@@ -65,7 +65,7 @@ def _refusing_compression(app: App) -> App:
 
 
 def app_for_one_user(tools: Tools, user: str, address: str) -> Any:
-    """Serves one fixed user without credentials, so it is for loopback only, and refuses web pages."""
+    """Returns an ASGI app for one fixed user. It asks for no token, so it is for loopback, and refuses web pages."""
     hosts = [f"{host}:*" for host in ("localhost", f"[{address}]" if ":" in address else address)]
     guard = TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=[])
     return tools.server(lambda _: user).streamable_http_app(
@@ -74,7 +74,7 @@ def app_for_one_user(tools: Tools, user: str, address: str) -> Any:
 
 
 def app_for_credentials(tools: Tools, secret: str) -> Any:
-    """Each caller brings a JSON Web Token, signed with `secret`, whose subject is the user."""
+    """Returns an ASGI app for any user. Callers send a JSON Web Token signed with `secret`, whose `sub` is the user."""
     if len(secret) < MIN_SECRET_CHARS:
         raise BadRequest(f"mcp-secret: must have at least {MIN_SECRET_CHARS} characters, or it could be guessed")
     return tools.server(lambda context: context.request.user.access_token.subject).streamable_http_app(

@@ -1,4 +1,4 @@
-"""Builds a packet from a user's views and a request's options. Every interface uses it, and so gives the same bytes."""
+"""Builds a packet from a user's views and a request's options. All interfaces use this, so their packets match."""
 
 from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime
@@ -23,7 +23,7 @@ def build(
 ) -> Packet:
     """Returns a packet that fits, or raises `FloorError`. Wrong options raise `BadRequest`.
 
-    `tokenizers` are allowed beside the spec's own. `now` is the clock, unless the options set one.
+    `tokenizers` lists those allowed besides the spec's own. `now` is the current time, unless `options.now` is set.
     """
     budget, meter = budget_of(spec, options), meter_of(spec, options, tokenizers)
     return pack(draft(spec, stored, options, meter, now), spec.rungs, budget, options.reserve)
@@ -46,7 +46,7 @@ def tokenizer_of(spec: Spec, options: Options) -> str | None:
 
 
 def allowed_tokenizers(spec: Spec, tokenizers: Iterable[str]) -> dict[str, str]:
-    """Maps each allowed tokenizer's name to what to load. An entry is either a name or `name=file`."""
+    """Maps each allowed tokenizer's name to the name or file to load. Each is listed as `name` or `name=file`."""
     return {entry.partition("=")[0]: entry.split("=", 1)[-1] for entry in (*spec.tokenizers, *tokenizers)}
 
 
@@ -62,7 +62,7 @@ def token_source(spec: Spec, options: Options, allowed: Mapping[str, str]) -> st
 
 
 def meter_of(spec: Spec, options: Options, tokenizers: Iterable[str] = ()) -> Meter:
-    """Returns the meter for the request's unit. It blocks the first time that a tokenizer has to be loaded."""
+    """Returns the `Meter` that measures sizes in the request's unit. Blocks if a tokenizer has to be loaded first."""
     unit = options.unit or spec.unit
     source = token_source(spec, options, allowed_tokenizers(spec, tokenizers) if unit == "tokens" else {})
     return METERS[unit] if source is None else token_meter(source)
@@ -71,7 +71,7 @@ def meter_of(spec: Spec, options: Options, tokenizers: Iterable[str] = ()) -> Me
 def draft(
     spec: Spec, stored: Mapping[str, bytes], options: Options, meter: Meter, now: datetime | None = None
 ) -> Draft:
-    """Returns the packet before any step of the ladder."""
+    """Returns a `Draft` of the packet: its sections, with the options applied but no step of the ladder yet."""
     if options.inputs or options.name not in spec.packets:
         require_known("name", [options.name], spec.packets, "the spec has no packet")
         require_known("inputs", options.inputs, spec.inputs, "does not apply to")

@@ -1,4 +1,4 @@
-"""Rebuilds a user's past views from the log, for a receipt or up to a time."""
+"""Rebuilds a user's views from the log, as they were when a receipt was issued, or at a given time."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -23,10 +23,10 @@ from daypack.projections.spec.spec import Spec
 
 
 class Past(NamedTuple):
-    """The arguments with which `build` makes a past packet."""
+    """The spec, views and options to pass to `build`, to make a packet as it was in the past."""
 
     spec: Spec
-    """The spec, changed to withhold whatever the user has opted out of since."""
+    """The spec, changed to also withhold everything that the user is now opted out of."""
     views: dict[str, bytes]
     options: Options
 
@@ -35,7 +35,7 @@ _CANNOT = "receipt: its packet cannot be rebuilt, because"
 
 
 class History:
-    """Reads past views. It folds the user's events itself, so it needs no workers, and is slow for a long history."""
+    """Rebuilds a user's past views by folding their events again. It needs no workers, but many events make it slow."""
 
     def __init__(self, spec: Spec, log_id: str, operations: Operations, tokenizers: Sequence[str] = ()) -> None:
         self._spec = spec
@@ -51,7 +51,7 @@ class History:
         at: datetime | str | None = None,
         progress: Progress | None = None,
     ) -> Past:
-        """Returns the views behind `receipt` or, without one, the views at the time `at`."""
+        """Returns what `build` needs to remake the packet of `receipt` or, with no receipt, the one at time `at`."""
         if receipt is None:
             return self._at(user, at, options, progress)
         if at is not None:
@@ -59,7 +59,7 @@ class History:
         return self._of_receipt(user, receipt, options, progress)
 
     def _at(self, user: bytes, time: datetime | str | None, options: Options, progress: Progress | None) -> Past:
-        """Folds the events that are dated up to `time`, which is also the clock unless the options set one."""
+        """Returns a `Past` made from the events dated up to `time`. `options.now` defaults to that time."""
         try:
             until = parse_time(time.isoformat() if isinstance(time, datetime) else time)
         except ValueError as error:
@@ -68,7 +68,7 @@ class History:
         return Past(self._with_present_privacy(user), views, options.model_copy(update={"now": options.now or until}))
 
     def _of_receipt(self, user: bytes, text: str, given: Options, progress: Progress | None) -> Past:
-        """Returns the views that give exactly the bytes that were served, or raises `BadRequest` with the reason."""
+        """Returns a `Past` that rebuilds the receipt's packet byte for byte, or raises `BadRequest` saying why not."""
         if extra := [name for name in options_for("receipt") if name in given.model_fields_set]:
             raise BadRequest(f"{extra[0]}: cannot be given with a receipt, which has its own. Give only the inputs.")
         receipt = receipt_in(text)
@@ -128,11 +128,11 @@ class History:
             if event is None or event.time <= until:
                 yield offset, user, raw
             elif self._can_be_folded(event):
-                # Too late to count, but keep its id with no type, so that an earlier-dated repeat is still dropped.
+                # Dated after `until`: blank its type so it writes nothing, but its id still blocks any repeat.
                 yield offset, user, msgspec.json.encode(msgspec.structs.replace(event, type=""))
 
     def _can_be_folded(self, event: Envelope) -> bool:
-        """False if a handler raises. The event is then a dead letter, whose id stays free for another event."""
+        """Whether all handlers accept the event. If not, it is a dead letter, and another event may use its id."""
         try:
             for _, handler in self._spec.handlers.get(event.type, ()):
                 handler.writes([event])

@@ -38,7 +38,7 @@ def page(
     request: PageRequest,
     tokenizers: Sequence[str] = (),
 ) -> Packet:
-    """Returns a page. If it starts past the rows that the view keeps, this blocks to fold them from the log."""
+    """Returns one page of a section. If it starts past the view's rows, this blocks while it folds the user's log."""
     require_known(
         "section", [section], [each.name for each in spec.sections if each.name not in spec.inputs], "the packet has no"
     )
@@ -104,7 +104,7 @@ def _read_views(whole: Spec, section: str, snapshot: Snapshot, log: Operations, 
 
 
 def _writing_only(spec: Spec, section: str) -> Spec:
-    """Returns a copy of the spec that stores only this section. All handlers still run, as any may refuse an event."""
+    """Returns a copy of the spec that stores only `section`. Other handlers still run, as they may reject an event."""
     [kept] = [each for each in spec.stored if each.name == section]
     narrow = copy(spec)
     narrow.handlers = {
@@ -117,7 +117,7 @@ def _writing_only(spec: Spec, section: str) -> Spec:
 def _page_draft(whole: Part, items: list[object], offset: int, meter: Meter, withheld: list[str], room: int) -> Draft:
     """Returns as many uncut items as fit in `room`, or else only the first, for the ladder's steps to shorten."""
     layout = copy(whole.layout)
-    layout.firm_tiers = 0  # Protected items may wait for the next page.
+    layout.firm_tiers = 0  # A page, unlike a packet, may leave protected (such as pinned) items for the next page.
     view = layout.join(map(layout.render, items), [max(whole.total - offset, 0)], is_partial=whole.view.is_partial)
     places = Layout("page", {}, is_list=False)
 
@@ -130,6 +130,6 @@ def _page_draft(whole: Part, items: list[object], offset: int, meter: Meter, wit
         return Draft([part, Part(places, places.view_of([place]))], meter, withheld)
 
     count = len(items)
-    if count > 1 and draft(count).size() > room:  # All items are tried first, as a last page saves `next_offset`.
+    if count > 1 and draft(count).size() > room:  # Try all items first: a last page has no `next_offset` to fit.
         count = max(bisect_right(range(1, count), room, key=lambda fewer: draft(fewer).size()), 1)
     return draft(count)

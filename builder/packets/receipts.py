@@ -1,4 +1,4 @@
-"""A receipt holds what is needed to build a packet again from the log, and none of the user's data."""
+"""Encodes and decodes receipts. A receipt holds what is needed to rebuild a packet from the log, but no user data."""
 
 import base64
 from binascii import b2a_base64
@@ -27,7 +27,7 @@ class Receipt(msgspec.Struct, array_like=True, gc=False):
     user: bytes
     """The first bytes of the user's key."""
     offset: int
-    """The packet held the user's events before this offset."""
+    """A log offset. The packet was built from the user's events that come before it."""
     now: datetime
     budget: int
     unit: str
@@ -39,7 +39,7 @@ class Receipt(msgspec.Struct, array_like=True, gc=False):
     """A hash of the inputs, or empty if there were none."""
     body_crc: int
     other_options: dict[str, Any] = {}
-    """The given options that have no field above. While it is empty it is not encoded."""
+    """Any options of the request that have no field above. If there are none, the receipt's text omits this field."""
 
     def options(self) -> dict[str, Any]:
         """Returns the request's options, apart from its inputs."""
@@ -74,6 +74,6 @@ def inputs_hash(inputs: Mapping[str, Any]) -> bytes:
         return b""
     try:
         encoded = orjson.dumps(given, default=to_jsonable_python, option=orjson.OPT_SORT_KEYS)
-    except TypeError:  # Fields that the spec ignores can hold anything.
+    except TypeError:  # A field that the spec ignores is not validated, so it may not be JSON.
         encoded = ascii(given).encode()
     return blake2b(encoded, digest_size=8).digest()

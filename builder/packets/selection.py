@@ -1,4 +1,4 @@
-"""Applies the privacy rules and the named packet: chooses a packet's sections and fields, and fills `withheld`."""
+"""Chooses a packet's sections and fields, by the privacy rules and the packet's name, and lists what is withheld."""
 
 import logging
 from typing import Any
@@ -18,9 +18,9 @@ _NOTHING = Mask()
 
 
 def select(context: PacketContext, topic: Mask, paged: str | None = None) -> tuple[list[Part], list[str]]:
-    """Returns the parts of the packet, and the sections and fields that hold something but are withheld.
+    """Returns a `Part` for each section to show, and the names of the withheld sections and fields that have data.
 
-    A field holds something if a shown item has it. In the `paged` section, any row that the view keeps counts.
+    A field has data if a shown item fills it or, in the section named by `paged`, if any row of the view does.
     """
     private = context.private()
     parts, withheld = [], []
@@ -64,8 +64,8 @@ def _with_kept_rows(part: Part | None) -> Part | None:
 
 
 def _missing(whole: Part | None, shown: Part | None) -> list[str]:
-    """Names what `whole`, the section with nothing withheld, has and `shown` lacks: the section, or its fields."""
-    if isinstance(whole, FailedPart):  # What it would hold is unknown, so it counts as holding something.
+    """Returns the names of what is withheld (the section, or some fields): what `whole` has and `shown` lacks."""
+    if isinstance(whole, FailedPart):  # The section could not be computed, so assume that it has data.
         if isinstance(shown, FailedPart):
             return []
     elif whole is None or not whole.holds_something:

@@ -68,7 +68,7 @@ def main() -> None:
 
 
 def _warn_of_misspelt_variables() -> None:
-    """With DAYPACK_KAFKA misspelt, a service would start embedded and look healthy."""
+    """Warns of misspelt DAYPACK_* variables. With a typo in DAYPACK_KAFKA, a service would silently run embedded."""
     known = {str(option.envvar).removeprefix(_PREFIX) for command in _IN_ORDER_OF_USE for option in command.params}
     for name in {name.removeprefix(_PREFIX) for name in os.environ if name.startswith(_PREFIX)} - known:
         from difflib import get_close_matches

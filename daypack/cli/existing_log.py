@@ -1,4 +1,4 @@
-"""Opens a log that must exist already. Creating one after a typo would look as if the users had no events."""
+"""Opens a log, and fails if it does not exist. Creating one after a typo would make users seem to have no events."""
 
 import logging
 import time
@@ -40,7 +40,7 @@ def _require_log(settings: Settings, wait_s: float = 0) -> None:
 
 
 def open_existing(given: dict[str, Any], log_level: int = logging.WARNING, *, waits: bool = False) -> "Daypack":
-    """With `waits`, it waits up to --wait-s for a Kafka log, which a worker that is starting may yet create."""
+    """Opens a `Daypack` on an existing log. With `waits`, gives a starting Kafka worker --wait-s to create the log."""
     from daypack.pack import Daypack
 
     spec, settings = prepare(given, log_level)

@@ -48,7 +48,7 @@ class ChildProcess:
             return answers
 
     def fail(self, error: DaypackError) -> None:
-        """Has the parent report the error, so that it is printed once."""
+        """Sends the error to the parent process, so that it is printed once and not by every child."""
         with self._asking:
             self._asks.send(DaypackError(str(error)))
 

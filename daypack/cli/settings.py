@@ -32,7 +32,7 @@ class _WithSettings(click.Command):
 
 
 def stacked(*decorators: Decorator) -> Decorator:
-    """Returns one decorator that applies all of these."""
+    """Combines a list of option decorators into one decorator, keeping their order."""
     return lambda function: reduce(lambda decorated, each: each(decorated), reversed(decorators), function)
 
 
@@ -69,7 +69,7 @@ def command(**spec_flag: Any) -> Callable[[Callable[..., Any]], click.Command]:
 
 
 def load_named_spec(name: str, *, apart: bool = False) -> "Spec":
-    """Loads a spec. What it prints goes to standard error, to keep it out of packets, JSON and MCP's stream."""
+    """Loads a spec. What the spec prints goes to standard error, to keep it out of packets, JSON and MCP's stream."""
     from daypack.spec_loader import load_apart, load_spec
 
     with redirect_stdout(sys.stderr):
@@ -98,10 +98,10 @@ def configure_process(log_level: int, *, is_service: bool = False) -> None:
         start_service_logs()
     elif log_level < logging.WARNING:
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    elif logging.lastResort:  # It follows `sys.stderr`, so its lines go above a progress bar and not through it.
+    elif logging.lastResort:  # This handler follows `sys.stderr`, so its lines appear above a progress bar.
         logging.lastResort.setFormatter(logging.Formatter("Warning: %(message)s"))
     logging.getLogger("daypack").setLevel(log_level)
-    # Daypack reports their failures itself, once. Faust's services log under the module of their class.
+    # Silences these libraries, as Daypack reports their failures itself. Faust's services log under their own module.
     for library in ("aiokafka", "faust", "mode", "daypack.streams.kafka.client.patches"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
     # A batch makes many objects and no cycles, so frequent collections would only slow the fold.

@@ -8,9 +8,9 @@ from daypack.projections.spec.spec import Spec
 
 
 def unused_sections(spec: Spec) -> list[str]:
-    """Names the sections at the top level of any loaded module that no spec lists or needs.
+    """Returns the names of sections that are declared at the top level of a loaded module, but that no spec uses.
 
-    Another loaded spec's sections count as used, because importing one of them imports them all.
+    Sections of other loaded specs count as used, because importing one section from a module loads that module's spec.
     """
     values = [value for module in list(sys.modules.values()) for value in getattr(module, "__dict__", {}).values()]
     # `isinstance` would trigger the lazy proxies that some libraries keep in their modules.

@@ -1,1 +1,1 @@
-"""Turns files and foreign records into events."""
+"""Turns files, and records in other systems' formats, into events."""

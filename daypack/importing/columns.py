@@ -81,7 +81,7 @@ def number_readers(columns: Iterable[Column], separator: str) -> dict[str, Numbe
 
 
 def with_json_spellings(records: Records, readers: Mapping[str, DateReader | NumberReader]) -> Records:
-    """Converts dates and numbers. It buffers the records, since a later cell may settle how an earlier one is read."""
+    """Yields the records with dates and numbers in JSON's form. It reads all first, to learn each column's format."""
     if not readers:
         yield from records
         return

@@ -18,7 +18,7 @@ _MAX_LINE_CHARS = 128_000
 
 
 class CsvFile:
-    """An open CSV file. Its header is the line, of the first 30, that best matches the columns of one of `records`."""
+    """An open CSV file. Its header is whichever of the first 30 lines best matches one of the `records` models."""
 
     def __init__(self, file: "io.BufferedReader[Any]", records: Sequence[type[BaseModel]]) -> None:
         """Takes ownership of the file. Raises `BadEvents` unless the header matches exactly one of `records`."""

@@ -27,7 +27,7 @@ class DateReader:
     """Parses one column's dates. Call `see` on every cell, to learn the order of day and month, and then `read`."""
 
     def __init__(self, kind: type, given: str | None, native: str | None) -> None:
-        """`given` is --date-order. `native` is the source's order, used unless a spreadsheet changed a cell."""
+        """`given` is --date-order. `native` is the source's usual order, ignored if a cell looks reformatted."""
         self._kind, self._given, self._native = kind, given, native
         self._orders = {given} if given else set(_ORDERS)
 
@@ -39,7 +39,7 @@ class DateReader:
                 self._native = None
 
     def read(self, cell: str) -> str:
-        """Returns ISO 8601, or raises a `ValueError` that says what to do."""
+        """Returns the cell in ISO 8601 (a Unix time is unchanged), or raises a `ValueError` that says how to fix it."""
         if self._kind is time:
             return _time_in(cell)
         if self._kind is datetime and _UNIX_TIME.fullmatch(cell):

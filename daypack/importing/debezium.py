@@ -13,11 +13,11 @@ from daypack.projections.spec.sources import stable_id
 
 _PARTIAL = "the change lacks some of its row. On Postgres, set REPLICA IDENTITY FULL on the table"
 _RANKS = {"r": 0, "d": 1, "c": 2, "u": 2}
-"""Orders operations that share a position: a snapshot's read, then a delete, then a create (as in a change of key)."""
+"""The order of operations at one log position: a snapshot's read, then a delete, then a create or an update."""
 
 
 def _placeholders(text: str) -> list[Any]:
-    """Returns Debezium's placeholder for a long value that Postgres left out, as it looks in each type of column."""
+    """Returns each form, by column type, of the placeholder that Debezium sends for a long value Postgres left out."""
     raw = text.encode()
     binary, uuid = b64encode(raw).decode(), UUID(bytes=md5(raw, usedforsecurity=False).digest(), version=3)
     return [text, binary, [text], [binary], list(raw), [str(uuid)], {text: text}, f'{{"{text}":"{text}"}}']
@@ -36,7 +36,7 @@ class Origin(Item):
     row: int | None = None
     lsn: int | None = None
     sequence: Json[list[int | None]] | None = None
-    """The LSNs of Postgres's last commit and of this change. An incremental snapshot's rows have no other position."""
+    """Postgres's log positions (LSNs) of the last commit and this change. Incremental snapshot rows have only these."""
 
 
 class RowChange(Item):
@@ -77,7 +77,7 @@ class RowChange(Item):
 
     @property
     def position(self) -> dict[str, Any]:
-        """The fields `log_file`, `log_position` and `log_row`, for a `version` in the database's log order."""
+        """Returns `log_file`, `log_position` and `log_row`, which sort in the database's log order, for a `version`."""
         at = self.source
         if at.file:
             place, row = at.pos or 0, at.row or 0
@@ -109,9 +109,9 @@ class RowChange(Item):
 
 
 class Debezium(Item):
-    """One message, bare or as the `payload` beside a `schema`.
+    """One Debezium message: either a change event itself, or an object with the change as `payload` and a `schema`.
 
-    It holds one change, or none if it is a tombstone or one of Postgres's logical messages.
+    `changes` has one item, or none if the message is a tombstone or one of Postgres's logical messages.
     """
 
     changes: list[RowChange] = Field(alias="payload")

@@ -15,7 +15,7 @@ class NumberReader:
     """Parses one column's numbers. Call `see` on every cell of the file, to learn the decimal mark, and then `read`."""
 
     def __init__(self, file_marks: set[str], is_integer: bool) -> None:
-        """`file_marks` collects the decimal marks that have been seen in any column. All readers share it."""
+        """`file_marks` is a set that all of a file's readers share, of the decimal marks seen in any column."""
         self._marks: set[str] = set()
         self._file_marks, self._is_integer = file_marks, is_integer
 

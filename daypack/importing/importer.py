@@ -1,4 +1,4 @@
-"""Turns Python values, files and foreign records into the JSON of events."""
+"""Turns Python values, files, and records in other systems' formats into events as JSON."""
 
 import io
 import json
@@ -56,7 +56,7 @@ def from_file(
     whole_days: str | None = None,
     history: ReadRecords = lambda _: (),
 ) -> Placed:
-    """Returns a file's events. A wrong option raises `BadRequest` now, and a missing one when a record needs it."""
+    """Returns a file's events. A wrong option raises `BadRequest` at once, and a missing one when a record needs it."""
     if source is None:
         given = {"user": user, "timezone": timezone, "date_order": date_order, "whole_days": whole_days}
         for option, value in given.items():
@@ -127,7 +127,7 @@ class _Importer:
                 yield from ((where, event) for event in events)
 
     def _serialized(self, events: PlacedEvents, is_new: bool = False) -> Placed:
-        """With `is_new`, ids are unique to this import, so a row that returns to an old value is not a repeat."""
+        """Yields events as JSON. `is_new` makes ids unique to this import, so restoring a value is not a repeat."""
         revision = str(time.time_ns() // 1000)
         attributes = {"source": self.source.name, "daypackrevision": revision}
         for where, event in events:
@@ -139,7 +139,7 @@ class _Importer:
             yield where, _json_of(attributes | event)
 
     def _records(self, file: IO[bytes]) -> tuple[Records, Sequence[type[BaseModel]], CsvFile | None]:
-        """Returns the records, the models that they may have, and the table if the file is CSV."""
+        """Returns the file's records, the models that may validate them, and the `CsvFile` (None if it is JSON)."""
         buffered = io.BufferedReader(_NonClosingFile(file))
         start = buffered.peek().lstrip(b"\xef\xbb\xbf \t\r\n")
         models, native = self.source.records, self.source.date_order
@@ -174,11 +174,11 @@ class _Importer:
             if event.get("type") in (self.source.replaces or ()):
                 if not (event.get("time") and isinstance(event.get("data", {}).get("id"), str)):
                     raise ValueError("an event that `replaces` names needs a 'time', and text as the 'id' in its data")
-                event["daypacklocal"] = str(event["time"])  # The log keeps the time in UTC, which loses the day.
+                event["daypacklocal"] = str(event["time"])  # The log stores UTC, which loses the local date.
         return events
 
     def _attempt(self, step: Callable[[Any], Result], value: Any) -> Result | BadEvents:
-        """Returns `step(value)`, or its error as a `BadEvents`. A `value` that is already one is returned as it is."""
+        """Returns `step(value)`, or its error as a `BadEvents`. If `value` is a `BadEvents`, returns it unchanged."""
         try:
             with SpecCode("source", self.source.name):
                 return value if isinstance(value, BadEvents) else step(value)

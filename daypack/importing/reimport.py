@@ -1,4 +1,4 @@
-"""Compares a CSV export with earlier imports, and deletes the rows that it no longer has.
+"""Compares a CSV export with earlier imports, and deletes the imported rows that the new export no longer has.
 
 A row may also be missing because the file was cut off, so rows are deleted only on "whole days": those for which the
 file is taken to be complete. An ambiguous file is refused. The rules are in docs/sources.md, under "Importing again".
@@ -25,7 +25,7 @@ from daypack.projections.storage.temp_buffer import TempBuffer
 
 PlacedEvents = Iterator[tuple[str, dict[str, Any] | BadEvents]]
 ReadRecords = Callable[[bytes], Iterable[LogRecord]]
-"""Reads one user's records from the log."""
+"""A function that takes a user's key, and returns that user's records from the log."""
 DayRange = tuple[str, str]
 """The first and the last day, as ISO dates."""
 
@@ -54,7 +54,7 @@ _GONE = """DELETE FROM earlier WHERE id NOT IN (SELECT id FROM own) AND (day BET
     AND local BETWEEN substr(earlier.local, 1, 19) AND substr(earlier.local, 1, 19) || '~')) RETURNING id, time"""
 _CHANGED = """SELECT day, earlier.content, own.content FROM earlier JOIN own USING (id, day)
     WHERE earlier.content != own.content AND day NOT BETWEEN ? AND ?"""
-# The same meal on a new day is normal. On a day within the span of earlier imports, it may be a row that was moved.
+# Finds rows that may have moved. The same content on a new day is normal, but suspect within days already imported.
 _MAYBE_MOVED = """SELECT day FROM lacking WHERE EXISTS (SELECT 1 FROM known) AND content IN (
     SELECT content FROM added WHERE day > (SELECT min(day) FROM earlier) AND day < (SELECT max(day) FROM earlier))"""
 # Two servings of one food differ only in their number. If the first is cut off, the second takes its key and would
@@ -92,7 +92,7 @@ def days_in(whole_days: str) -> DayRange:
 def replacing(
     events: PlacedEvents, source: Source, history: ReadRecords, table: CsvFile, whole: DayRange | None
 ) -> PlacedEvents:
-    """Yields an export's events and then, unless one of its rows was bad, the deletions. It may raise `BadRequest`."""
+    """Yields an export's events and, if no row was bad, deletes for missing rows. Raises `BadRequest` if ambiguous."""
     with closing(_Replacement(source, history, table, whole)) as replacement:
         is_good = True
         for number, (where, event) in enumerate(events):
@@ -106,7 +106,7 @@ def replacing(
 
 
 def deletions_first(events: Placed) -> Placed:
-    """Puts deletions first. If an import stopped after its rows, a retry could not tell an edit from a cut file."""
+    """Yields deletions before rows. Otherwise a retry of an interrupted import could mistake an edit for a cut file."""
     with closing(TempBuffer()) as rows:
         for where, raw in events:
             if isinstance(raw, BadEvents) or where == _DELETION:
@@ -130,7 +130,7 @@ class _Replacement:
             self._db.execute("REPLACE INTO file VALUES(?, ?, ?, ?, ?, ?)", row)
 
     def deletions(self) -> Iterator[dict[str, Any]]:
-        """Reads the log, and yields delete events. Each has its row's time, so a later import can restore the row."""
+        """Yields a delete event for each row that is gone. It has the row's time, so a later import can restore it."""
         count = 0
         for user, event_type in select(self._db, "SELECT DISTINCT user, type FROM file"):
             if not self._read_earlier_rows(user, event_type):
@@ -169,7 +169,7 @@ class _Replacement:
         return bool(self._db.execute("SELECT 1 FROM earlier LIMIT 1").get)
 
     def _whole_days(self, span: DayRange) -> DayRange:
-        """Returns all days but the first and last, which may be cut off. A joined or unsorted file has none."""
+        """Returns the range of whole days: `span` less any end day that may be cut off. Empty if joined or unsorted."""
         if self._table.is_joined or self._db.execute(_DIRECTIONS).get > 1:
             return "", ""
         first, last = self._db.execute("SELECT date(?, '+1 day'), date(?, '-1 day')", span).get
@@ -238,7 +238,7 @@ def _row_of(data: Mapping[str, Any], local: str) -> tuple[str, str, bytes]:
 
 
 def _items(value: Any, path: tuple[str, ...] = ()) -> Counter[tuple[str, ...]]:
-    """Counts the items of a row's lists by their text alone, to notice a missing set but not a changed weight."""
+    """Counts the items in a row's lists, by their text alone, to notice a missing item but not a changed number."""
     found = Counter[tuple[str, ...]]()
     if isinstance(value, dict):
         for name, inner in value.items():

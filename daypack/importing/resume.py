@@ -15,7 +15,7 @@ logger = logging.getLogger("daypack")
 
 
 def append_resumably(log: LogWriter, entries: Iterable[Entry], digest: bytes, run: str) -> Appended:
-    """`digest` is a hash of the input. `run` is the prefix of the ids that were filled in, or empty if none was."""
+    """Appends entries, safely for a retry. `digest` hashes the input. `run` is the filled-in ids' prefix, if any."""
     if run and (earlier := log.note_import(ImportBegan(run, digest))) != run:
         new, old = run.encode(), earlier.encode()
         entries = ((user, event.replace(new, old, 1)) for user, event in entries)
@@ -29,10 +29,10 @@ def append_resumably(log: LogWriter, entries: Iterable[Entry], digest: bytes, ru
 
 
 def _note_end(log: LogWriter, run: str) -> None:
-    """Marks the run as finished. If runs overlap and share ids, their events count once, so only the first succeeds."""
+    """Marks the run as finished. Raises `Unavailable` if another run that shares its ids finished first."""
     try:
         first = log.note_import(ImportEnded(run))
-    except Unavailable as error:  # Not raised: if the end was noted after all, a retry would double the events.
+    except Unavailable as error:  # Only warn: if the end was in fact recorded, a retry would double the events.
         logger.warning("%s All events are stored, but the next import of the same ones may count as a repeat.", error)
         return
     if first != run:

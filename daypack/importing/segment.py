@@ -23,7 +23,7 @@ class Call(Item):
     @model_validator(mode="before")
     @classmethod
     def _as_sent(cls, call: Any) -> Any:
-        """Drops the null and "" that libraries send for missing values. Infers `type`, which may be only in the URL."""
+        """Drops the null and "" that Segment's libraries send for missing values, and infers `type` if it is absent."""
         if not isinstance(call, dict):
             return call
         call = {name: value for name, value in call.items() if value not in (None, "")}
@@ -38,7 +38,7 @@ class Call(Item):
         return self
 
     def to_event(self, event_type: str, data: dict[str, Any]) -> dict[str, Any]:
-        """Returns the call as an event. With no `messageId` and no time it gets no id, so a retry counts again."""
+        """Returns this Segment call as an event. With no `messageId` or time it has no id, so a retry counts twice."""
         event_id = self.message_id or (stable_id(self) if self.time else None)
         return {
             "id": event_id,
@@ -51,7 +51,7 @@ class Call(Item):
 
 
 class Segment(Item):
-    """One call, or a batch of them."""
+    """A message from Segment, holding one API call (such as `track` or `identify`) or a batch of calls."""
 
     calls: list[Call] = Field(alias="batch")
 

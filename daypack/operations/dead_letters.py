@@ -39,9 +39,9 @@ class Letter:
     origin: str
     cause: str
     event: dict[str, Any] | str
-    """The record, as text if it is not a JSON object."""
+    """The record that could not be folded: a dict, or text if it is not a JSON object."""
     key: str
-    """The hash of the user that it belongs to."""
+    """The hash, in hex, of the user that the dead letter belongs to."""
 
 
 @dataclass
@@ -49,10 +49,10 @@ class Resent:
     resent: int = 0
     discarded: int = 0
     gone: list[str] = field(default_factory=list)
-    """The origins that are not dead letters, or no longer. Their events were not sent."""
+    """The origins in the file that match no current dead letter. Their events were not sent."""
     unhandled: dict[str, int] = field(default_factory=dict)
     erased: int = 0
-    """How many of the resent events an erasure turned away."""
+    """How many of the resent events were not stored, because they belong to a user's erased history."""
     position: str = ""
 
 
@@ -75,11 +75,11 @@ def letters(operations: Operations) -> Iterator[Letter]:
 def resend(
     spec: Spec, file: IO[bytes], log: LogWriter, operations: Operations, publish: Callable[[Placed], Published]
 ) -> Resent:
-    """Publishes the corrected events, all or none, and then resolves their letters. It is safe to run again.
+    """Publishes a file's corrected events, all or none, and then removes their dead letters. It is safe to run again.
 
     Only what is still a dead letter is sent, so an old file cannot bring back an erased user's records.
     """
-    # The record is part of the id, because origins start again in a topic that is recreated.
+    # Ids for events that lack one. They hash the record as well as the origin, as a recreated topic reuses offsets.
     ids = {
         (letter.key, letter.origin): blake2b(ascii((letter.origin, letter.event)).encode(), digest_size=16).hexdigest()
         for letter in letters(operations)
@@ -125,7 +125,7 @@ def resend(
 def _refusing_taken_ids(spec: Spec, operations: Operations, events: Placed) -> Placed:
     """Yields the events, and then a refusal for each whose id belongs to an earlier event with other content.
 
-    A dead letter takes no id, so the logged events with those ids are folded in a temporary store to see which count.
+    A dead letter does not use up its id, so logged events with these ids are folded apart, to see which ids are used.
     """
     places, seen = dict[int, str](), list[Seen]()
     for where, raw in events:
@@ -146,7 +146,7 @@ def _refusing_taken_ids(spec: Spec, operations: Operations, events: Placed) -> P
 
 
 def _read_logged_events(keys: set[bytes], operations: Operations) -> Iterator[LogRecord]:
-    """Yields the log's events that have one of these keys, each a user's key and an identity."""
+    """Yields the log's events that match one of `keys`. Each key is a user's key followed by `identity_of(event)`."""
     users = {key[:USER_KEY_BYTES] for key in keys}
     few = len(users) <= _MAX_USERS_READ_SINGLY
     for offset, user, raw in chain.from_iterable(map(operations.records, users)) if few else operations.records(None):

@@ -1,4 +1,4 @@
-"""Exports erasures to a file of hashes and times, and imports that into another log, to refuse late retries there.
+"""Copies erasures to another log through a file of hashes and times, so that it too refuses the erased events.
 
 Importing erases nothing. The file is separate from the events, so that publishing events can never block a user.
 """
@@ -26,7 +26,7 @@ class _Line(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def write_erasures(records: Iterable[LogRecord], file: IO[bytes]) -> int:
-    """Writes the erasures that have not been lifted, and returns their number."""
+    """Writes the erasures that are still in force (not ended by a `Lift`) to the file, and returns their number."""
     count = 0
     with closing(temporary_database(SCHEMA)) as db:
         erased = ErasedUsers(db)
@@ -40,7 +40,7 @@ def write_erasures(records: Iterable[LogRecord], file: IO[bytes]) -> int:
 
 
 def take_erasures(file: IO[bytes], operations: Operations, progress: Progress | None = None) -> int:
-    """Imports erasures and returns their number. Safe to repeat. Refuses a log that has events which they cover."""
+    """Imports erasures and returns their number. Raises if the log holds events that they erased. Safe to repeat."""
     lines = [_parse_line(raw, number) for number, raw in enumerate(file, 1) if raw.strip()]
     with closing(temporary_database(SCHEMA)) as db:
         erased = ErasedUsers(db)

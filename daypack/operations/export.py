@@ -1,4 +1,4 @@
-"""Writes the log's events as JSON Lines, which `publish` reads back to the same packets."""
+"""Writes the log's events as JSON Lines. Publishing that file to another log gives the same packets."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -20,9 +20,9 @@ _BATCH_BYTES = 128 << 10
 class Exported:
     events: int = 0
     left_out: int = 0
-    """Records that are not events, or that fail the spec. They changed no packet, and `publish` would refuse them."""
+    """How many records were skipped as not valid events. They changed no packet, and `publish` would refuse them."""
     erasures: int = 0
-    """Erased users. Their erasures are not among the events: `daypack export --erasures` writes them."""
+    """How many users are erased. Their erasures are not in this export: `daypack export --erasures` writes them."""
 
 
 def export(spec: Spec, records: Iterable[LogRecord], file: IO[bytes] | str | os.PathLike[str]) -> Exported:
@@ -56,13 +56,13 @@ def _marked(raw: bytes, event: Envelope) -> bytes:
 
 @contextmanager
 def writing_to(target: IO[bytes] | str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """Opens an output. A file at a path is readable only by its owner, and appears only once it is complete."""
+    """Yields a file to write to. A file at a path is readable only by its owner, and appears only once complete."""
     if not isinstance(target, str | os.PathLike):
         yield target
         target.flush()
         return
     path = Path(target)
-    if path.exists() and not path.is_file():  # A pipe or a device must stay what it is.
+    if path.exists() and not path.is_file():  # Write to a pipe or a device directly, without replacing it.
         with open(path, "wb") as file:
             yield file
         return

@@ -1,1 +1,1 @@
-"""Events as the log holds them, the commands beside them, and positions in the log."""
+"""The formats of the events and commands that the log holds, and of positions in the log."""

@@ -1,6 +1,6 @@
 """Commands: records of the log that tell the fold to do something, such as to erase a user.
 
-None holds anything but hashes, a time or a dead letter's place.
+A command holds no user data: only hashes, a time, or where a dead letter came from.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,35 +9,35 @@ from hashlib import blake2b
 import msgspec
 
 COMMAND_PREFIX = b"!"
-"""Starts each record of the log that is a command to the fold. No event starts with it."""
+"""The first byte of every command in the log. No event starts with this byte."""
 
 _IDS_IN_A_COMMAND = 10_000
 
 
 class Erase(msgspec.Struct, tag="erase"):
-    """Erases the user's earlier records. Later events are dropped too if they are dated before `time_us`."""
+    """Erases the user's earlier records. Events that arrive later are dropped too, if dated before `time_us`."""
 
     time_us: int
 
 
 class Block(msgspec.Struct, tag="block"):
-    """An erasure from another log. It drops later events that are dated before `time_us`, and erases nothing."""
+    """An erasure copied from another log. It erases nothing, but drops new events that are dated before `time_us`."""
 
     time_us: int
 
 
 class EraseIds(msgspec.Struct, tag="erase-ids"):
-    """The erased events' ids, hashed. They outlive the events, so a retry is dropped after a replay too."""
+    """Lists the hashed ids of erased events, so that an event sent again is dropped, even after a replay."""
 
     ids: list[bytes]
 
 
 class Lift(msgspec.Struct, tag="lift"):
-    """Lets an erased user's history be published again."""
+    """Ends the blocking that follows an erasure, so that the user's old events can be published again."""
 
 
 class Resolve(msgspec.Struct, tag="resolve"):
-    """Removes a dead letter, whose corrected event has been sent."""
+    """Removes a dead letter, once it has been discarded or its corrected event has been sent."""
 
     origin: str
 

@@ -14,7 +14,7 @@ USER_KEY_BYTES = 16
 MAX_EVENT_BYTES = 256 * 1024
 
 _INTEGER = re.compile(r"[+-]?[0-9]+")
-# What follows the time in a stamp, from the lowest to the highest. Integer sequences lie between the last two.
+# The byte after the time in a stamp (see `stamp_of`), lowest first. Integer sequences sort between the last two.
 _FIRST_RELEASE, _NO_SEQUENCE, _TEXT_SEQUENCE = b"\x00", b"\x01", b"\xfe"
 _HASH_BITS = 31
 _HASH_PRIME = 2**_HASH_BITS - 1
@@ -30,17 +30,17 @@ class Envelope(msgspec.Struct, gc=False):
     time: _Time
     data: msgspec.Raw = msgspec.Raw(b"{}")
     data_base64: Any = None
-    """Data that is not JSON, which no handler can read."""
+    """The event's data in base64, if it is not JSON. No handler can read it."""
     daypackrevision: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] = 0
-    """Names the import that made the event: when it ran, as decimal text. It orders only the first release's events."""
+    """When the import that made the event ran, in microseconds. It breaks ties only among first-release events."""
     sequence: Any = None
-    """An integer or text with which the sender orders events of the same time."""
+    """An integer or text that the sender may set, to order events that have the same time."""
     daypackreceived: _Time | None = None
-    """When Daypack received the event. The first release did not note it."""
+    """When Daypack received the event. It is None in events stored by Daypack's first release."""
     daypackfirstrelease: bool = False
-    """An export sets it on the first release's events, so that they keep their order in another log."""
+    """Marks an exported event that Daypack's first release stored, so that it keeps its order in another log."""
     daypackvaries: str = ""
-    """What may differ when the event is delivered again: `time`, as when Daypack filled that in, or `time,data`."""
+    """Which parts may differ in a repeat of this event: `time` (as when Daypack filled it in), or `time,data`."""
 
     @property
     def is_from_first_release(self) -> bool:
@@ -48,7 +48,7 @@ class Envelope(msgspec.Struct, gc=False):
 
     @property
     def ordering_time(self) -> datetime:
-        """The event's time, or when it was received if that is earlier. So a fast clock outranks nothing later."""
+        """The earlier of the event's time and its arrival, so a sender's fast clock cannot outrank later events."""
         received = self.daypackreceived
         return received if received and received < self.time else self.time
 
@@ -83,13 +83,13 @@ def envelope_in(raw: bytes) -> Envelope | None:
 
 
 def event_of(user: bytes, raw: bytes) -> Envelope | None:
-    """Returns the record's event, unless it holds none, or is filed under another user's key."""
+    """Decodes a log record's event. Returns None if it is not an event, or if its subject is not `user`."""
     event = envelope_in(raw)
     return event if event and user_key(event.subject) == user else None
 
 
 def identity_of(event: Envelope) -> bytes:
-    """Two events of one user with the same identity are repeats."""
+    """Returns the event's id and source as one key. The fold uses it to find repeats among a user's events."""
     return f"{event.id}\0{event.source}\0".encode()
 
 
@@ -103,22 +103,22 @@ _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 def digest_of(event: Envelope) -> int:
-    """Returns a hash of the event's type and data, and then one of its time, as one 64-bit integer for `same_content`.
+    """Returns one 64-bit integer for `same_content`, packing a hash of the type and data with a hash of the time.
 
-    The data counts as a JSON value, however it is spelled. A hash is 0 if its part may vary between deliveries.
+    Spacing, key order and 1 versus 1.0 do not affect the hash. A hash is 0 if its part may vary between deliveries.
     """
     data_hash = time_hash = 0
     if "data" not in event.daypackvaries:
         content = _encode_sorted((event.type, _decode_whole_numbers(event.data), event.data_base64))
         data_hash = crc32(content) % _HASH_PRIME + 1
-    # The first release did not note whether it filled a time in.
+    # Daypack's first release did not record whether it had filled in the time, so such times are not compared.
     if not (event.daypackvaries or event.is_from_first_release):
         time_hash = microseconds(event.time) % _HASH_PRIME + 1
     return data_hash << _HASH_BITS | time_hash
 
 
 def same_content(digest: int, other: int) -> bool:
-    """Whether two events agree in every part that both of their digests have."""
+    """Whether two results of `digest_of` match. A part that either event allows to vary is not compared."""
     if digest == other:
         return True
     parts = zip(divmod(digest, 1 << _HASH_BITS), divmod(other, 1 << _HASH_BITS), strict=True)
@@ -126,7 +126,7 @@ def same_content(digest: int, other: int) -> bool:
 
 
 def stamp_of(event: Envelope, offset: int) -> bytes:
-    """Of two writes to a field, the one with the higher stamp wins. No stamp is the start of another.
+    """Returns the event's stamp: of two writes to a field, the higher stamp wins. No stamp is a prefix of another.
 
     Stamps sort by `ordering_time`, then `sequence`, then the offset in the log. The first release's events come first
     in a tie, and sort among themselves as they did in that release.
@@ -138,9 +138,9 @@ def stamp_of(event: Envelope, offset: int) -> bytes:
 
 
 def _sortable(sequence: int | str) -> bytes:
-    """Encodes a `sequence`. Integers sort as numbers, also when they are sent as text, and before any other text."""
+    """Encodes a `sequence` as sortable bytes. Integers, even sent as text, sort as numbers and before other text."""
     if isinstance(sequence, bool):
-        sequence = str(sequence).lower()  # As binary mode sends it.
+        sequence = str(sequence).lower()  # CloudEvents' binary mode sends a boolean as this text.
     if isinstance(sequence, str) and not _INTEGER.fullmatch(sequence):
         return _TEXT_SEQUENCE + text(sequence)
     number = int(sequence)

@@ -14,7 +14,7 @@ def position(log_id: str, offsets: Mapping[int, int]) -> str:
 
 
 def offsets_in(text: str, log_id: str, partitions: int) -> dict[int, int]:
-    """Reads a position, which must be one of the log `log_id`."""
+    """Parses a position into an offset for each partition. Raises `BadRequest` unless it is in the log `log_id`."""
     if not _POSITION.fullmatch(text):
         raise BadRequest(f"after: must be a position that publishing returned, got {quoted(text)}")
     named, *pairs = text.split(".")
@@ -25,7 +25,7 @@ def offsets_in(text: str, log_id: str, partitions: int) -> dict[int, int]:
 
 
 def later_of(first: str | None, second: str) -> str:
-    """Returns a position that is after both. If they are of two logs, the second counts."""
+    """Merges two positions, taking each partition's higher offset. If their logs differ, returns `second`."""
     log_id = second.partition(".")[0]
     if first is None or not first.startswith(log_id):
         return second

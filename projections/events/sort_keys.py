@@ -1,4 +1,4 @@
-"""Encodes values as bytes that sort as the values do, which is how rows lie on disk."""
+"""Encodes values as bytes that sort in the same order as the values. Rows are stored in the order of these bytes."""
 
 import struct
 from datetime import UTC, datetime, timedelta

@@ -24,7 +24,7 @@ class CommandRunner:
     ) -> Sequence[LogRecord]:
         """Carries out erasures, and returns the events that are left to fold, each user's in the log's order.
 
-        The dead letters to resolve go into `after`, since they may be in this very batch.
+        Erasures are reported in `before`. Dead letters to resolve later go in `after`: this batch may yet create them.
         """
         concerned = {user for _, user, raw in records if raw.startswith(COMMAND_PREFIX)}
         if not self._erased.is_empty():

@@ -24,7 +24,7 @@ def dead_letter(origin: str, raw: bytes, error: BaseException) -> DeadLetter:
     place = spec_place_of(error)
     if not isinstance(error, ValidationError):
         cause = f"{place or type(error).__name__}: {_message_of(error)}"
-    elif place:  # The handler made a bad item, so the fields are not the event's.
+    elif place:  # The handler built an invalid item, so the error's fields are not in the event's `data`.
         cause = f"{place}: {'; '.join(map(str, problems_in(error)))}"
     else:
         cause = "; ".join(map(str, problems_in(error, "data")))

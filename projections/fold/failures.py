@@ -1,4 +1,4 @@
-"""Tells the errors that must stop the fold from those that one event or one user is to blame for."""
+"""Separates errors that must stop the fold from errors that are caused by one event or one user."""
 
 import traceback
 
@@ -9,6 +9,6 @@ from daypack.projections.user_functions.calls import is_interrupt
 
 
 def stops_the_fold(error: BaseException) -> bool:
-    """Whether it is an interrupt or a failure of Daypack's own storage. No event and no user is to blame for those."""
+    """Whether the error is an interrupt or a failure of the row store, and so not the fault of an event or a user."""
     modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__))
     return is_interrupt(error) or (isinstance(error, apsw.Error) and row_store.__name__ in modules)

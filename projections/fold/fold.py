@@ -1,4 +1,4 @@
-"""The fold: a batch of the log in, changed rows and views out. It is the same on both back ends."""
+"""The fold: takes a batch of log records, updates rows, and yields the changed views. Both back ends use it."""
 
 import logging
 from collections import Counter, defaultdict
@@ -37,7 +37,7 @@ _CHUNK_EVENTS = 1000
 _CHUNK_VIEW_BYTES = 1 << 20
 
 _Handled = tuple[bytes, list[LogRecord], list[Sequence[Write]]]
-"""A section's number, some records, and the writes of each to that section."""
+"""A section's number, the records of one event type, and the writes that each record makes to that section."""
 
 _subject = attrgetter("subject")
 
@@ -60,10 +60,10 @@ class Fold:
         self._commands = CommandRunner(spec, store)
 
     def fold(self, records: Sequence[LogRecord], end_offset: int, *, views: bool = True) -> Iterator[Output]:
-        """Folds the log's next `records`, all those before `end_offset`, inside the caller's transaction.
+        """Folds `records`, the log up to `end_offset`, in the caller's transaction. Yields the changes in parts.
 
         Users are taken in the order of their keys, so the disk is visited once from end to end and each
-        user's views are built once. The batch is complete only when the last output has been taken.
+        user's views are built once. The batch is complete only when the caller has read the last `Output`.
         """
         first, last = Output(), Output()
         by_user = sorted(self._commands.apply_and_filter(records, first, last.resolved), key=itemgetter(1))
@@ -88,7 +88,7 @@ class Fold:
         yield last
 
     def _fold_events(self, records: Sequence[LogRecord], output: Output, touched: Touched) -> None:
-        """Folds the records all at once. If that fails, it halves them until each bad one stands alone."""
+        """Folds the records together. On an error, retries each half until each bad record becomes a dead letter."""
         seen: list[Seen] = []
         try:
             seen, handled = self._handled(records)
@@ -115,7 +115,7 @@ class Fold:
         self._fold_events(records[half:], output, touched)
 
     def _repeat_or_reuse(self, record: LogRecord, event: Seen, first_digest: int, output: Output) -> None:
-        """Handles an event whose id was used before. It is a repeat if its content is too, and else a dead letter."""
+        """Handles an event with a used id: a repeat if its content was also seen before, or else a dead letter."""
         (offset, user, raw), (key, _, digest) = record, event
         if same_content(digest, first_digest) or not self._store.remember_reuse(key, digest):
             self.counts["repeats"] += 1
@@ -188,7 +188,7 @@ def _by_row(handled: Iterable[_Handled], skipped: Container[int]) -> dict[bytes,
 
 
 def _failed_view(section: Stored[Any], cause: str) -> bytes:
-    """Replaces the user's former view, which is no longer true. Reading it raises `SectionFailed`."""
+    """Logs a section's failure, and returns a view to replace the outdated one. Reading it raises `SectionFailed`."""
     message = f"Section '{section.name}' could not be computed: {cause}."
     logger.warning("%s", message)
     return FAILED_VIEW + message.encode(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""Which sections lack events because those events are dead letters.
+"""Counts losses: the events that each section lacks because they became dead letters.
 
 The fold counts each user's unresolved dead letters by event type, and publishes the counts as one more view.
 """
@@ -18,7 +18,7 @@ from daypack.projections.sections.base import Section
 from daypack.projections.spec.spec import Spec
 
 LOSSES_VIEW = "#losses"
-"""The view's name, which no section can have."""
+"""The name of the view that holds a user's dead-letter counts. No section can have this name."""
 
 
 class _TypeAndSubject(msgspec.Struct):
@@ -27,7 +27,7 @@ class _TypeAndSubject(msgspec.Struct):
 
 
 def lost_type(spec: Spec, user: bytes, letter: DeadLetter) -> str | None:
-    """Returns the type of the letter's event, or None unless it is the user's event and the spec handles it."""
+    """Returns the dead letter's event type, or None if it is unreadable, another user's, or not handled by the spec."""
     try:
         event = msgspec.json.decode(letter.record, type=_TypeAndSubject)
     except (ValueError, RecursionError):
@@ -40,13 +40,13 @@ def encode_losses(by_type: Mapping[str, int]) -> bytes:
 
 
 def losses_in(views: Mapping[str, bytes]) -> dict[str, int]:
-    """Returns one user's dead letters by event type."""
+    """Returns how many dead letters of each event type a user has, read from the user's views."""
     view = views.get(LOSSES_VIEW)
     return msgspec.json.decode(view, type=dict[str, int]) if view else {}
 
 
 def by_section(spec: Spec, by_type: Mapping[str, int]) -> dict[str, int]:
-    """Returns how many of these events each section lacks. A section that is computed from others lacks theirs."""
+    """Turns counts of lost events by type into counts by section. A computed section inherits its inputs' losses."""
     if not by_type:
         return {}
     types: dict[str, set[str]] = {}
@@ -57,7 +57,7 @@ def by_section(spec: Spec, by_type: Mapping[str, int]) -> dict[str, int]:
     def types_of(section: Section[Any]) -> set[str]:
         return types.get(section.name, set()).union(*map(types_of, section.needs))
 
-    # Sections that the packet does not show are named too, but not the inner rows of a list of groups.
+    # Includes stored sections that the packet does not show, but not the section that holds a `Groups`' entries.
     named = dict.fromkeys([*spec.sections, *(section for section in spec.stored if section.has_view)])
     return {section.name: sum(map(by_type.__getitem__, found)) for section in named if (found := types_of(section))}
 
@@ -79,7 +79,7 @@ class LossTally:
 
 
 def total_losses(spec: Spec, counts: Iterable[tuple[bytes, str, int]]) -> list[Loss]:
-    """Takes (user, event type, dead letters), in the order of users."""
+    """Returns each section's loss over all users. `counts` has (user, event type, count), sorted by user."""
     tally = LossTally()
     for _, of_user in groupby(counts, itemgetter(0)):
         tally.add(by_section(spec, {event_type: count for _, event_type, count in of_user}))

@@ -1,4 +1,4 @@
-"""What the fold hands to its back end."""
+"""The changes that the fold yields, for its back end to store or publish."""
 
 from dataclasses import dataclass, field
 
@@ -14,8 +14,8 @@ class Output:
     dead: list[tuple[bytes, str, bytes]] = field(default_factory=list)
     """Each new dead letter's user, its origin and its JSON."""
     resolved: list[tuple[bytes, str]] = field(default_factory=list)
-    """The user and origin of each dead letter that is gone."""
+    """The user and origin of each dead letter that was removed, because it was resolved or its user was erased."""
     erased: list[tuple[bytes, int, int]] = field(default_factory=list)
     """For each command to erase: its user, its offset, and its time in microseconds."""
     late: list[int] = field(default_factory=list)
-    """The offsets of events that an erasure covers. They must leave the log."""
+    """The offsets of erased users' old events that arrived after the erasure. They must be deleted from the log."""

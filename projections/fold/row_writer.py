@@ -44,7 +44,7 @@ class RowWriter:
         return changes, touched
 
     def roll_up(self, touched: Touched) -> dict[bytes, str]:
-        """Adds the rollups that change to `touched`. Returns the cause for each that raised, by its prefix.
+        """Recomputes the rollups of `touched` rows, and adds them to it. Returns each failed one's cause, by prefix.
 
         A rollup that raises changes no row, and is tried again whenever that user's rows next change.
         """
@@ -69,7 +69,7 @@ class RowWriter:
                     touched.setdefault(prefix, set())
                     self._store.note_failure(prefix, msgspec.msgpack.encode(needs))
                     has_failed = True
-            if has_failed:  # The rollup may have missed a change of zone.
+            if has_failed:  # The failed rollup may have missed a change of time zone, so recompute all days next time.
                 self._store.forget_zone(key)
         return causes
 

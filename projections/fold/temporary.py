@@ -29,7 +29,7 @@ class TemporaryFold:
         self._numbers = count(1)
 
     def fold(self, records: Iterable[LogRecord]) -> None:
-        """Each user's records must be in the log's order. They are numbered afresh, so partitions may mix."""
+        """Folds the records, which must be in order for each user. They get new offsets, so partitions may be mixed."""
         for batch in batches((next(self._numbers), user, raw) for _, user, raw in records):
             for output in self._fold.fold(batch, 0):
                 self._views.put(output.views)

@@ -14,7 +14,7 @@ from daypack.projections.storage.row_store import RowStore, SectionRows
 from daypack.projections.views.layout import Layout
 
 Touched = defaultdict[bytes, set[bytes]]
-"""For each user and section that a batch changed: the times of the changed rows or, if it has no days, their tiers."""
+"""What a batch changed, by user and section: the rows' times if days are made of them, or else the rows' tiers."""
 
 
 class UserRows:

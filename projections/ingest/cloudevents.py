@@ -15,17 +15,17 @@ def _media_type(content_type: str | None) -> str:
 
 
 def is_json(content_type: str | None) -> bool:
-    """Data with no content type is taken for JSON."""
+    """Whether the content type is JSON. A missing content type counts as JSON."""
     return _media_type(content_type).endswith(("/json", "+json"))
 
 
 def is_structured(content_type: str | None) -> bool:
-    """Whether the body is a whole event, whatever attributes the headers repeat."""
+    """Whether the content type says that the body is a whole event, so that attributes in headers are ignored."""
     return _media_type(content_type).startswith("application/cloudevents")
 
 
 def structured(attributes: Mapping[str, str], content_type: str | None, body: bytes) -> bytes:
-    """Returns the same event as JSON."""
+    """Returns one JSON event, built from the headers' attributes and the body. A whole event is returned unchanged."""
     if is_structured(content_type):
         return body
     event: dict[str, Any] = {**attributes, "datacontenttype": content_type}

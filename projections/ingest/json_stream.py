@@ -9,16 +9,16 @@ from daypack.projections.errors import BadEvents, bad_event
 from daypack.projections.ingest.unreadable import why_compressed
 
 MAX_RECORD_BYTES = 2 << 20
-"""The largest JSON record. It is more than an event's limit, as a source's record may be a batch or hold a schema."""
+"""The size limit of a JSON record. It is above an event's, as a source's record may be a batch or hold a schema."""
 
-# Files that were joined have a byte-order mark each.
+# Matches white space and byte-order marks. Concatenated files may have a mark at the start of each part.
 _BLANK = re.compile(r"[ \t\r\n]*(?:\xef\xbb\xbf[ \t\r\n]*)*")
 _MARGIN = re.compile(r"\n(?=[^\s}\]])")
 _scan = json.JSONDecoder().raw_decode
 
 
 def json_records(file: IO[bytes]) -> Iterator[tuple[str, bytes | BadEvents]]:
-    """Yields a pair for each record: its place, such as "line 3", and its JSON or the error that it is not JSON."""
+    """Yields each record's place, such as "line 3", with its JSON, or with a `BadEvents` if it is not valid JSON."""
     window, count = _Window(file), 0
     if window.peek() not in ("{", "[") and (cause := why_compressed(window.text[:16].encode("latin-1"))):
         yield "line 1", bad_event(cause)
@@ -32,7 +32,7 @@ def json_records(file: IO[bytes]) -> Iterator[tuple[str, bytes | BadEvents]]:
                 count += 1
                 yield f"event {count}", record
         except _Broken as broken:
-            # The records of JSON Lines start at the margin, so reading can go on from the next one.
+            # In JSON Lines each record starts an unindented line, so reading can resume at the next such line.
             resume = None if first == "[" or broken.is_endless else _MARGIN.search(window.text, window.at)
             end = len(window.text[: resume.start() if resume else None].rstrip())
             yield f"line {window.line(max(window.at, min(broken.at, end)))}", broken.refusal
@@ -48,7 +48,7 @@ class _Broken(Exception):
 
 
 class _Window:
-    """A sliding buffer over the file. It is Latin-1, so that each character is one byte. UTF-8 is checked later."""
+    """A sliding buffer over the file, decoded as Latin-1 so that each character is one byte. UTF-8 is checked later."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self.text, self.at = "", 0

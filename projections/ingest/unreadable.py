@@ -14,12 +14,12 @@ _SIGNATURES = {
     "rar": rb"Rar!\x1a\x07",
     "zlib (deflate)": rb"\x78[\x01\x9c\xda]",
 }
-# Strings are matched only to be skipped.
+# Finds NaN and Infinity. It matches strings too, so that those words are skipped inside a string.
 _STRING_OR_NON_FINITE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(?<![^\s:,\[])(NaN|-?Infinity)\b')
 
 
 def why_compressed(start: bytes) -> str | None:
-    """Returns the cause and the remedy, if these are the first bytes of compressed data."""
+    """Returns an error message that names the compression format, or None if `start` does not look compressed."""
     for name, signature in _SIGNATURES.items():
         if re.match(signature, start):
             return f"compressed with {name}. Decompress it first"
@@ -27,7 +27,7 @@ def why_compressed(start: bytes) -> str | None:
 
 
 def why_not_json(raw: bytes, error: Exception) -> str:
-    """Takes the bytes that a parser refused, and its error."""
+    """Returns a message that says why `raw` is not JSON, given the `error` that the parser raised."""
     non_finite = next((found[1] for found in _STRING_OR_NON_FINITE.finditer(raw) if found[1]), None)
     cause = f"JSON has no {non_finite.decode()}. Write null, or leave the field out" if non_finite else error
     return why_compressed(raw) or f"not valid UTF-8 JSON ({cause})"

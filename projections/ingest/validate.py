@@ -1,4 +1,4 @@
-"""The way into the log: checks events, fills in what their senders left out, and notes when they were received."""
+"""Prepares events for the log: checks them, fills in what their senders left out, and adds when they were received."""
 
 import base64
 import re
@@ -27,9 +27,9 @@ MAX_SEQUENCE_CHARS = 256
 DEFAULT_SOURCE = "daypack"
 
 _MARGIN_BYTES = 1024
-"""How far an event may pass the limit by what is filled in."""
+"""How many bytes an event may exceed the size limit by, once its missing attributes are filled in."""
 _NOTES_BYTES = 128
-"""Room for the attributes that `_take_notes` writes. They do not count towards the limit, so an export loads again."""
+"""Bytes allowed beyond the size limit for what `_take_notes` adds, so that exported events can be published again."""
 _TOO_DEEP = f"the event has objects and arrays nested over {MAX_DEPTH} deep"
 _MAX_AHEAD = timedelta(days=1)
 MAX_CHARS = {"id": 256, "source": 1024, "type": 256, "subject": MAX_USER_CHARS}
@@ -39,12 +39,12 @@ _EXTENSION_NAME = re.compile(r"[a-z0-9]+")
 _CHUNK_BYTES = 64 << 10
 
 Placed = Iterable[tuple[str, bytes | BadEvents]]
-"""Pairs of a place, such as "line 3", and that event's JSON or the error that it has none."""
+"""Events to publish: pairs of a place, such as "line 3", and the event's JSON, or a `BadEvents` if it is unreadable."""
 _Chunk = list[tuple[str, Entry | BadEvents]]
 
 
 class Clock:
-    """Gives ids and times that increase, even if the system's clock is set back."""
+    """Generates event ids and times that always increase, even if the system's clock is set back."""
 
     def __init__(self, now: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
         self.now = now
@@ -58,7 +58,7 @@ class Clock:
         return f"{now_us:014x}{secrets.token_hex(6)}", EPOCH + now_us * MICROSECOND
 
     def receive(self) -> datetime:
-        """Returns the time at which something is received, which is after every time that was given before."""
+        """Returns the current time, to stamp an arrival. It is later than any time this clock returned before."""
         with self._lock:
             now_us = self._received_us = max(microseconds(self.now()), self._last_us + 1, self._received_us + 1)
         return EPOCH + now_us * MICROSECOND
@@ -73,7 +73,7 @@ class NumberingClock(Clock):
     def __init__(self) -> None:
         self.now = _clock.now
         self.id_prefix = ""
-        """Is empty until an event needs an id."""
+        """The prefix of every id that this clock generates. It is empty until an event needs an id."""
         self._count = 0
 
     def next(self, needs_id: bool = True) -> tuple[str, datetime]:
@@ -88,7 +88,7 @@ class NumberingClock(Clock):
 
 
 class Arrival:
-    """When a request was received. Its events share that time, so `sequence` and then their places settle ties."""
+    """The time a request was received. Its events share it, so ties go by `sequence` and then by their order."""
 
     def __init__(self, clock: Clock = _clock, recorded: datetime | None = None) -> None:
         """Takes the time from the clock, or from `recorded`, a Kafka record's timestamp, if that is earlier."""
@@ -97,7 +97,7 @@ class Arrival:
         self.time = min(recorded, clock.receive()) if recorded else clock.receive()
 
     def catch_up(self, dated: datetime) -> None:
-        """Reads the clock again for an event dated after the arrival, since a streamed request may take long."""
+        """Moves the arrival time up to now if an event is dated between the two, as in a long streamed request."""
         if not self._is_recorded and self.time < dated <= self.clock.now():
             self.time = self.clock.receive()
 
@@ -114,7 +114,7 @@ class EventValidator:
     def admit(self, events: Placed) -> Iterator[Entry]:
         """Yields an entry for each (place, JSON) pair, then raises `BadEvents` if any was bad.
 
-        So nothing may be stored until the last entry has been taken.
+        The error comes only at the end, so the caller must store nothing until it has read every entry.
         """
         problems: list[Problem] = []
         for where, found in chain.from_iterable(map(self._checked, self._chunks(events))):
@@ -129,7 +129,7 @@ class EventValidator:
             raise BadEvents(problems)
 
     def _chunks(self, events: Placed) -> Iterator[_Chunk]:
-        """Completes each event's envelope."""
+        """Runs `complete` on each event, and yields the resulting entries or errors in small lists."""
         chunk, size = _Chunk(), 0
         for where, raw in events:
             try:
@@ -143,7 +143,7 @@ class EventValidator:
         yield chunk
 
     def _checked(self, chunk: _Chunk) -> _Chunk:
-        """Checks each event's data against the spec."""
+        """Checks each event's data against the spec. Returns the chunk, with each bad event replaced by its error."""
         events = {at: decode_envelope(found[1]) for at, (_, found) in enumerate(chunk) if isinstance(found, tuple)}
         for at, error in self._spec.faults_in(events).items():
             chunk[at] = chunk[at][0], error
@@ -156,7 +156,7 @@ class EventValidator:
 
 
 def complete(raw: bytes, arrival: Arrival | None = None, fallback: tuple[str, datetime] | None = None) -> Entry:
-    """Checks an event's envelope. A missing id or time comes from `fallback`, or else from the arrival's clock."""
+    """Checks an event's envelope and returns its log entry. A missing id or time comes from `fallback` or the clock."""
     arrival, event = arrival or Arrival(), _parse(raw)
     has_time = "time" in event
     if "id" not in event or not has_time:
@@ -178,7 +178,7 @@ def complete(raw: bytes, arrival: Arrival | None = None, fallback: tuple[str, da
         encoded = b""
     if not encoded or is_too_deep(event, encoded):
         raise bad_event(_TOO_DEEP)
-    # An event that is just as the log holds it may use the margin, so an export loads again.
+    # An event that is already in the log's form may use `_MARGIN_BYTES`, so that an export can be published again.
     if len(raw) > MAX_EVENT_BYTES and not raw.startswith(encoded[:-1]):
         _check_size(raw)
     _check_size(encoded, _MARGIN_BYTES, " once its numbers and attributes are written out")
@@ -186,7 +186,7 @@ def complete(raw: bytes, arrival: Arrival | None = None, fallback: tuple[str, da
 
 
 def _take_notes(event: dict[str, Any], arrival: Arrival, has_time: bool) -> dict[str, Any]:
-    """Returns the attributes that end a logged event. Those that came with the event are taken out of it, and kept."""
+    """Returns the `daypack...` attributes to append to the event. Any that it came with are moved into the result."""
     notes: dict[str, Any] = {}
     if (marked := event.pop("daypackfirstrelease", None)) is not None:
         if marked is not True and marked != "true":
@@ -208,7 +208,7 @@ def _take_notes(event: dict[str, Any], arrival: Arrival, has_time: bool) -> dict
 
 
 def parse_time(text: Any) -> datetime:
-    """Reads an RFC 3339 time as UTC. The `ValueError` says what is wrong with it."""
+    """Parses an RFC 3339 time and converts it to UTC, or raises a `ValueError` that says what is wrong."""
     try:
         moment = datetime.fromisoformat(text.upper())
         in_utc = moment.tzinfo and moment.astimezone(UTC)
@@ -222,7 +222,7 @@ def parse_time(text: Any) -> datetime:
 
 
 def is_too_deep(value: Any, encoded: bytes) -> bool:
-    """Whether the value is nested too deeply. Counting the brackets in its JSON, `encoded`, usually settles that."""
+    """Whether the value is nested over `MAX_DEPTH` deep. `encoded` is its JSON, for a quick count of brackets."""
     if encoded.count(b"{") + encoded.count(b"[") <= MAX_DEPTH:
         return False
     level = [value]
@@ -297,7 +297,7 @@ def _settle_time(event: dict[str, Any], now: datetime) -> Iterator[Problem]:
 
 
 def _settle_data(event: dict[str, Any]) -> Iterator[Problem]:
-    """JSON that comes as `data_base64` is logged as `data`, which is where the fold looks."""
+    """Decodes JSON in `data_base64` and moves it to `data`, where the fold reads it. Yields any problems."""
     if "data_base64" not in event:
         return
     if "data" in event:
@@ -306,7 +306,7 @@ def _settle_data(event: dict[str, Any]) -> Iterator[Problem]:
         try:
             data = msgspec.json.decode(base64.b64decode(event["data_base64"], validate=True))
         except (TypeError, ValueError, RecursionError) as error:
-            if "datacontenttype" in event:  # Without one, CloudEvents lets it be anything.
+            if "datacontenttype" in event:  # With no content type, CloudEvents allows any bytes.
                 yield Problem("data_base64", f"is not JSON in base64 ({error})")
         else:
             del event["data_base64"]

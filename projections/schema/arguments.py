@@ -1,4 +1,4 @@
-"""Makes every wrong argument in a spec a `SpecError` that names it, by checking it against its annotation."""
+"""Checks the arguments in a spec against their type annotations, and raises a `SpecError` that names a wrong one."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -16,7 +16,7 @@ Class = TypeVar("Class", bound=type)
 
 
 def checked(function: Callable[P, R]) -> Callable[P, R]:
-    """Decorates a function or method of the spec language. Its own `SpecError`s come first, as they say more."""
+    """Makes a function raise `SpecError` for a wrongly typed argument. It runs first, as its own errors say more."""
 
     @wraps(function)
     def call(*positional: P.args, **named: P.kwargs) -> R:
@@ -35,7 +35,7 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def with_checked_arguments(declared: Class) -> Class:
-    """The same for a class's own `__init__`."""
+    """Applies `checked` to a class's `__init__`, unless that is inherited."""
     if "__init__" in vars(declared):
         declared.__init__ = checked(declared.__init__)  # type: ignore[misc]
     return declared
@@ -71,7 +71,7 @@ def _parameters(function: Callable[..., Any]) -> tuple[list[str], dict[str, Any]
 
 
 def _fits(given: Any, hint: Any) -> bool:
-    """It leaves alone what it cannot judge, such as a protocol, or the members of a generator."""
+    """Whether a value matches a type hint. What cannot be checked passes, such as a protocol or a generator's items."""
     origin, arguments = get_origin(hint) or hint, get_args(hint)
     if origin in (Union, UnionType):
         return any(_fits(given, member) for member in arguments)

@@ -51,29 +51,29 @@ class Declared:
 
     @property
     def listed_values(self) -> list[Any]:
-        """The values of its enums, literals and booleans, as rows hold them."""
+        """The values that the field's enum, literal and boolean types allow, in stored form."""
         return [value for kind in self.types for value in _choices_of(kind)]
 
     @property
     def choices(self) -> list[Any] | None:
-        """All the values that the field can have, if its type lists them."""
+        """All the values that the field can have, or None unless all its types are enums, literals or booleans."""
         return self.listed_values if all(map(_choices_of, self.types)) else None
 
 
 def declared_fields(section: str, model: type[Item]) -> dict[Path, Declared]:
-    """Returns every field of `model`, nested ones included, in the order of the packet."""
+    """Returns what each field of `model` declares, by path, in order. Nested fields are included."""
     if not is_item(model):
         raise SpecError(f"Section '{section}': {model!r} is not an item. Derive it from daypack.Item.")
     return dict(_walk(section, model, (), ()))
 
 
 def is_structural(fields: Mapping[Path, Declared], path: Path) -> bool:
-    """Whether the field, or one that holds it, is structural."""
+    """Whether the field at `path`, or a field that contains it, is marked `Structural`."""
     return any(known.structural and path[: len(outer)] == outer for outer, known in fields.items())
 
 
 def marks_of(info: FieldInfo) -> list[Any]:
-    """Returns all that is annotated on a field, inside an optional too."""
+    """Returns a field's `Annotated` markers, such as `Clip`, including those inside an optional or another union."""
     return unwrap(info.rebuild_annotation())[1]
 
 
@@ -103,7 +103,7 @@ def _walk(section: str, model: type[Item], under: Path, parents: tuple[type, ...
     by_config = config.get("json_encoders") or config.get("ser_json_temporal", "iso8601") != "iso8601"
     if decorators.field_serializers or decorators.model_serializers or by_config:
         raise SpecError(f"Section '{section}': {model.__name__} {_SERIALIZES}")
-    if not model.__pydantic_fields_complete__:  # It names a class that was defined after it.
+    if not model.__pydantic_fields_complete__:  # The model refers to a class that was defined after it.
         model.model_rebuild(raise_errors=False)
     for name, info in model.model_fields.items():
         path = (*under, name)
@@ -193,7 +193,7 @@ def _read_container(where: str, container: type, arguments: tuple[Any, ...], mar
 
 
 def unwrap(annotation: Any) -> tuple[list[Any], list[Any]]:
-    """Returns the types that an annotation allows, None aside, and all that is annotated on them."""
+    """Splits an annotation into the types that it allows, except None, and their `Annotated` markers."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         types, marks = unwrap(arguments[0])
@@ -205,7 +205,7 @@ def unwrap(annotation: Any) -> tuple[list[Any], list[Any]]:
 
 
 def _all_marks(annotation: Any) -> list[Any]:
-    """Those on the values of a list or a map too."""
+    """Returns an annotation's `Annotated` markers, including those on the contents of a list or a map."""
     types, marks = unwrap(annotation)
     containers = [kind for kind in types if get_origin(kind) in (list, dict)]
     return marks + [mark for kind in containers for inner in get_args(kind) for mark in _all_marks(inner)]

@@ -1,4 +1,4 @@
-"""Compares the values of a field as their type, for keys, versions, orders, pins and privacy rules.
+"""Compares a field's values by type (times as times, say), for keys, versions, orders, pins and privacy rules.
 
 Each value is encoded as bytes that sort as the values do, and are equal where those are. No encoding is the start
 of another, so several can be joined. The first byte says what kind of value it is.
@@ -14,14 +14,14 @@ from daypack.projections.events import sort_keys
 from daypack.projections.schema.bounds import Declared
 
 Encode = Callable[[Any], bytes]
-"""Takes a value as rows hold it."""
+"""A function that turns a field's stored JSON value into bytes that sort as the values do."""
 
 _NUMBER, _TIME, _TEXT = b"\1", b"\2", b"\3"
 ABSENT = b"\4"
 
 
 def encoder_for(known: Declared, *, caseless: bool = False) -> Encode:
-    """Raises `ValueError` if the field has two types that rows both hold as text, and that compare in other ways."""
+    """Returns a field's encoder. Raises `ValueError` if two of its types are stored as text but compare differently."""
     text: Encode = (lambda value: _text(value.casefold())) if caseless else _text
     by_type: dict[Any, Encode] = {str: text, UUID: text, date: _instant, datetime: _instant, time: _time_of_day}
     of_text = {by_type[kind] for kind in known.types if kind in by_type}
@@ -35,7 +35,7 @@ def encoder_for(known: Declared, *, caseless: bool = False) -> Encode:
 
 
 def key_encoder(encoders: Mapping[str, Encode]) -> Callable[[Sequence[Mapping[str, Any]]], Iterable[bytes]]:
-    """Returns a function that encodes these fields of each row, one after the other."""
+    """Returns a function that makes a key for each row, by encoding the fields named in `encoders` and joining them."""
     if len(encoders) == 1:  # The usual case, and it runs for every event.
         [(name, encode)] = encoders.items()
         value_of = itemgetter(name)

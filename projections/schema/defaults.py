@@ -1,6 +1,6 @@
 """Keeps the defaults of items the same in every run, so that a replay gives the same packets.
 
-A default of the present time, such as `default_factory=datetime.now`, reads our clock in place of the machine's.
+A default such as `default_factory=datetime.now` gets the time that `using_clock` sets, not the machine's time.
 Any other default that varies is refused.
 """
 
@@ -22,7 +22,7 @@ _VARYING_MODULES = {"time", "random", "secrets"}
 
 
 class using_clock:
-    """Inside this block, the present is what `now` returns: the time of an event, of a day or of a request."""
+    """A `with` block in which defaults like `datetime.now` call `now` instead, to get an event's time, for example."""
 
     def __init__(self, now: Callable[[], datetime]) -> None:
         self._now = now
@@ -35,7 +35,7 @@ class using_clock:
 
 
 def by_our_clock(factory: Callable[[], datetime]) -> Callable[[], datetime]:
-    """Wraps a factory of the present time. Outside Daypack it works as before."""
+    """Wraps a default factory such as `datetime.now`, so that inside `using_clock` it returns that clock's time."""
     zone = None if factory().tzinfo is None else UTC
 
     def present() -> datetime:
@@ -49,7 +49,7 @@ def by_our_clock(factory: Callable[[], datetime]) -> Callable[[], datetime]:
 def gives_the_present(factory: Callable[..., Any] | None) -> bool:
     try:
         return factory is not None and reaches_a_clock(factory) and _is_the_present(factory())
-    except TypeError:  # It takes the other fields.
+    except TypeError:  # The factory needs an argument: the item's other fields.
         return False
 
 
@@ -60,7 +60,7 @@ def has_fixed_default(info: FieldInfo) -> bool:
 
 
 def varies(info: FieldInfo) -> bool:
-    """Whether a field's default may be another in the next run."""
+    """Whether a field's default may differ from one run to the next, as a time or a random value does."""
     factory: Any = info.default_factory
     if factory is None:  # As in `created: datetime = datetime.now()`.
         return _is_the_present(info.default, timedelta(minutes=10)) and info.default.microsecond != 0
@@ -75,9 +75,9 @@ def _is_the_present(value: object, within: timedelta = timedelta(seconds=2)) -> 
 
 
 def reaches_a_clock(function: object) -> bool:
-    """Whether a function's code, or code that it names, uses the time or random numbers."""
+    """Whether a function, or any code that it refers to, uses the current time or random numbers."""
     reached, seen = [function], set[int]()
-    for value in reached:  # It grows as it is walked.
+    for value in reached:  # The loop appends to `reached`, and visits those values too.
         if id(value) in seen:
             continue
         seen.add(id(value))
@@ -94,12 +94,12 @@ def reaches_a_clock(function: object) -> bool:
             reached += map(value.__globals__.get, names)  # type: ignore[attr-defined]
             reached += (sys.modules.get(step.argval) for step in steps if step.opname == "IMPORT_NAME")
             for cell in value.__closure__ or ():  # type: ignore[attr-defined]
-                with suppress(ValueError):  # An empty cell.
+                with suppress(ValueError):  # The closure's variable has no value yet.
                     reached.append(cell.cell_contents)
     return False
 
 
 def _instructions_in(code: CodeType) -> Iterator[dis.Instruction]:
-    """Yields those of its inner functions too."""
+    """Yields the bytecode instructions of `code`, including those of the functions that are defined inside it."""
     for step in dis.get_instructions(code):
         yield from _instructions_in(step.argval) if isinstance(step.argval, CodeType) else [step]

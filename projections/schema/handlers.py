@@ -5,7 +5,7 @@ from itertools import count
 from operator import attrgetter
 from typing import Any
 
-from daypack.projections.errors import BadEvents, Problem, SpecError
+from daypack.projections.errors import SpecError, bad_event
 from daypack.projections.events.envelope import Envelope, stamp_of
 from daypack.projections.schema.merge import Write
 from daypack.projections.schema.reader import Reader
@@ -16,7 +16,7 @@ Types = str | Iterable[str]
 
 
 ToWrites = Callable[[list[Any], Sequence[Envelope], Iterable[bytes]], Iterable[Sequence[Write]]]
-"""Takes the checked data of some events, the events, and their stamps. Gives each event's writes."""
+"""A function that takes some events' validated data, the events and their stamps, and returns each event's writes."""
 
 _opaque_data = attrgetter("data_base64")
 
@@ -29,8 +29,8 @@ class Handler:
 
     def writes(self, events: Sequence[Envelope], offsets: Sequence[int] = ()) -> list[Sequence[Write]]:
         """Returns each event's writes. Raises if any of the events is bad. `offsets` are their places in the log."""
-        if any(map(_opaque_data, events)):  # As a patch, it would pass for an empty one.
-            raise BadEvents([Problem("data", "the spec reads it as JSON. Give it the content type application/json")])
+        if any(map(_opaque_data, events)):  # Otherwise binary data would be mistaken for an empty patch.
+            raise bad_event("the spec reads it as JSON. Give it the content type application/json", field="data")
         with SpecCode("event type", events[0].type if events else ""):
             stamps = map(stamp_of, events, offsets or count())
             return list(self._convert(self.reader.read_events(events), events, stamps))

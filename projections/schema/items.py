@@ -1,4 +1,4 @@
-"""What a spec's data is declared with: `Item`, and the bounds that sit on its fields."""
+"""Defines `Item`, the base class for a spec's data, and the markers and types that bound its fields."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -42,7 +42,7 @@ def schema_layers(schema: Any) -> dict[str, Any]:
 
 
 def _adapt(schema: object) -> None:
-    """Bounds integers, which JSON and Python allow at any length, and gives defaults of the present time our clock."""
+    """Changes a schema in place: limits integers to 64 bits, and makes defaults like `datetime.now` use our clock."""
     if isinstance(schema, dict):
         if schema.get("type") == "int":
             if "gt" not in schema:
@@ -67,7 +67,7 @@ def require_count(what: str, count: object, least: int = 1) -> None:
 
 @checked_dataclass
 class Clip:
-    """Free text: shown up to `max_chars` characters, ellipsis included, and reported if clipped."""
+    """Marks text that a packet clips to `max_chars` characters, ellipsis included. `truncated` reports the cut."""
 
     max_chars: int
 
@@ -77,7 +77,7 @@ class Clip:
 
 @checked_dataclass
 class First:
-    """A list of which the first `max_items` are shown."""
+    """Marks a list so that a packet shows only its first `max_items` items."""
 
     max_items: int
 
@@ -87,9 +87,9 @@ class First:
 
 @checked_dataclass
 class Last:
-    """A list of which the last `max_items` are shown.
+    """Marks a list so that a packet shows only its last `max_items` items.
 
-    Old items leave `in_steps_of` at a time, so the start of the list changes rarely.
+    Old items are dropped `in_steps_of` at a time, so the start of the list changes rarely.
     """
 
     max_items: int
@@ -102,12 +102,12 @@ class Last:
 
 @checked_dataclass
 class Structural:
-    """A field that no ladder step may cut."""
+    """Marks a field that no ladder step may cut."""
 
 
 @checked_dataclass
 class Hidden:
-    """A field that orders, pins or feeds other sections, and never reaches a packet."""
+    """Marks a field that packets never show. It can still be used to sort, to pin, or to compute other sections."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import msgspec
 from daypack.projections.schema.items import Fields
 
 _NEWEST_INITIALS = 32
-"""How many patches' times a row remembers. After a late delete, the first later patch gives the row its time."""
+"""How many recent patches' times a row keeps. If a delete arrives late, the row takes the time of the next patch."""
 
 
 class Write(msgspec.Struct, gc=False):
@@ -19,12 +19,12 @@ class Write(msgspec.Struct, gc=False):
     fields: Any
     patch: bool = False
     initial: Fields | None = None
-    """The fields that a patch sets only if it is the one that makes the row, such as its `EventTime`."""
+    """The fields that a patch sets only if that patch creates the row, such as an `EventTime` field."""
     layer: int = 0
 
 
 class Row(msgspec.Struct, gc=False):
-    """A row after its writes. A deleted row has no fields, but keeps its state so that older writes stay deleted."""
+    """The result of merging a row's writes. A deleted row keeps its `state`, so that older writes cannot revive it."""
 
     state: bytes
     fields: Any = None
@@ -37,22 +37,22 @@ class Layer(msgspec.Struct, array_like=True, gc=False):
     stamp: bytes = b""
     fields: Fields | None = None
     patches: dict[str, tuple[bytes, Any]] = {}
-    """The fields that were written after the last put or delete."""
+    """The stamp and the value of each field that was patched after the last put or delete."""
     initials: list[tuple[bytes, Fields]] = []
-    """The stamp and the initial fields of the oldest patch and of the newest ones, in order."""
+    """The stamp and the `Write.initial` fields of the oldest patch and of the newest patches, oldest first."""
 
     def initial(self) -> Fields:
         """Returns the initial fields of the first patch since the last delete."""
         return next((fields for stamp, fields in self.initials if stamp >= self.stamp), {})
 
     def last_stamp(self, is_versioned: bool) -> bytes:
-        """Returns the stamp of the event that wrote last, without any version."""
+        """Returns the highest stamp among this layer's writes, without the version that `versioned` may have added."""
         stamp = max([patch[0] for patch in self.patches.values()]) if self.patches else self.stamp
         return stamp[int.from_bytes(stamp[-4:]) : -4] if is_versioned else stamp
 
 
 def versioned(version: bytes, stamp: bytes) -> bytes:
-    """Returns a stamp in which the version ranks first. It ends in the version's length, to be taken apart again."""
+    """Returns a stamp that sorts by `version` first. It ends in the version's length, so that it can be split again."""
     return version + stamp + len(version).to_bytes(4)
 
 
@@ -61,7 +61,7 @@ _decode = msgspec.msgpack.Decoder(list[Layer]).decode
 
 
 def merge(state: bytes | None, writes: Iterable[Write]) -> tuple[bytes, list[Layer]] | None:
-    """Returns the new state and its layers from the top down, or None if no write changed anything.
+    """Applies writes to a row's state. Returns the new state and its layers, highest first, or None if unchanged.
 
     The result is the same for any order of writes. Writes of one event share a stamp, and of those
     the later one wins.
@@ -91,7 +91,7 @@ def _replace(layer: Layer, write: Write) -> bool:
 
 
 def _patch(layer: Layer, write: Write) -> bool:
-    if write.initial:  # Kept even if the patch has lost, or the list would depend on the order of arrival.
+    if write.initial:  # Kept even for an outdated patch, so that `initials` does not depend on arrival order.
         oldest, *newer = sorted((dict(layer.initials) | {write.stamp: write.initial}).items())
         layer.initials = [oldest, *newer[-_NEWEST_INITIALS:]]
     if write.stamp < layer.stamp:

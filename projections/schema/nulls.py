@@ -1,4 +1,4 @@
-"""Null in a field that does not allow None: it stands for the field's default, and no validator may give it."""
+"""Handles fields that do not allow None: a null in the data means the default, and a validator may not return None."""
 
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -27,10 +27,10 @@ def has_alias_path(info: FieldInfo) -> bool:
 
 
 def guard_against_null(field: Any, info: FieldInfo) -> None:
-    """Changes a field's schema in place, where it is not enough to read the data again without its nulls.
+    """Changes a field's schema in place, so that a null becomes its default and its validator cannot return None.
 
-    A validator may take a null without an error, and a null cannot be taken out of the list that an `AliasPath`
-    points into. Other fields are left alone, since each guard costs a Python call.
+    `Reader` usually retries without the nulls. But a validator may accept a null, and an `AliasPath` may point at one
+    in a list, where it cannot be removed. Only such fields are changed, since each guard costs a Python call.
     """
     has_default = field["schema"]["type"] == "default"
     holder = field["schema"] if has_default else field

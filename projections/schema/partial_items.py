@@ -29,11 +29,11 @@ def partial_item(
     already_read: frozenset[str] = frozenset(),
     model_validators: bool | Literal["before"] = True,
 ) -> type[Item]:
-    """Returns a class that reads the `required` fields as `model` does.
+    """Returns a subclass of `model` in which only the `required` fields must be given.
 
     The `others` are either "optional", and may then be null, or "ignored".
-    The fields that are `already_read` are given their type, and their validators do not run again.
-    Of the `model_validators`, all run, none, or only those whose mode is "before".
+    The fields in `already_read` are only converted to their type: their validators do not run again.
+    `model_validators` says which model validators run: all (True), none (False), or those whose mode is "before".
     """
 
     def adapted(name: str, field: Any) -> Any:
@@ -69,10 +69,10 @@ def partial_item(
 
 
 class KeyReader(Reader):
-    """Reads only the fields that name a row.
+    """Reads only the fields that identify a row, such as its key and version, from an event's data.
 
-    A model validator may change the key, so it is tried. If it fails for want of the other fields, it is left out:
-    first those that run after the fields, and then all.
+    Model validators may change the key, so it first tries with all of them. They may fail without the other fields,
+    so it then tries with only the "before" validators, and last with none.
     """
 
     def __init__(
@@ -105,7 +105,7 @@ class KeyReader(Reader):
 
 
 def defaults_of(section: str, model: type[Item]) -> Fields:
-    """Returns a row that has only the defaults that are the same for every event."""
+    """Returns the class's default values in stored form, except those that depend on the time or on other fields."""
     fixed = {name: info for name, info in model.model_fields.items() if has_fixed_default(info)}
     values = {name: info.get_default(call_default_factory=True) for name, info in fixed.items()}
     try:
@@ -121,7 +121,7 @@ def defaults_of(section: str, model: type[Item]) -> Fields:
 
 
 def model_validators_of(model: type[Item]) -> list[tuple[str, Any]]:
-    """Returns the mode and the function of all code that runs on a whole item."""
+    """Returns (mode, function) for each model validator of the class, and for its own `__init__` or post-init hook."""
     decorators = model.__pydantic_decorators__
     declared: list[Any] = [*decorators.model_validators.values(), *decorators.root_validators.values()]
     hooks = [unwrap(model.model_post_init), model.__init__]
@@ -130,7 +130,7 @@ def model_validators_of(model: type[Item]) -> list[tuple[str, Any]]:
 
 
 def needs_a_whole_item(model: type[Item]) -> str | None:
-    """Names a validator or default that reads other fields than its own, which a patch may lack."""
+    """Returns the name of a validator or default that reads other fields, which a patch may lack, or else None."""
     for mode, function in model_validators_of(model):
         if mode != "before" or _fills_in_fields(model):
             return f"{model.__name__}.{function.__name__}"
@@ -140,14 +140,14 @@ def needs_a_whole_item(model: type[Item]) -> str | None:
         for function in field_validators_of(model, name):
             code = getattr(function, "__code__", None)
             parameters = code.co_varnames[: code.co_argcount] if code else ()
-            # `info.data`, or `values` in pydantic's older style.
+            # A validator reads other fields through `info.data`, or through `values` in pydantic's older style.
             if len(parameters) > 1 and code and ("data" in code.co_names or "values" in parameters[2:]):
                 return f"the validator of '{name}'"
     return None
 
 
 def _fills_in_fields(model: type[Item]) -> bool:
-    """Whether the model's validators add fields to an empty patch, or cannot do without some."""
+    """Whether the model's "before" validators add fields to an empty patch, or raise an error on one."""
     try:
         return bool(partial_item(model, (), model_validators="before").model_validate_json(b"{}").model_fields_set)
     except Exception:

@@ -1,4 +1,4 @@
-"""Reads an event's data as its item class says: with the class's aliases, config, validators and defaults."""
+"""Parses an event's data into an item, using the item class's aliases, config, validators and defaults."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
@@ -15,7 +15,7 @@ from daypack.projections.schema.items import FromEventTime, Item
 from daypack.projections.schema.nulls import allows_none, has_alias_path, is_map_with_nulls
 
 Keys = tuple[str | int, ...]
-"""Where a value stands in an event's data."""
+"""The path to a value in an event's data, as keys and list indexes."""
 
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -32,17 +32,17 @@ class Reader:
         self._all_time_keys = [str(key) for name in self.time_keys for key, *rest in keys_of(model, name) if not rest]
 
     def read_events(self, events: Sequence[Envelope]) -> list[Any]:
-        """Raises if any of the events is bad. One call for many costs far less than a call for each."""
+        """Returns an item for each event, or raises if any is bad. One call for many is far faster than one each."""
         if len(events) > 1 and self._is_batched:
             try:
                 items: list[Any] = self._list_reader.validate_json(b"[%b]" % b",".join(map(self._timed, events)))
                 return items
             except Exception:
-                pass  # How an event is read must not depend on its neighbours.
+                pass  # Read them one by one instead, so that an event's result does not depend on its batch.
         return list(map(self._read_event, events))
 
     def _read_event(self, event: Envelope) -> Any:
-        # The first release read a patch by its fields' names, and ignored their aliases.
+        # Daypack's first release read patches by field name, not by alias, so its events must still be read that way.
         by_name = (self._is_patch and event.is_from_first_release) or None
         with using_clock(lambda: event.time):
             return self.read(bytes(self._timed(event)), by_name)
@@ -58,8 +58,8 @@ class Reader:
         return self.model.model_validate_json(without_nulls, by_name=by_name)
 
     def read_values(self, values: dict[str, Any]) -> Any:
-        """Reads what a handler gives: Python values, under the fields' names or their aliases."""
-        # A strict class would refuse the very value that it keeps in place of an enum's member.
+        """Makes an item from a dict of Python values that a handler returned, keyed by field name or alias."""
+        # With `use_enum_values`, items hold an enum's plain value, which strict mode would refuse as input.
         strict = False if self.model.model_config.get("use_enum_values") else None
         try:
             return self.model.model_validate(values, by_name=True, strict=strict)
@@ -70,7 +70,7 @@ class Reader:
         if not self.time_keys or not bytes(event.data).startswith(b"{"):
             return event.data
         members = _decode_members(event.data)
-        for key in self._all_time_keys:  # A class that forbids extra fields would refuse a second time.
+        for key in self._all_time_keys:  # With extra fields forbidden, a time under another alias would be refused.
             members.pop(key, None)
         return msgspec.json.encode(members | dict.fromkeys(self.time_keys.values(), event.time))
 
@@ -88,7 +88,7 @@ class Reader:
 
     @cached_property
     def _nullable(self) -> set[Keys]:
-        """Where the class allows None, or deals with a null by itself."""
+        """The paths in the data where a null is kept, because the field allows None or handles nulls itself."""
         return {keys for owner, name, places in _all_fields(self.model) if _takes_null(owner, name) for keys in places}
 
     @cached_property
@@ -113,7 +113,7 @@ def _takes_null(model: type[BaseModel], field: str) -> bool:
 
 
 def require_steady_defaults(section: str, model: type[Item]) -> bool:
-    """Refuses a default that differs from run to run. Returns whether any is the present time, which is allowed."""
+    """Refuses a default that varies between runs, except the current time. Returns whether any default is that time."""
     reads_the_clock = False
     for owner, name, _ in _all_fields(model):
         info = owner.model_fields[name]
@@ -139,7 +139,7 @@ def time_fields_of(model: type[Item]) -> tuple[str, ...]:
 
 
 def keys_of(model: type[BaseModel], field: str) -> list[Keys]:
-    """Returns each place in the data that a field is read from."""
+    """Returns each path in an event's data that a field may be read from: its aliases, its name, or both."""
     alias, config = model.model_fields[field].validation_alias, model.model_config
     aliases = [] if alias is None or config.get("validate_by_alias") is False else [alias]
     choices = [one for each in aliases for one in (each.choices if isinstance(each, AliasChoices) else [each])]
@@ -158,8 +158,8 @@ def _time_key(section: str, model: type[Item], field: str) -> str:
 def _all_fields(
     model: type[BaseModel], under: Sequence[Keys] = ((),), parents: tuple[type, ...] = ()
 ) -> Iterator[tuple[type[BaseModel], str, list[Keys]]]:
-    """Yields each field, nested ones too: its class, its name, and its places in the data without list indexes."""
-    if not model.__pydantic_fields_complete__:  # It names a class that was defined after it.
+    """Yields each field, nested ones too: its model, its name, and its paths in the data without list indexes."""
+    if not model.__pydantic_fields_complete__:  # The model refers to a class that was defined after it.
         model.model_rebuild(raise_errors=False)
     for name, info in model.model_fields.items():
         own = [tuple(key for key in keys if isinstance(key, str)) for keys in keys_of(model, name)]

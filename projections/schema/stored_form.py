@@ -1,4 +1,4 @@
-"""An item as rows hold it: plain JSON values, under the fields' own names, without those that have no value.
+"""Converts items to and from their stored form: plain JSON values by field name, without the fields that are None.
 
 Aliases, validators and config apply once, when an event is read. Nothing here runs them again.
 """
@@ -32,7 +32,7 @@ _SCALARS: dict[type, CoreSchema] = {
 
 
 class StoredForm:
-    """Converts the items of one class, whose bounds `declared_fields` has accepted. Get it from `stored_form`."""
+    """Converts the items of one class to stored rows and back. Get one from `stored_form`, which caches them."""
 
     def __init__(self, model: type[Item]) -> None:
         self.model = model
@@ -41,18 +41,18 @@ class StoredForm:
         self.never_none = frozenset(name for name in required if not self._fields[name].optional)
 
     def dump(self, items: Sequence[Any]) -> list[Fields]:
-        """Raises `ValidationError` if a validator, a default or a handler has put a value outside its declaration."""
+        """Converts items to rows. Raises `ValidationError` if the spec's code broke a field's type or bound."""
         rows: list[Fields] = self._serializer.to_python(items, mode="json", exclude_none=True, warnings=False)
         try:
             self._rows_checker.validate_json(orjson.dumps(rows), strict=True)
         except (ValidationError, TypeError):
-            for row in rows:  # One at a time, so that the error has the field's own path.
+            for row in rows:  # Check each row alone, so that the error's path has no list index.
                 _validator(self._row_schema).validate_json(to_json(row), strict=True)
             raise
         return rows
 
     def dump_whole(self, items: Sequence[Any]) -> list[Fields]:
-        """The same for items that have all their fields. A model validator or a handler may have set one to None."""
+        """Like `dump`, but raises `BadEvents` if a model validator or a handler has set a required field to None."""
         rows = self.dump(items)
         for row in rows:
             if not self.never_none <= row.keys():
@@ -62,18 +62,18 @@ class StoredForm:
         return rows
 
     def load(self, row: bytes) -> Any:
-        """Makes an item of a row's JSON."""
+        """Converts a stored row's JSON back to an item, without running the class's validators."""
         return self._loader.validate_json(row, strict=True)
 
     def value_of(self, field: str, given: object, *, strict: bool = False) -> Any:
-        """Returns a value that a spec gives for a field as rows hold it, or raises `ValueError`."""
+        """Converts a value from a spec to the field's stored form. Raises `ValueError` if the field refuses it."""
         validator, serializer = self._converters[field]
         given = given.value if isinstance(given, Enum) else given
         value = validator.validate_json(to_json(given), strict=True) if strict else validator.validate_python(given)
         return serializer.to_python(value, mode="json", exclude_none=True, warnings=False)
 
     def field_reader(self, field: str) -> Any:
-        """Returns a function that gives a value the field's type, and runs none of its validators."""
+        """Returns a function that converts a value to the field's type, without running the field's validators."""
         return self._converters[field][0].validate_python
 
     @cached_property
@@ -167,7 +167,7 @@ def _serializer(schema: CoreSchema) -> SchemaSerializer:
 
 
 def _as_written(union: SchemaValidator, value: Any, handler: Callable[[Any], Any]) -> Any:
-    """In a union such as `datetime | Name`, the text "10" would pass for a time, though no time is written so."""
+    """Parses text in a union like `datetime | Name` only if it would be written back the same, so "10" stays text."""
     if not isinstance(value, str):
         return handler(value)
     typed = union.validate_json(to_json(value), strict=True)

@@ -1,4 +1,4 @@
-"""What all sections have in common, and what the stored ones add."""
+"""The base classes of all sections and of stored sections, and the interfaces through which they get their data."""
 
 import re
 from abc import ABC, abstractmethod
@@ -40,14 +40,14 @@ class Section(ABC, Generic[T]):
     reads_rows = False
     """Whether it is computed from the rows of those sections when a packet is built, as a derived section is."""
     key: tuple[str, ...] | None = None
-    """The fields that name a row, if any do."""
+    """The fields whose values identify a row, or None if rows have no key."""
     is_list = True
     cap = Limit()
     """The cap that `show` puts on a list. A list without `max_items` shows every item."""
     pin_names: tuple[str, ...] = ()
     declaration: dict[str, Any] = {}
     """What the spec says of this section, for the fingerprint: plain values, item classes and the user's functions.
-    Its caps are in its layout. To change a key or a value here makes every user replay their log."""
+    Caps are in `Layout.declaration`. Changing a key or a value here forces every installation to replay its log."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -84,7 +84,7 @@ class Section(ABC, Generic[T]):
         """Returns the view for one request, or None if the section is absent from the packet."""
 
     def finish(self, context: "ReadContext", view: View) -> View:
-        """Adds to the view what only the packet shows, such as a record's counts."""
+        """Returns the view with any fields that are added only when a packet is built, such as a record's counts."""
         return view
 
     @property
@@ -97,7 +97,7 @@ class Section(ABC, Generic[T]):
         return True
 
     def all_but(self, *kept: str) -> list[str]:
-        """Names the section's other fields, for `Withhold`. Fields that are added later are withheld too."""
+        """Returns "section.field" for every field but `kept`, for `Withhold`. Fields added later are withheld too."""
         if unknown := [name for name in kept if (name,) not in self.fields]:
             raise self.mistake(f"it has no field '{unknown[0]}'. Choose from: {', '.join(self.item.model_fields)}.")
         return [f"{self.name}.{name}" for name in self.item.model_fields if name not in kept]
@@ -109,7 +109,7 @@ class Section(ABC, Generic[T]):
         return SpecError(f"Section '{self.name}': {message}")
 
     def require_fields(self, option: str, names: Iterable[str], model: type[Item] | None = None) -> None:
-        """Refuses names that are not fields with a single value."""
+        """Raises `SpecError` unless each name is a field that holds one value, not a list, a map or a nested item."""
         model = model or self.item
         fields = declared_fields(self.name, model)
         for name in names:
@@ -149,7 +149,7 @@ class Section(ABC, Generic[T]):
         self.encode_keys = self.key_encoder("key", key or ())
 
     def require_no_validators(self, fields: Iterable[str]) -> None:
-        """Refuses validators on these fields or on the item. Totals and groups are assembled, so none would run."""
+        """Refuses validators on these fields or the item. In totals and groups, they would never run."""
         culprits = [function.__name__ for _, function in model_validators_of(self.item)]
         culprits += (f"the validator of '{field}'" for field in fields if field_validators_of(self.item, field))
         if culprits:
@@ -168,7 +168,7 @@ class Section(ABC, Generic[T]):
 
 
 def needs_in(name: str, given: Iterable[Section[Any]]) -> tuple[Section[Any], ...]:
-    """Returns the sections that the section `name` is said to need."""
+    """Returns `given`, the needs of the section `name`, as a tuple. Raises `SpecError` unless it lists sections."""
     if isinstance(given, Section):
         raise SpecError(f"Section '{name}': what it needs is given as a list. Write [{given.name}].")
     for section in (needs := tuple(given)):
@@ -262,7 +262,7 @@ class Folded(Stored[T]):
         self.declaration["on"] = []
 
     def handle(self, types: Types | None, handler: Handler, declared: object) -> None:
-        """`declared` stands for the handler in the declaration: a word such as "put", or the user's function."""
+        """Adds a handler for these event types. The fingerprint hashes `declared`: a word like "put", or a function."""
         if self.is_in_a_spec:
             raise self.mistake("a Spec has it already, so this handler would never run. Move it above Spec(...).")
         for event_type in as_tuple(types):
@@ -296,7 +296,7 @@ class _NoRows:
 
 
 def first_rows(rows: Rows, tier: bytes, limit: int) -> tuple[list[Any], int]:
-    """Returns the pieces of a tier's first rows, and the number of all its rows."""
+    """Returns the first `limit` rows of a tier as rendered pieces, and the total number of rows in the tier."""
     pieces = list(map(decode_piece, rows.pieces(tier, limit)))
     return pieces, len(pieces) if len(pieces) < limit else rows.count(tier)
 

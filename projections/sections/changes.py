@@ -1,4 +1,4 @@
-"""What a handler's function returns."""
+"""The changes to a row that a handler's function can return: `Put`, `Patch` and `Delete`."""
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -11,7 +11,7 @@ MAX_LAYER = 7
 
 @dataclass(frozen=True)
 class Put:
-    """Replaces the row that has the item's key. A live row in a higher `layer` hides it."""
+    """Creates or replaces the row with the item's key. If a higher `layer` has that row too, that one is shown."""
 
     item: Item
     _: KW_ONLY
@@ -20,7 +20,7 @@ class Put:
 
 @dataclass(frozen=True)
 class Patch:
-    """Sets some fields of a row, which the key's fields name. None clears a field."""
+    """Sets some fields of a row. `fields` must include the row's key. A value of None clears a field."""
 
     fields: Mapping[str, Any] | Item
     _: KW_ONLY
@@ -29,7 +29,7 @@ class Patch:
 
 @dataclass(frozen=True)
 class Delete:
-    """Deletes the row that the key's fields name, in `layer` and in every layer below it."""
+    """Deletes the row whose key is given in `fields`, in `layer` and in every layer below it."""
 
     fields: Mapping[str, Any]
     _: KW_ONLY

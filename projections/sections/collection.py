@@ -1,11 +1,11 @@
-"""A list of keyed rows, of which a packet shows the first few."""
+"""A section that holds a sorted list of rows, of which a packet shows the first few."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from enum import Enum
 from typing import Any
 
-from daypack.projections.errors import BadEvents, Problem, SpecError
+from daypack.projections.errors import SpecError, bad_event
 from daypack.projections.events import sort_keys
 from daypack.projections.events.envelope import MAX_EVENT_BYTES, Envelope
 from daypack.projections.schema.arguments import checked
@@ -24,9 +24,9 @@ from daypack.projections.views.view import View
 
 _PAGE = 512
 _BEFORE_EVERY_WINDOW = "0001-01-01"
-"""Stands in for the time of a row that has none."""
+"""The date given to a row that has no time, so that the row falls in no day section's window."""
 _STORED_BYTES_PER_CHAR = 64
-"""A second limit on protected rows, in stored bytes, for rows that are small when cut but huge when whole."""
+"""The stored bytes allowed for each of `protected_chars`. This limits rows that are small when cut but huge uncut."""
 
 
 class Every(Enum):
@@ -34,7 +34,7 @@ class Every(Enum):
 
 
 EVERY = Every.EVERY
-"""As `show`: no item is ever left out, though steps may cut the fields that are not structural."""
+"""With `show=EVERY`, no item is ever left out, though steps may cut the fields that are not structural."""
 
 
 class Pin:
@@ -52,7 +52,7 @@ class Pin:
 
 
 class Collection(Keyed[T]):
-    """Rows in `order`, of which the first `show` are shown. Pinned rows come first, and always.
+    """A section that sorts its rows by `order` and shows the first `show`. Pinned rows come first, even past `show`.
 
     Without a `key`, or where an optional one is absent, every event adds a row. `order` is "newest",
     "oldest", or fields. `keep`, if more than `show`, is how many rows derived sections can see.
@@ -115,7 +115,7 @@ class Collection(Keyed[T]):
         self._tiers = [bytes([tier]) for tier in range(len(self.pins) + 1)]
 
     def _pinned_values(self, pin: Pin, field: str) -> tuple[Encode, frozenset[bytes]]:
-        """Returns the field's encoder, and what it gives for the values that pin an item."""
+        """Returns the field's encoder, and the encoded values of that field that pin an item."""
         option = f"the pin '{pin.name}'"
         self.require_fields(option, [field])
         encode, known = self.encoder(option, field, caseless=True), self.fields[field,]
@@ -157,7 +157,7 @@ class Collection(Keyed[T]):
         dated = (write.fields or {}).get(field)
         if dated and sort_keys.instant_in(dated) > sort_keys.instant(event.time + timedelta(1)):
             cause = f"must be at most a day after the event's time, as '{self.name}' is counted in days, got {dated}"
-            raise BadEvents([Problem(f"data.{field}", cause)])
+            raise bad_event(cause, field=f"data.{field}")
 
     def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
         protected = self._tiers[: len(self.pins) + layout.keeps_every_item]
@@ -166,7 +166,7 @@ class Collection(Keyed[T]):
         if self.keep is None:
             return joined(pieces, totals, layout)
         shown = max(len(pieces), layout.cap.max_items or 0)
-        cap = layout.cap.max_items or 0  # `margins` tries others than the declared one.
+        cap = layout.cap.max_items or 0  # Not `self.cap`, because `margins` tries other caps.
         keep = cap if self.keep == self.cap.max_items else max(self.keep, cap)
         wanted = max(keep - len(pieces), 0) if len(pieces) == sum(totals) else 0
         unpinned, total = first_rows(rows, self._tiers[-1], wanted)

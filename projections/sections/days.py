@@ -1,4 +1,4 @@
-"""A figure for each of a user's local days, from the rows of that day."""
+"""Day sections, which compute one item, called a figure, for each of a user's local days from that day's rows."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -35,15 +35,15 @@ from daypack.projections.views.layout import Layout
 from daypack.projections.views.view import View
 
 SPARE_DAYS = 3
-"""Kept beyond the window: events may be dated a day ahead, and zones are up to 26 hours apart."""
+"""How many days a view keeps beyond its window: events may be dated a day ahead, and zones are up to 26 hours apart."""
 MAX_DAY_ROWS = 2000
 MAX_DAY_BYTES = 8 << 20
 """A day's function gets the newest rows of each collection up to these limits. Past them its figure is partial."""
 
-# A figure's key in the view ends in one of these, if it is not whole.
+# If a day's figure is incomplete or missing, its key in the view ends in one of these, to say why.
 _PARTIAL, _TOO_LARGE, _FAILED = b"partial", b"too large", b"failed"
 _EARLIEST = sort_keys.microseconds(datetime(1, 1, 4, tzinfo=UTC))
-"""A handler may take a time from the data. Before this, some zone's day would be off the calendar."""
+"""Earlier times, which a handler may take from the data, count as this one. In some zones their date would overflow."""
 
 S = TypeVar("S", bound=Item)
 
@@ -62,7 +62,7 @@ class Bucket:
 
 
 class Days(Rollup[T]):
-    """A figure for each local day. The view keeps the newest figures, and each request picks those in its window."""
+    """A section with one computed item per local day. The view keeps the newest; a read picks those in its window."""
 
     can_be_partial = True
 
@@ -93,7 +93,7 @@ class Days(Rollup[T]):
         return emptied | {_key_of(day): Row(b"", self._figure(user, day)) for day in days}
 
     def _figure(self, user: RollupContext, day: date) -> tuple[bytes, Fields] | None:
-        """Returns how the figure falls short, if it does, and its fields."""
+        """Computes a day's figure. Returns its status (empty if complete) and its fields, or None if there is none."""
         found = {source: _rows_on(day, source, user.rows(source), user.zone) for source in self._sources}
         if not any(rows for rows, _ in found.values()):
             return None
@@ -105,7 +105,7 @@ class Days(Rollup[T]):
                     figure = self._function(Bucket(day, items))
                 fields = None if figure is None else plain_result(figure, self.item)
         except Exception as error:
-            # No one event is to blame, and blaming the last would make the result depend on their order.
+            # No event becomes a dead letter: picking the last one would make the result depend on the events' order.
             logger.warning("Section '%s' has no figure for a day: %s.", self.name, place_of(error))
             return _FAILED, {"\0place": place_of(error)}
         if fields is None:
@@ -167,7 +167,7 @@ def _day_of(source: Collection[Any], moment: bytes, zone: ZoneInfo) -> date:
 
 
 def _rows_on(day: date, source: Collection[Any], rows: TimedRows, zone: ZoneInfo) -> tuple[list[bytes], bool]:
-    """Returns the JSON of the day's rows within the limits, oldest first, and whether those are all."""
+    """Returns the JSON of the day's rows, oldest first, and False if the row or byte limit left some out, else True."""
     if source.date_field:
         start, end = sort_keys.integer(day.toordinal()), sort_keys.integer(day.toordinal() + 1)
     else:
@@ -183,5 +183,5 @@ def _rows_on(day: date, source: Collection[Any], rows: TimedRows, zone: ZoneInfo
 
 
 def _midnights(day: date, zone: ZoneInfo) -> list[bytes]:
-    """Where the clocks change at midnight, there are two."""
+    """Returns the day's local midnight as two sort keys, which differ only if the clocks change at midnight."""
     return [sort_keys.instant(datetime.combine(day, time(fold=fold), zone)) for fold in (0, 1)]

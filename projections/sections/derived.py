@@ -1,4 +1,4 @@
-"""Sections that are pure functions of other sections and the clock, computed at reading."""
+"""Derived sections, which a pure function computes from other sections and the time when a packet is read."""
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, timedelta
@@ -24,10 +24,10 @@ _LONGEST_DAYS = {"week": 7, "month": 31}
 
 
 class Views:
-    """What a derived section sees: the clock, and the views of the sections that it needs.
+    """The argument of a derived section's function. It gives the time, and the items of the sections in `needs`.
 
     Items are whole, with hidden fields and unclipped text. A section that is withheld for privacy is empty.
-    A section keeps only its first items. If the function needed others too, its result is reported as partial.
+    A view holds only a section's first items. If the function asks for more, its result is reported as partial.
     """
 
     def __init__(self, context: ReadContext, owner: Section[Any]) -> None:
@@ -49,13 +49,13 @@ class Views:
         return self._context.now.astimezone(self._context.zone)
 
     def __getitem__(self, section: Section[S]) -> list[S]:
-        """The section's items, in its order. If it does not keep them all, the result is partial."""
+        """Returns the section's items in order. If its view lacks some, the derived section is marked as partial."""
         rows = self._rows(section)
         self.is_partial |= self._lacks_rows(section, len(rows))
         return [self._item(section, row) for _, row in rows]
 
     def first(self, section: Section[S]) -> list[S]:
-        """The items that the section keeps, for a function that wants no others."""
+        """Returns the items in the section's view. Unlike `views[section]`, having more does not count as partial."""
         return [section.form.load(row) for _, row in self._rows(section)]
 
     def one(self, section: Section[S]) -> S | None:
@@ -64,7 +64,7 @@ class Views:
         return self._item(section, rows[0][1]) if rows else None
 
     def get(self, section: Section[S], *key: object) -> S | None:
-        """The item with this key. If it may be among those that are not kept, the result is partial."""
+        """Returns the item with this key, or None. A miss marks the result as partial if the view lacks some items."""
         if section.key is None or len(key) != len(section.key):
             names = ", ".join(section.key or ()) or "no field"
             raise self._owner.mistake(f"views.get has {len(key)} values, and the key of '{section.name}' is {names}.")
@@ -84,14 +84,14 @@ class Views:
         return None
 
     def total(self, section: Section[Any]) -> int:
-        """The true number of the section's items, kept or not."""
+        """Returns how many items the section has, including those that its view does not hold."""
         if isinstance(section, Record):
             return len(self._rows(section))
         self.is_partial |= self._context.is_partial(self._needed(section))
         return self._context.total(section)
 
     def days(self, section: Section[S], last: int | None = None) -> dict[date, S]:
-        """The figures of the section's window, or of its `last` days, oldest first."""
+        """Returns a day section's items by date, oldest first, for its whole window or for the `last` days."""
         days = self._needed(section)
         if not isinstance(days, Days) or not 0 < (last or days.last) <= days.last:
             raise self._owner.mistake(
@@ -136,7 +136,7 @@ class Derived(Section[T]):
         structural: bool = False,
         declared: object = None,
     ) -> None:
-        """`declared` stands for `function` in the declaration, where that is not the user's own."""
+        """If `function` only wraps the user's function, pass `declared`, which the fingerprint hashes instead."""
         super().__init__(name, item, structural=structural)
         self.need(needs)
         self.is_list = is_list
@@ -177,7 +177,7 @@ class Derived(Section[T]):
 def derived(
     name: str, *, needs: Sequence[Section[Any]] = (), show: int | First | Last | None = None, structural: bool = False
 ) -> Callable[[Callable[[Views], T | list[T] | None]], Section[T]]:
-    """Makes a section of a pure function. It returns an item, a list of which `show` are shown, or None for absent."""
+    """Makes a section from a pure function that returns an item, a list (capped by `show`), or None for no section."""
     needs = needs_in(name, needs)
 
     @checked
@@ -192,10 +192,10 @@ def derived(
 def buckets(
     name: str, *, per: Literal["day", "week", "month"], last: int, of: Sequence[Section[Any]]
 ) -> Callable[[Callable[[Bucket], T | None]], Section[T]]:
-    """Makes a list of a pure function over one bucket: the `last` local days, weeks or months, newest first.
+    """Turns a pure function into a section with an item for each of the `last` days, weeks or months, newest first.
 
-    A day is made of the rows of collections. A week, which starts on Monday, or a month is made of the
-    figures of its days up to today. Buckets with nothing in them are left out.
+    The function gets one `Bucket`. A local day's holds rows of the collections in `of`. A week's (from Monday) or a
+    month's holds the items of the day sections in `of`, up to today. Buckets with nothing in them are left out.
     """
     of = needs_in(name, of)
     if not of:

@@ -1,4 +1,4 @@
-"""A list of groups, each with a cap of its own on its entries, such as conversations and their turns."""
+"""A section that lists groups, each with its own capped list of entries, such as conversations and their turns."""
 
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
@@ -22,7 +22,7 @@ from daypack.projections.views.shapes import LENGTH_MARK
 
 
 class Groups(Rollup[T]):
-    """The `show` groups with the newest entries. `item` has the fields of `key`, and one capped list.
+    """A section that lists the `show` groups with the newest entries. `item` has the `key` fields and one capped list.
 
     An event's data is the key's fields and one entry. With `First(n)` a group lists its newest entries
     first; with `Last(n)`, last. With an `entry_key`, an entry can be replaced and deleted.
@@ -93,7 +93,7 @@ class _Entries(Keyed[Item]):
         super().__init__(groups.name, item, key=key, put_on=put_on, delete_on=delete_on)
         self.name = f"{groups.name} entries"  # No section of a spec can have this name.
         self._encode_groups = groups.encode_keys
-        self.declaration |= {"name": self.name, "kind": "entries", "item": None}  # The groups' item stands for it.
+        self.declaration |= {"name": self.name, "kind": "entries", "item": None}  # The `Groups` declares the item.
 
     def layout(self) -> Layout:
         return Layout(self.name, {}, is_list=True)
@@ -110,7 +110,7 @@ class _Entries(Keyed[Item]):
 
 
 class _EntryReader(Reader):
-    """Reads the entry as its class says, and the group's key as the group's class says."""
+    """Parses each event twice, as an entry and as its group's key, and returns the entry with the key added."""
 
     def __init__(self, entry: Reader, group: Reader) -> None:
         self.model, self.time_keys = entry.model, entry.time_keys
@@ -124,7 +124,7 @@ class _EntryReader(Reader):
 
 
 def _unvalidated(model: type[Item], field: str) -> tuple[Any, Any]:
-    """Declares a field for another class, with its type, bounds and aliases, but not its validators."""
+    """Returns a copy of a field's definition for `create_model`, with type, bounds and aliases but no validators."""
     places = (AliasPath(str(first), *rest) if rest else str(first) for first, *rest in keys_of(model, field))
     annotation = model.model_fields[field].rebuild_annotation()
     return Annotated[annotation, SkipValidation], Field(validation_alias=AliasChoices(*places))

@@ -1,4 +1,4 @@
-"""A list that comes with the request, such as the citations for one question."""
+"""A section whose items come with the request and are not stored, such as the citations for one question."""
 
 from collections.abc import Iterable
 from itertools import accumulate
@@ -23,9 +23,9 @@ MAX_INPUT_ITEMS = 10_000
 
 
 class Input(Section[T]):
-    """Items passed with the request, in `order` or else as given.
+    """A section that shows items passed with the request, sorted by `order` or else in the order given.
 
-    With `total_chars=(field, n)`, the last items are left out until that field comes to n characters.
+    With `total_chars=(field, n)`, the last items are left out until that field totals at most n characters.
     """
 
     def __init__(
@@ -83,9 +83,9 @@ class Input(Section[T]):
         return items
 
     def _read(self, data: object) -> Any:
-        """Reads it as JSON, which is how it would come over HTTP. Undeclared fields may hold anything."""
+        """Parses one input item by way of JSON, as if it came over HTTP. Undeclared fields may hold anything."""
         try:
             encoded = to_json(data, fallback=repr)
-        except ValueError:  # It has no JSON, and pydantic can say which field is to blame.
+        except ValueError:  # The data cannot be written as JSON. Let pydantic say which field is wrong.
             return self.item.model_validate(data)
         return self._reader.read(encoded)

@@ -6,7 +6,7 @@ from inspect import signature
 from itertools import repeat
 from typing import Any, TypeVar, get_type_hints
 
-from daypack.projections.errors import BadEvents, Problem
+from daypack.projections.errors import bad_event
 from daypack.projections.events.envelope import Envelope
 from daypack.projections.schema.arguments import checked
 from daypack.projections.schema.defaults import gives_the_present, using_clock
@@ -26,10 +26,10 @@ from daypack.projections.sections.base import Folded, T
 from daypack.projections.sections.changes import MAX_LAYER, Change, Delete, Patch, Put
 
 MAX_CHANGES = 200_000
-"""For one event. It ends a handler that would yield for ever."""
+"""The most changes that a handler may make for one event. This stops a handler that would yield for ever."""
 
 _NO_KEY = b"\xff"
-"""No key starts with this byte."""
+"""Starts the key that is generated for a row whose optional key is absent. No real key starts with this byte."""
 
 HandlerFunction = TypeVar("HandlerFunction", bound=Callable[[Any], Change | Iterable[Change] | None])
 _Writes = Iterable[tuple[Write]]
@@ -48,9 +48,9 @@ class Keyed(Folded[T]):
         delete_on: Types | None = None,
         structural: bool = False,
     ) -> None:
-        """With `key` None, every event makes a row of its own. With an empty one, there is one row.
+        """If `key` is None, every event makes a new row. If it is an empty tuple, each user has a single row.
 
-        A key of one field that defaults to None may be absent, and such an event too makes a row of its own.
+        If the key is one field that defaults to None, an event may leave it out, and then also makes a new row.
         """
         super().__init__(name, item, structural=structural)
         infos = item.model_fields
@@ -98,7 +98,7 @@ class Keyed(Folded[T]):
             )
 
     def awaited_fields(self) -> list[str]:
-        """Names the required fields that a patched row may lack, and without which it is hidden."""
+        """Returns the required fields that a row made by patches may lack. The row is hidden until it has them all."""
         return sorted(self.required.difference(self._naming, self._times)) if self._patchable else []
 
     @checked
@@ -165,7 +165,7 @@ class Keyed(Folded[T]):
         return write
 
     def _values_reader(self, kind: type[Patch | Delete], data: type[Item]) -> Reader:
-        """Reads a handler's dict. Validators that have run on the event's `data` do not run a second time."""
+        """Returns a reader for a handler's `Patch` or `Delete`. It skips validators that already ran on the event."""
         already_read = fields_read_alike(self.item, data)
         validate = model_validators_of(self.item) != model_validators_of(data)
         if kind is Delete:
@@ -176,7 +176,7 @@ class Keyed(Folded[T]):
         return Reader(self.name, model, is_patch=True)
 
     def _require_known(self, fields: Fields, data: type[Item]) -> None:
-        """A patch would ignore a misspelt field. The event's own fields may pass, as in `Patch(data.model_dump())`."""
+        """Refuses a patch's unknown fields, to catch typos. The event's own are allowed: `Patch(data.model_dump())`."""
         for name in fields.keys() - self.item.model_fields.keys() - data.model_fields.keys():
             is_alias = any(keys[0] == name for field in self.item.model_fields for keys in keys_of(self.item, field))
             if not (is_alias or model_validators_of(self.item)):
@@ -191,7 +191,7 @@ class Keyed(Folded[T]):
         return fields
 
     def _writes(self, rows: list[Fields], stamps: Iterable[bytes], *contents: Iterable[Any]) -> _Writes:
-        """`rows` have the fields that name each row. `contents` are the further arguments of each `Write`."""
+        """Makes one `Write` per row, from the row's key and version. `contents` are the writes' other arguments."""
         stamps = list(map(versioned, self._encode_versions(rows), stamps) if self.version else stamps)
         keys: Iterable[bytes]
         if optional := self._optional_key:
@@ -217,7 +217,7 @@ class Keyed(Folded[T]):
     def _patch(
         self, items: list[Item], _: Sequence[Envelope], stamps: Iterable[bytes], unset: Sequence[str] | None = None
     ) -> _Writes:
-        """`unset` are the `EventTime` fields that were filled in, and so are not part of the patch."""
+        """Makes a patch write for each item. `unset` names `EventTime` fields that were filled in, not patched."""
         rows, given, initial = self.form.dump(items), [], []
         for row, item in zip(rows, items, strict=True):
             names = item.model_fields_set.difference(self._times if unset is None else unset)
@@ -231,7 +231,7 @@ class Keyed(Folded[T]):
     def _delete(self, items: list[Item], _: Sequence[Envelope], stamps: Iterable[bytes]) -> _Writes:
         rows = self.form.dump(items)
         if self._optional_key and any(self._optional_key not in row for row in rows):
-            raise BadEvents([Problem(f"data.{self._optional_key}", "is required: it names the row to delete")])
+            raise bad_event("is required: it names the row to delete", field=f"data.{self._optional_key}")
         return self._writes(rows, stamps, repeat(None))
 
     def merge(self, key: bytes, state: bytes | None, writes: Sequence[Write]) -> Row | None:
@@ -245,7 +245,7 @@ class Keyed(Folded[T]):
         return Row(state)
 
     def _patched(self, layer: Layer) -> Fields | None:
-        """Returns the row in the order of its model, or None while it lacks a required field."""
+        """Returns a layer's fields with its patches applied, in declared order, or None if a required one is absent."""
         values = self.defaults | layer.initial() if layer.fields is None else layer.fields
         values = values | {name: value for name, (_, value) in layer.patches.items()}
         row = {name: values[name] for name in self.item.model_fields if values.get(name) is not None}

@@ -1,4 +1,4 @@
-"""A list that each event replaces whole, such as a plan."""
+"""A section that holds a list which each event replaces entirely, such as a plan."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from daypack.projections.views.view import View, decode_view, encode_view
 
 
 class Latest(Folded[T]):
-    """The list in `field` of the newest event, in the order that the event gives."""
+    """A section that shows the list in `field` of the newest event's data, in the order that the event gives."""
 
     def __init__(
         self, name: str, item: type[T], *, put_on: Types, field: str = "items", show: int | First | Last | None = None

@@ -1,4 +1,4 @@
-"""One object for each user, such as a profile."""
+"""A section that holds one object for each user, such as a profile."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,11 +13,11 @@ from daypack.projections.views.layout import Layout
 from daypack.projections.views.view import ShapedItems, View
 
 _MISSING = b"missing"
-"""Stands in the place of a row's key, in the view of a user who has no record."""
+"""The placeholder row key that marks the view of a user who has no record."""
 
 
 class Record(Keyed[T]):
-    """One object. `counts` adds fields that give the true number of items in other sections."""
+    """A section that holds one object per user. `counts` adds fields with the total item counts of other sections."""
 
     is_list = False
 
@@ -59,7 +59,7 @@ class Record(Keyed[T]):
         return missing.share([(_MISSING, row) for _, row in missing.rows()]) if layout.shares_rows else missing
 
     def values_in(self, view: View) -> Fields:
-        """Returns the record's fields. While it is missing they are its defaults."""
+        """Returns the record's fields from its view, or the defaults if the user has no record."""
         [(key, row)] = view.rows()
         return self.defaults if key == _MISSING else orjson.loads(row)
 

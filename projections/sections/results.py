@@ -1,4 +1,4 @@
-"""What the function of a derived or a day section returns: its item class, and each result as a row."""
+"""Finds the item class that the function of a derived or a day section returns, and converts its results to rows."""
 
 from collections.abc import Callable
 from inspect import signature

@@ -1,4 +1,4 @@
-"""The order of a list, as a spec writes it: one field's name or several, with `-` before one for the highest first."""
+"""Makes sort keys from a section's `order`: one field name or several, with `-` before a name for the highest first."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -23,7 +23,7 @@ class SortBy:
         ]
 
     def sort(self, fields: Fields) -> bytes:
-        """Whichever the direction, numbers come before times and text, and items without the field last."""
+        """Returns an item's sort key. In either direction, numbers come first, then times, text and missing values."""
         sort = b""
         for field, encode, is_descending in self._parts:
             encoded = ABSENT if (value := fields.get(field)) is None else encode(value)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 import orjson
 
-from daypack.projections.errors import BadEvents, Problem
+from daypack.projections.errors import bad_event
 from daypack.projections.events.envelope import Envelope
 from daypack.projections.schema.arguments import checked_dataclass
 from daypack.projections.schema.bounds import declared_fields, field_validators_of, marks_of
@@ -26,7 +26,7 @@ MAX_AMOUNT = 10**12
 MAX_DECIMALS = 15
 
 _add_exactly = Context(prec=400).add
-"""It has enough digits for the sum of the largest amounts and the smallest float."""
+"""Adds two decimals without rounding: 400 digits can hold the sum of the largest amounts and the smallest float."""
 
 
 class _Sums(msgspec.Struct, array_like=True, gc=False):
@@ -34,7 +34,7 @@ class _Sums(msgspec.Struct, array_like=True, gc=False):
     amounts: list[tuple[int, Decimal]]
     """For each field that is summed: how often it was given, and its sum."""
     key: bytes
-    """Its JSON. Equal keys can be spelt in several ways, such as one time in two zones. This is the lowest."""
+    """The group's key as JSON. Of equal spellings, such as one time in two zones, the one that sorts first is kept."""
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -43,12 +43,12 @@ _decode = msgspec.msgpack.Decoder(_Sums).decode
 
 @checked_dataclass
 class Count:
-    """The number of events in the group."""
+    """Marks a field of a `Totals` item that holds the number of events in the group."""
 
 
 @checked_dataclass
 class Sum:
-    """The sum of the events' field `of`, rounded to `decimals` with halves up."""
+    """Marks a field that holds the sum of the events' field `of`, rounded half up to `decimals` places."""
 
     of: str
     decimals: int = 6
@@ -56,7 +56,7 @@ class Sum:
 
 @checked_dataclass
 class Mean:
-    """The mean of the events' field `of`, where they have it, rounded to `decimals` with halves up."""
+    """Marks a field that holds the mean of `of` over the events that have it, rounded half up to `decimals` places."""
 
     of: str
     decimals: int = 6
@@ -65,16 +65,16 @@ class Mean:
 class _Figure(NamedTuple):
     name: str
     amount: int | None
-    """Which of the summed fields it is made of, or None for a count."""
+    """The index in `_Sums.amounts` of the field that is summed or averaged, or None for a count."""
     is_mean: bool = False
     scale: int = 1
 
 
 class Totals(Folded[T]):
-    """One item for each `key` among events whose data is `of`. Its other fields are a Count, Sum or Mean.
+    """A section with one item per `key`, whose other fields are each a Count, Sum or Mean. `of` is the events' class.
 
     Amounts are added as the decimal numbers that they are written as, so nothing is lost, and the order of events
-    cannot change a digit. Items are in the order of the exact figures, not of the rounded ones.
+    cannot change a digit. Items are sorted by their exact values, not by the rounded ones.
     """
 
     def __init__(
@@ -132,7 +132,7 @@ class Totals(Folded[T]):
         rows = stored_form(self._of).dump_whole(data)
         for name in self._amounts:
             if abs(most := max([row.get(name, 0) for row in rows], key=abs)) > MAX_AMOUNT:
-                raise BadEvents([Problem(f"data.{name}", f"must be within ±{MAX_AMOUNT:,}, got {most!r}")])
+                raise bad_event(f"must be within ±{MAX_AMOUNT:,}, got {most!r}", field=f"data.{name}")
         return zip(map(Write, self.encode_keys(rows), repeat(b""), rows))
 
     def merge(self, key: bytes, state: bytes | None, writes: Sequence[Write]) -> Row:

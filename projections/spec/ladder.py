@@ -1,4 +1,4 @@
-"""The steps of a ladder, and their check against the sections that they name."""
+"""Defines the kinds of ladder step, and checks each step against the sections that it names."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -27,19 +27,19 @@ def name_of(section: Named | str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Move:
-    """What a step does to one section. It moves to the shape with the number `shape`, or else leaves items out."""
+    """What a step does to one section: it switches to the shape with the index `shape`, or drops items if that is 0."""
 
     section: str
     shape: int = 0
     down_to: int = 0
     tier: int = -1
-    """The tier that `down_to` counts in. The tiers before it stay whole."""
+    """The tier to cut to `down_to` items: a pin's index, or -1 for the unpinned items. Earlier tiers are not cut."""
     in_steps_of: int = 0
-    """How many items leave before the packet is measured again. With 0, they leave at once."""
+    """How many items are dropped before the packet is measured again. With 0, they are all dropped at once."""
 
 
 class Step(ABC):
-    """One step of a ladder. `why` is the reason that it stands where it does."""
+    """One step of a ladder. `why` explains why the step has this position in the ladder."""
 
     why: str
 
@@ -153,7 +153,7 @@ Rung = tuple[Step, list[Move]]
 
 
 def rungs_of(ladder: Iterable[Step], layouts: Mapping[str, Layout]) -> list[Rung]:
-    """Checks each step, and gives the layouts the shapes that the steps lead to."""
+    """Checks each step and returns it with its moves. Also adds to `layouts` the shapes that the steps create."""
     rungs: list[Rung] = []
     emptied: set[tuple[str, int]] = set()
     for number, step in enumerate(ladder, 1):

@@ -38,7 +38,7 @@ class PacketContext:
         self.inputs = inputs
         self.now = now
         self.clock_readers: set[str] = set()
-        """The sections that have read the time of day, and so hold only for this moment."""
+        """The names of the derived sections that have read `views.now`, whose results must therefore not be cached."""
         self._views: dict[str, View | None] = {}
         self._kept: dict[str, View] = {}
 
@@ -127,7 +127,7 @@ class PacketContext:
         try:
             view = self.kept_days(section) if isinstance(section, Days) else self.view(section)
         except SectionFailed:
-            return "failed"  # Whatever reads it fails in turn.
+            return "failed"  # Any section that reads this one will fail too.
         return view and (view.digest, view.is_partial, *view.totals)
 
     def remembered(self, key: Hashable, compute: Callable[[], R], keep: Callable[[], bool] = lambda: True) -> R:

@@ -21,7 +21,7 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
 class Import:
-    """What was given with a file. Asking for something that was not given stops the import, and names the flag."""
+    """The user and time zone given for an import. Using a missing one raises `BadRequest`, which names its flag."""
 
     def __init__(self, user: str | None = None, timezone: str | None = None) -> None:
         self._user = user
@@ -37,7 +37,7 @@ class Import:
         return self._user
 
     def zoned(self, moment: datetime) -> datetime:
-        """Reads a time that has no zone in the import's."""
+        """Returns `moment` with the import's time zone attached, unless it already has a zone."""
         if moment.tzinfo:
             return moment
         if self._zone is None:
@@ -57,7 +57,7 @@ class Source:
     replaces: Mapping[str, str] | None
 
     def events_of(self, rows: list[BaseModel], given: Import) -> Iterable[Mapping[str, Any]]:
-        """Takes the rows that share a key, in the file's order."""
+        """Returns the events that the source's function makes from `rows`, which share a key and are in file order."""
         taken = rows if self.takes_groups else rows[-1]
         return self.events(taken, given) if self.takes_import else self.events(taken)
 
@@ -70,14 +70,14 @@ def source(
     date_order: DateOrder | None = None,
     replaces: Mapping[str, str] | None = None,
 ) -> Callable[[SourceFunction], Source]:
-    """Decorates a function from one record, and an `Import` if it wants one, to events whose ids must be stable.
+    """Decorates a function that turns a record (and an optional `Import`) into events, with the same ids on every run.
 
     The annotation of its first parameter is the record's schema, or a union of several, and its fields are a CSV
     file's columns. Of the records that share a `key`, it gets the last, or all if it takes a list. `date_order` is
-    how the format's maker writes dates such as 4/5/2016.
+    the order of day, month and year in the format's dates, such as 4/5/2016.
 
     `replaces` is for exports that hold all of an app's rows for some days. It maps each event type that puts a row,
-    by the `id` in its data, to the type that deletes it. The last import then counts, and deletes the rows it lacks.
+    by the `id` in its data, to the type that deletes it. The latest import then wins, and deletes the rows it lacks.
     """
 
     @checked

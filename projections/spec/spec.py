@@ -34,14 +34,14 @@ Listed = TypeVar("Listed")
 MAX_SECTIONS = 200
 MAX_CUTS_IN_A_SECTION = 64
 VIEWS_FORMAT = 5
-"""Raise this when rows, views or sheets are stored or rendered in another way: every spec gets a new generation."""
+"""Raise this version when rows, views or sheets are stored or rendered differently. Each spec gets a new generation."""
 
 
 class Spec:
-    """Declares what a packet holds. Every mistake in it is a `SpecError`, raised here.
+    """Declares what a packet holds. The constructor raises `SpecError` for any mistake in the declaration.
 
-    `timezone` names the field of a record that days are counted in, as "profile.timezone". The first of
-    `tokenizers` is the default. Structural and pinned rows stay in their view up to `protected_chars`.
+    `timezone` names the record field that holds the user's time zone, such as "profile.timezone". The first of
+    `tokenizers` is the default. A view holds up to `protected_chars` characters of structural and pinned rows.
     """
 
     @checked
@@ -131,14 +131,14 @@ class Spec:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of all that could change a stored row or view. A spec with another one needs a replay."""
+        """A hash of all in the spec that could change a stored row or view. If it changes, a replay is needed."""
         stored = [self._declaration(section) for section in self.stored]
         zone = self.zone.record and [self.zone.record.name, self.zone.field]
         return fingerprint([VIEWS_FORMAT, self.name, stored, zone, self.protected_chars])
 
     @cached_property
     def packet_fingerprint(self) -> str:
-        """A hash of all that could change the packet for a given request and log: `fingerprint`, and more."""
+        """A hash of all that could change a packet: `fingerprint`, plus what applies at reading, such as the ladder."""
         sections = _with_needs(self.sections).values()
         shown = [[section.name, section.structural] for section in self.sections]
         computed = [self._declaration(section) for section in sections if not isinstance(section, Stored)]
@@ -177,13 +177,13 @@ class Spec:
         return other
 
     def also_withholding(self, mask: Mask) -> "Spec":
-        """Returns a copy that withholds this too, whatever the user's record says."""
+        """Returns a copy of the spec with `mask` added to its privacy rules, whatever the user's record says."""
         other = copy(self)
         other.privacy = [*self.privacy, mask]
         return other
 
     def speaks_as_user(self, event: Envelope) -> bool:
-        """Whether the event writes to a layer that is the user's own. Raises `BadEvents` as `check` does."""
+        """Whether the event writes to a layer reserved for what the user typed. Raises `BadEvents` as `check` does."""
         self.check(event)
         try:
             return any(
@@ -192,10 +192,10 @@ class Spec:
                 for write in handler.writes([event])[0]
             )
         except Exception:
-            return True  # A corrected handler may yet find that it does.
+            return True  # The handler failed. Once it is fixed, the event might write to the user's layer.
 
     def faults_in(self, events: Mapping[int, Envelope]) -> dict[int, BadEvents]:
-        """Returns what `check` raises for each event, by its number. Good events are much quicker to try together."""
+        """Returns the error of each event that fails `check`, by its key. It tries batches first, as that is faster."""
         by_type, faults = defaultdict(list), {}
         for at, event in events.items():
             by_type[event.type].append(at)
@@ -215,7 +215,7 @@ class Spec:
         """Raises `BadEvents` if the event's data fails the spec."""
         problems: list[Problem] = []
         for _, handler in self.handlers[event.type]:
-            # A handler that raises has a fault of its own. The event is logged, for a corrected spec.
+            # Any other error is a bug in the handler. The event is accepted, so that a corrected spec can fold it.
             with suppress(Exception):
                 try:
                     handler.writes([event])
@@ -228,7 +228,7 @@ class Spec:
 
 
 def _handlers_of(stored: Sequence[Stored[Any]]) -> dict[str, list[tuple[int, Handler]]]:
-    """Returns each event type's handlers, with the numbers of their sections."""
+    """Returns each event type's handlers, each paired with the index of its section in `stored`."""
     handlers: dict[str, list[tuple[int, Handler]]] = {}
     in_days = {source for section in stored if isinstance(section, Days) for source in section.needs}
     for number, section in enumerate(stored):
@@ -243,7 +243,7 @@ def _handlers_of(stored: Sequence[Stored[Any]]) -> dict[str, list[tuple[int, Han
 
 
 def _with_needs(shown: Sequence[Section[Any]]) -> dict[str, Section[Any]]:
-    """Returns the shown sections and all that they need, each after its needs."""
+    """Returns the shown sections and all those that they depend on, by name, with dependencies first."""
     found: dict[str, Section[Any]] = {}
 
     def add(sections: Iterable[Section[Any]], needed_by: tuple[Section[Any], ...]) -> None:

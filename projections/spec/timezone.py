@@ -1,4 +1,4 @@
-"""The time zone that a user's days are counted in."""
+"""Finds a user's time zone, which decides when their days start, in the record field that the spec names."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,6 +20,6 @@ class ZoneField:
             raise SpecError(f"timezone={path!r} must name a TimeZone field of a Record, such as 'profile.timezone'.")
 
     def zone_in(self, fields: Fields | None) -> ZoneInfo:
-        """Takes the record's fields, or None while it is missing. The zone is UTC unless it has one."""
+        """Returns the time zone in the record's `fields`, or in its defaults if `fields` is None, or else UTC."""
         values = self.record.defaults if self.record and fields is None else fields or {}
         return ZoneInfo(values.get(self.field) or "UTC")

@@ -1,4 +1,4 @@
-"""Declares what is left out of a packet on purpose: for privacy, or because it is another topic."""
+"""Declares what is left out of a packet on purpose: for privacy, or because it belongs to another named packet."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -16,10 +16,10 @@ from daypack.projections.spec.ladder import name_of
 
 
 class Is:
-    """Holds while each of these fields of a record has the given value.
+    """A condition for `Withhold`, which is true while each of the named fields of a record has the given value.
 
     A field that has no value, because it is null or the record is missing, counts as its default. If it has no
-    default either, the condition holds.
+    default either, it counts as a match.
     """
 
     @checked
@@ -32,7 +32,7 @@ class Is:
         self._encoders = {name: record.encoder("Is", name) for name in values}
 
     def _stored(self, name: str, given: object) -> Any:
-        """Returns the value as rows hold it. One that the field cannot have is refused: the rule would never apply."""
+        """Converts a value to stored form. Refuses one that the field cannot have, as the rule would never apply."""
         try:
             value = self.record.form.value_of(name, given, strict=True)
         except ValueError:
@@ -53,7 +53,7 @@ class Is:
 
 
 def _is_respelt(model: type[Item], field: str, value: object) -> bool:
-    """Whether reading changes this text's letter case or spacing, so that no row holds it as it is written."""
+    """Whether the field's validation changes this text's letter case or spacing, so that no row holds it as written."""
     if isinstance(value, str):
         with suppress(Exception):
             only_field = partial_item(model, (field,), others="ignored", model_validators=False)

@@ -1,4 +1,4 @@
-"""Who has been erased, and so which later events must be dropped.
+"""Records which users have been erased, and decides which of their events to drop if they arrive later.
 
 The fold keeps these tables beside its rows. Publishers keep a copy, to refuse late retries before they reach the log.
 """
@@ -26,7 +26,7 @@ class ErasedUsers:
         return self._db.execute("SELECT 1 FROM erased LIMIT 1").get is None
 
     def time_us(self, user: bytes) -> int | None:
-        """Returns when the user was erased, if they were and it has not been lifted."""
+        """Returns the time of the user's erasure in microseconds, or None if there was none or a `Lift` ended it."""
         found: int | None = self._db.execute("SELECT time_us FROM erased WHERE user = ?", (user,)).get
         return found
 
@@ -42,7 +42,7 @@ class ErasedUsers:
                 self._db.execute("DELETE FROM erased_ids WHERE user = ?", (user,))
 
     def commands(self) -> Iterator[tuple[bytes, Block | EraseIds]]:
-        """Yields the commands that would bring another log to the same state."""
+        """Yields the (user, command) pairs that would make another log drop the same erased events."""
         for user, time_us in self._db.execute("SELECT user, time_us FROM erased"):
             yield user, Block(time_us)
             ids = self._db.execute("SELECT id FROM erased_ids WHERE user = ?", (user,))
@@ -53,7 +53,7 @@ class ErasedUsers:
         self._db.executemany("INSERT OR IGNORE INTO erased_ids VALUES(?, ?)", [(user, id_) for id_ in ids])
 
     def covers(self, user: bytes, raw: bytes) -> bool:
-        """Whether this is an event from before its user's erasure: dated before it, or with an erased id."""
+        """Whether the event belongs to the user's erased history, by a date before the erasure or an erased id."""
         time_us = self.time_us(user)
         if time_us is None or (event := envelope_in(raw)) is None:
             return False
@@ -64,7 +64,7 @@ class ErasedUsers:
 
 
 class LateFilter:
-    """Keeps the entries that an erasure covers out of one write to the log, and counts them for each request."""
+    """Filters erased users' old events out of one write to the log, and counts how many it drops for each request."""
 
     def __init__(self, erased: ErasedUsers) -> None:
         self._erased = erased

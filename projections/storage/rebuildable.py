@@ -16,7 +16,7 @@ logger = logging.getLogger("daypack")
 
 
 class Discarded(apsw.Error):
-    """A store was damaged, and has been deleted."""
+    """Raised after a store was found damaged and was deleted."""
 
 
 def is_damage(error: BaseException) -> bool:
@@ -29,7 +29,7 @@ def is_damage(error: BaseException) -> bool:
 def discard_on_damage(path: Path, before: Callable[[], None] = lambda: None) -> Iterator[None]:
     """If the block finds the store damaged, calls `before`, deletes the store and raises `Discarded`.
 
-    To reject a store that SQLite can read, the block raises `apsw.CorruptError` itself.
+    To discard a store that SQLite can still read, raise `apsw.CorruptError` inside the block.
     """
     try:
         yield
@@ -43,7 +43,7 @@ def discard_on_damage(path: Path, before: Callable[[], None] = lambda: None) -> 
 
 
 def open_store(path: Path, schema: str, is_ahead: Callable[[apsw.Connection], bool] | None = None) -> apsw.Connection:
-    """Opens a store. Recreates it empty if it is damaged, or holds more than was committed, as `is_ahead` tells."""
+    """Opens a store. Recreates it empty if it is damaged, or if `is_ahead` says it holds more than was committed."""
     with suppress(Discarded), discard_on_damage(path), ExitStack() as on_failure:
         db = on_failure.enter_context(closing(connect(path, schema)))
         if is_ahead and is_ahead(db):
@@ -54,7 +54,7 @@ def open_store(path: Path, schema: str, is_ahead: Callable[[apsw.Connection], bo
 
 
 def discard_if_damaged(path: Path) -> None:
-    """Checks the whole file, which takes a while. A store that is missing or busy is left alone."""
+    """Checks a whole store, which is slow, and deletes it if it is damaged. A missing or busy store is left alone."""
     with suppress(apsw.Error), discard_on_damage(path), closing(connect(path)) as db:
         if db.execute("PRAGMA quick_check(1)").get != "ok":
             raise apsw.CorruptError("it failed SQLite's quick_check")

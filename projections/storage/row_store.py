@@ -61,7 +61,7 @@ _TABLES_BY_USER = {
 }
 
 Seen = tuple[bytes, int, int]
-"""An event's key, its offset and the digest of its content."""
+"""An event's key (its user's key, id and source), its offset, and the digest of its content."""
 
 
 @dataclass
@@ -80,14 +80,14 @@ class RowStore:
 
     @property
     def offset(self) -> int:
-        """The rows hold every event before this offset, and no other."""
+        """The log offset that the fold has reached. The rows reflect every event before it, and no other."""
         return int(self.db.execute("SELECT offset FROM folded").get)
 
     def advance(self, offset: int) -> None:
         self.db.execute("UPDATE folded SET offset = ?", (offset,))
 
     def remember(self, events: Sequence[Seen]) -> dict[int, int]:
-        """Records events as seen. For each whose id was seen before, returns its offset and the first one's digest."""
+        """Records events as seen. For each with a used id, returns {offset: digest of the first event with that id}."""
         before = self.db.total_changes()
         self.db.executemany("INSERT OR IGNORE INTO seen VALUES(?, ?, ?)", events)
         if self.db.total_changes() - before == len(events):
@@ -100,12 +100,12 @@ class RowStore:
         self.db.executemany("DELETE FROM seen WHERE key = ? AND offset = ?", (event[:2] for event in events))
 
     def remember_reuse(self, key: bytes, digest: int) -> bool:
-        """Remembers an event that has an earlier one's id and other content. Returns whether it is new."""
+        """Records an event that reuses an id with different content. Returns False if it was already recorded."""
         self.db.execute("INSERT OR IGNORE INTO reused VALUES(?, ?)", (key, digest))
         return bool(self.db.changes())
 
     def rows(self, keys: Iterable[bytes]) -> dict[bytes, Any]:
-        """Returns (key, state, tier, place, moment) for those of the rows that exist."""
+        """Returns {key: (key, state, tier, place, moment)} for each of the keys that has a stored row."""
         found = self.db.executemany("SELECT * FROM rows WHERE key = ?", zip(keys))
         return {row[0]: row for row in found}
 
@@ -121,21 +121,21 @@ class RowStore:
         self.db.executemany("REPLACE INTO timeline VALUES(?, ?)", changes.timed)
 
     def change_zone(self, user: bytes, zone: str) -> bool:
-        """Records the zone that the user's days are in. Returns whether it has changed."""
+        """Records the time zone that the user's days are computed in. Returns whether it has changed."""
         if self.db.execute("SELECT zone FROM zones WHERE user = ?", (user,)).get == zone:
             return False
         self.db.execute("REPLACE INTO zones VALUES(?, ?)", (user, zone))
         return True
 
     def forget_zone(self, user: bytes) -> None:
-        """Makes the next rollup recompute all of the user's days."""
+        """Deletes the user's recorded time zone, so that the next rollup recomputes all of their days."""
         self.db.execute("DELETE FROM zones WHERE user = ?", (user,))
 
     def has_failures(self) -> bool:
         return bool(self.db.execute("SELECT 1 FROM failed LIMIT 1").get)
 
     def failures(self, user: bytes) -> dict[bytes, bytes]:
-        """Returns the pending changes of each of the user's failed rollups, by its prefix."""
+        """Returns the changes that each of the user's failed rollups has yet to process, by the rollup's key prefix."""
         return dict(select(self.db, "SELECT * FROM failed WHERE prefix > ? AND prefix < ?", user, user + _AFTER_ALL))
 
     def note_failure(self, prefix: bytes, touched: bytes) -> None:
@@ -153,7 +153,7 @@ class RowStore:
         self.db.executemany("DELETE FROM dead WHERE user = ? AND origin = ?", letters)
 
     def losses(self, user: bytes) -> dict[str, int]:
-        """Returns the user's dead letters by event type."""
+        """Returns how many dead letters the user has of each event type that the spec handles."""
         return dict(select(self.db, "SELECT type, count FROM losses WHERE user = ?", user))
 
     def lost_events(self, user: bytes) -> set[tuple[str, str]]:
@@ -161,11 +161,11 @@ class RowStore:
         return set(select(self.db, "SELECT origin, type FROM dead WHERE user = ? AND type NOT NULL", user))
 
     def all_losses(self) -> Iterator[tuple[bytes, str, int]]:
-        """Yields (user, event type, dead letters), in the order of users."""
+        """Yields (user, event type, number of dead letters), sorted by user."""
         return iter(self.db.execute("SELECT * FROM losses ORDER BY user"))
 
     def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
-        """Yields all but the purged ones. It reads a page at a time, since an erasure waits for every read to end."""
+        """Yields the user and JSON of each unpurged dead letter. It reads in pages, as erasures wait for open reads."""
         sql, last = "SELECT rowid, user, letter FROM dead WHERE rowid > ? AND length(letter) ORDER BY rowid LIMIT 32", 0
         while page := select(self.db, sql, last):
             yield from ((user, letter) for _, user, letter in page)
@@ -186,7 +186,7 @@ class RowStore:
 
 
 class SectionRows:
-    """One user's live rows of one section."""
+    """Reads one user's current (not deleted) rows of one section."""
 
     __slots__ = ("_db", "_prefix")
 
@@ -208,7 +208,7 @@ class SectionRows:
         return [key for (key,) in select(self._db, sql, len(self._prefix) + 1, self._prefix, self._prefix + _AFTER_ALL)]
 
     def timeline(self, start: bytes = b"", end: bytes = _AFTER_ALL) -> Iterator[tuple[bytes, bytes]]:
-        """Yields the moment and the JSON of each row from `start` to just before `end`, newest first."""
+        """Yields the encoded time and the JSON of each row from `start` to just before `end`, newest first."""
         sql = "SELECT substr(moment, ?, 8), fields FROM timeline WHERE moment >= ? AND moment < ? ORDER BY moment DESC"
         with closing(self._db.execute(sql, (len(self._prefix) + 1, self._prefix + start, self._prefix + end))) as found:
             yield from found

@@ -22,13 +22,13 @@ _CHECKSUM_BYTES = 8
 _RETRY_MS = 250
 _QUIET_TRIES = 6
 _WAIT_FOR_OPEN_FILES_S = 2
-"""A burst of connections can take all of a service's open files, for the moment until it closes idle ones."""
+"""How long to retry opening a file. A burst of connections can briefly use up a service's file descriptors."""
 
 logger = logging.getLogger("daypack")
 
 _paths: WeakKeyDictionary[apsw.Connection, Path] = WeakKeyDictionary()
 _inherited: set[Path] = set()
-"""The files that were open when this process was forked. SQLite believes that it still holds their locks."""
+"""The files that were open at a fork. The child must not use them: SQLite wrongly believes it holds their locks."""
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _inherited.update(path for db, path in _paths.items() if db))
 
@@ -46,7 +46,7 @@ def private_folder(path: Path) -> Path:
 
 @cache
 def _load_checksums() -> bool:
-    """Loads the extension that checks each page as it is read. SQLite alone notices only a broken structure."""
+    """Loads SQLite's page checksum extension, and returns whether it could. Without it, much damage goes unnoticed."""
     with suppress(apsw.sqlite_extra.NotAvailable):
         apsw.sqlite_extra.load(apsw.Connection(":memory:"), "cksumvfs")
         return True
@@ -54,10 +54,10 @@ def _load_checksums() -> bool:
 
 
 def connect(path: Path, schema: str | None = None, *, is_log: bool = False) -> apsw.Connection:
-    """Opens a file, or creates it if there is a `schema`.
+    """Opens a SQLite file. If a `schema` is given and the file is missing, creates it.
 
     The log is synced at each commit, and stays a file that any SQLite tool can back up. Any other file
-    can be rebuilt: a crash may set it back, and it has checksums.
+    can be rebuilt, so it is synced less often (a crash may lose its last commits), and it has page checksums.
     """
     deadline = time.monotonic() + _WAIT_FOR_OPEN_FILES_S
     while True:
@@ -84,7 +84,7 @@ def _connect(path: Path, schema: str | None, is_log: bool) -> apsw.Connection:
             _create(db, path, schema, checksums)
         if (version := db.pragma("user_version")) > FORMAT:
             raise StoreError(f"{path} has format {version}, and this Daypack reads format {FORMAT}. Upgrade Daypack.")
-        if schema and db.pragma("journal_mode") != "wal":  # It was restored from `VACUUM INTO`.
+        if schema and db.pragma("journal_mode") != "wal":  # A backup made by `VACUUM INTO` is not in WAL mode.
             with _folder_lock(path):
                 db.pragma("journal_mode", "WAL")
         db.pragma("synchronous", "FULL" if is_log else "NORMAL")
@@ -126,7 +126,7 @@ def _create(db: apsw.Connection, path: Path, schema: str, checksums: bool) -> No
 
 @contextmanager
 def writing(db: apsw.Connection) -> Iterator[None]:
-    """A transaction that holds the write lock from its start."""
+    """Runs the block in a transaction that takes the write lock at once. It commits, or rolls back on an error."""
     db.execute("BEGIN IMMEDIATE")
     try:
         yield

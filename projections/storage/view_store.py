@@ -14,7 +14,7 @@ CREATE TABLE checkpoints(partition INTEGER PRIMARY KEY, log_offset, views_offset
 """
 
 SHEETS_IN_A_BATCH = 8
-"""The most users in a batch that gets sheets. A larger one is a backlog or an import, which they would slow."""
+"""Sheets are made only after a batch of at most this many users, so as not to slow a backlog or an import."""
 
 _VIEWS_AT_ONCE = 64
 # A user's sheet is kept with their views, under the name "#", so whatever removes those removes it too.
@@ -27,9 +27,9 @@ _PUT = "INSERT INTO views VALUES(?, ?, ?) ON CONFLICT DO UPDATE SET view = exclu
 
 class Checkpoint(NamedTuple):
     log_offset: int = 0
-    """The views hold every event before this offset, and no other."""
+    """The log offset that the views have reached. They reflect every event before it, and no other."""
     views_offset: int = 0
-    """On Kafka, where to go on reading the views topic."""
+    """On Kafka, the offset at which to resume reading the views topic."""
     built: bool = False
     """On Kafka, whether this generation has ever reached the end of the log."""
     series: str = ""
@@ -46,16 +46,16 @@ class ViewStore:
     def __init__(self, db: apsw.Connection) -> None:
         self.db = db
         self._outdated: dict[bytes, bytes | None] = {}
-        """The first users that `put` has changed since `put_sheets`, and their former sheets."""
+        """The former sheet of each user changed since the last `put_sheets`. It stops growing past the batch limit."""
 
     def read(self, user: bytes, partition: int) -> tuple[dict[str, bytes], int]:
-        """Returns the views and their log offset. One statement reads all, so they never show half an event."""
+        """Returns a user's views and the log offset they have reached. One query reads both, so they are consistent."""
         views = dict(self.db.execute(_READ_VIEWS, (user, partition)))
         offset = views.pop("", 0)
         return views, offset
 
     def snapshot(self, user: bytes, partition: int, read_sheet: ReadSheet | None) -> Snapshot:
-        """Reads the user's sheet, or their views if `read_sheet` has no use for it."""
+        """Returns the answer that `read_sheet` makes from the user's sheet or, if there is none, the user's views."""
         if (
             read_sheet
             and (found := self.db.execute(_READ_SHEET, (partition, user)).get)

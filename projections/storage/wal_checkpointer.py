@@ -10,12 +10,12 @@ from daypack.projections.storage.sqlite import connect
 
 START_PAGES = 1000
 MAX_PAGES = 8000
-"""At this size a commit waits, since the WAL restarts only if it is wholly checkpointed between two commits."""
+"""The WAL size at which a commit waits for the checkpoint. The WAL is reused only once it is fully checkpointed."""
 
 
 class WalCheckpointer:
     def __init__(self, db: apsw.Connection, *, is_log: bool = False) -> None:
-        """Replaces SQLite's automatic checkpoints for `db`. Close it after the last commit."""
+        """Takes over from SQLite's automatic checkpoints for `db`. Close this object after the last commit."""
         self._db = connect(Path(db.filename), is_log=is_log)
         self._thread = ThreadPoolExecutor(1, "daypack-wal")
         self._is_queued = False

@@ -11,7 +11,7 @@ from time import monotonic
 from types import FrameType, TracebackType
 from typing import Self
 
-from daypack.projections.errors import BadEvents, Problem, Unavailable
+from daypack.projections.errors import BadEvents, Unavailable, bad_event
 from daypack.projections.user_functions.calls import Interrupt, is_interrupt
 
 LIMIT_S = 5.0
@@ -28,7 +28,7 @@ class TimedOut(Unavailable):
 
     def as_refusal(self) -> BadEvents:
         """Returns the error for publishing, where sending the same events again would not help."""
-        return BadEvents([Problem("", f"{self} No event was stored.")])
+        return bad_event(f"{self} No event was stored.")
 
 
 class SpecCode:

@@ -1,4 +1,4 @@
-"""Shortens text without splitting a character as the reader sees it."""
+"""Shortens text without splitting a visible character, such as an emoji that is made of several code points."""
 
 from functools import cache
 from typing import Any
@@ -7,11 +7,11 @@ ELLIPSIS = "…"
 
 
 def clip(text: str, max_chars: int) -> str:
-    """Returns the longest start of `text` that, with an ellipsis, has at most `max_chars` code points."""
+    """Returns as much of the start of `text` as fits in `max_chars` code points, counting the added ellipsis."""
     end = max_chars - 1
     around = text[max(end - 1, 0) : end + 1]
     if not around.isascii() or around == "\r\n":
-        # A match that starts inside a character still ends where that does, as it sees the text before it.
+        # Step back to a character boundary. The regex sees earlier text, so a match may start inside a character.
         while end > 0 and _character().match(text, end - 1, end + 1).end() > end:
             end -= 1
     return text[:end] + ELLIPSIS

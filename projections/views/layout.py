@@ -25,14 +25,14 @@ class Layout:
     shares_rows: bool = False
     """Whether its views also hold the uncut rows, for derived sections, privacy rules or pages."""
     on_timeline: bool = False
-    """Whether a day section is made of it, so that its rows are also indexed by time."""
+    """Whether a day section is computed from this section, whose rows are then also indexed by time."""
 
     def __post_init__(self) -> None:
         self.shapes = [Shape(self.name, {path: known.limit for path, known in self.fields.items()})]
         self.firm_tiers = len(self.pins) + self.keeps_every_item
-        """How many of the leading tiers hold items that nothing may leave out."""
+        """The number of leading tiers (each pin's rows, then the unpinned rows) whose items no step may drop."""
         self.empty: View | None = None
-        """The view of a user who has nothing in the section, once it has been asked for."""
+        """The cached view for users who have nothing in the section. It is None until first needed."""
         self.quoted_name = orjson.dumps(self.name)
         # A section's text runs from inside its name's opening quote to inside the next name's.
         self.opening = self.quoted_name[1:] + (b":[" if self.is_list else b":")
@@ -52,7 +52,7 @@ class Layout:
         }
 
     def with_caps(self, caps: Mapping[Path, int]) -> "Layout":
-        """Returns a fresh layout with other caps. The empty path is the section's own."""
+        """Returns a new layout with these caps on its lists, by path. The empty path sets the section's own cap."""
         fields = dict(self.fields)
         for path in filter(None, caps):
             fields[path] = replace(fields[path], limit=replace(fields[path].limit, max_items=caps[path]))
@@ -60,7 +60,7 @@ class Layout:
 
     @cached_property
     def capped_lists(self) -> list[Path]:
-        """The lists inside an item that a cap or a step can cut. It is known once the ladder has been checked."""
+        """The paths of the lists in an item that a cap or a step can cut. Read it only after `rungs_of` has run."""
         return [path for path, limit in self.shapes[-1].limits.items() if path and limit.max_items is not None]
 
     def lengths_in(self, item: Any) -> list[int | None]:
@@ -78,7 +78,7 @@ class Layout:
         return View(totals, join_pieces(pieces, shapes, self.cap.from_end), lengths=lengths, is_partial=is_partial)
 
     def view_of(self, items: list[Any], total: int | None = None, *, is_partial: bool = False) -> View:
-        """Renders a view now, from the first items of `total`."""
+        """Renders `items` into a view. If they are only the first of a longer list, `total` is that list's length."""
         shown = items[: self.cap.max_items]
         view = self.join(map(self.render, shown), [len(items) if total is None else total], is_partial=is_partial)
         return view.share([(b"", orjson.dumps(item)) for item in items]) if self.shares_rows else view

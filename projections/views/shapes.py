@@ -11,13 +11,13 @@ from daypack.projections.schema.bounds import Limit, Path
 from daypack.projections.views.clipping import clip
 
 LENGTH_MARK = "\0"
-"""An item that holds only part of a list gives its true length in a hidden field: this, then the list's name."""
+"""If an item holds only part of a list, a hidden field has the full length. Its name is this prefix plus the list's."""
 
 _GONE = object()
 
 
 def kept_in_steps(total: int, at_most: int, in_steps_of: int) -> int:
-    """Returns how many of `total` items stay if they leave `in_steps_of` at a time: 9 of 13, at most 12, in fours."""
+    """Returns how many of `total` items remain after dropping `in_steps_of` at a time until at most `at_most` do."""
     return total if total <= at_most else max(at_most - (at_most - total) % in_steps_of, 0)
 
 
@@ -28,13 +28,13 @@ class _Rule:
     text_bit: int = 0
     children: dict[str, "_Rule"] = field(default_factory=dict)
     room: float = math.inf
-    """The longest text that passes untouched."""
+    """The length of the longest text that needs no cut, or -1 if the field is dropped or hidden."""
     removes: bool = False
     """Whether any child is dropped or hidden."""
 
 
 class Shape:
-    """Cuts items to `limits`. What an item lost is a set of bits, so that losses add up with `|`."""
+    """Cuts items to `limits`. Each possible cut has one bit, so the cuts to several items can be combined with `|`."""
 
     def __init__(self, section: str, limits: Mapping[Path, Limit]) -> None:
         self.limits = limits
@@ -63,15 +63,15 @@ class Shape:
         return 1 << self.bits - 1
 
     def render(self, item: Any) -> tuple[bytes, int, int]:
-        """Returns the item's JSON, the length of that in characters, and what it lost."""
+        """Cuts an item, and returns its JSON, the JSON's length in characters, and the bits of the cuts made."""
         item, lost = _cut(item, self._root) if self._rules else (item, 0)
         text = orjson.dumps(item)
         return text, len(text) if text.isascii() else len(text.decode()), lost
 
     def report(self, lost: int, lengths: Mapping[Path, int | None]) -> tuple[bytes, bytes]:
-        """Returns what `truncated` says of these losses. `lengths` has the true length of a list, where there is one.
+        """Returns the JSON that reports the cuts in `lost` in `truncated`. `lengths` has any known uncut lengths.
 
-        First come any members for the section's own entry, then the entries of its fields. Each
+        The result is a pair: the members for the section's own entry, and the entries for its fields. Each
         member and entry starts with a comma.
         """
         if lengths or lost not in self._reports:
@@ -100,7 +100,7 @@ def _members(rule: _Rule, lost: int, length: int | None) -> bytes:
 
 
 def length_at(item: Any, path: Path) -> int | None:
-    """Returns the true length of a list in an item. A list inside another has no one length."""
+    """Returns the uncut length of the list at `path` in an item, or None if it is absent or inside another list."""
     for name in path[:-1]:
         item = item.get(name) if isinstance(item, dict) else None
     if isinstance(item, dict) and isinstance(listed := item.get(path[-1]), list):
@@ -113,7 +113,7 @@ def holds_something(value: Any) -> bool:
 
 
 def _cut(value: Any, rule: _Rule) -> tuple[Any, int]:
-    """Returns `value` within `rule`, as a copy where anything changed."""
+    """Returns `value` cut to the limits of `rule`, and the bits of the cuts made. The original is not changed."""
     if isinstance(value, str):
         max_chars = rule.limit.max_chars
         if max_chars is not None and len(value) > max_chars:
@@ -142,7 +142,7 @@ def _all_clipped(value: Any, max_chars: int) -> Any:
 
 
 def _without_hidden(value: Any, rule: _Rule) -> Any:
-    """An object whose fields are all hidden shows nothing, so dropping it is no loss."""
+    """Returns the names of an object's visible fields, or else `value`. Dropping an object with none is not a cut."""
     if not (rule.removes and isinstance(value, dict)):
         return value
     return [name for name in value if name not in rule.children or not rule.children[name].limit.hidden]

@@ -16,7 +16,7 @@ If the section has capped lists, their lengths follow.
 
 
 SharedRow = tuple[bytes, bytes]
-"""A row's key and its whole JSON."""
+"""A row's key and its uncut JSON."""
 
 
 class ShapedItems(msgspec.Struct, array_like=True, gc=False):
@@ -24,7 +24,7 @@ class ShapedItems(msgspec.Struct, array_like=True, gc=False):
 
     text: bytes
     sizes: list[int]
-    """In bytes, without the commas between items."""
+    """The running size of the items in bytes, without the commas between them."""
     chars: list[int]
     lost: list[int]
 
@@ -33,12 +33,12 @@ class View(msgspec.Struct, array_like=True, gc=False):
     totals: list[int]
     """The true number of rows in each tier: one tier for each pin, and a last one for the unpinned rows."""
     shapes: Sequence[ShapedItems]
-    """One for each of the section's shapes, the fullest first."""
+    """The items as rendered in each of the section's shapes, starting with the least cut."""
     shared: bytes = b""
     """The uncut rows, encoded. They are there only if a derived section, a privacy rule or a page needs them."""
     digest: bytes = b""
     lengths: Sequence[int | None] = ()
-    """The true length of each of the layout's capped lists, in the first item. `fit` gives none."""
+    """The uncut length of each of `Layout.capped_lists` in the first item. It is empty in views from `fit`."""
     is_partial: bool = False
     """Whether it was computed from only part of its input."""
 
@@ -57,11 +57,11 @@ _decode_rows = msgspec.msgpack.Decoder(list[SharedRow]).decode
 
 
 FAILED_VIEW = b"!"
-"""Starts what is stored in place of a view that could not be built. The error's message follows."""
+"""If a view could not be built, this prefix and the error's message are stored in its place."""
 
 
 def join_pieces(pieces: Iterable[Piece], shapes: int, from_end: bool) -> list[ShapedItems]:
-    """Joins pieces. With `from_end`, the first piece is printed last."""
+    """Joins rendered items into one `ShapedItems` for each shape. With `from_end`, they are printed in reverse."""
     columns = list(zip(*pieces, strict=True)) or [()] * (3 * shapes)
     return [
         ShapedItems(

@@ -37,7 +37,7 @@ _MAX_REST_S = 0.5
 
 
 class EmbeddedBackend:
-    """Appends on one thread and folds on another, so a long fold never delays an acknowledgement."""
+    """The embedded back end. It appends and folds on separate threads, so a fold never delays an acknowledgement."""
 
     def __init__(self, spec: Spec, folder: Path, sheets: SheetMaker | None = None) -> None:
         self.spec = spec
@@ -50,7 +50,7 @@ class EmbeddedBackend:
         self.base = generation_of(spec, self.log_id)
         self._writer = writer = EmbeddedWriter(SqliteLog(self.log_path), self._check_log_file, self._fold_soon)
         self.append, self.append_many, self.note_import = writer.append, writer.append_many, writer.note_import
-        # With a time limit, what is folded would depend on the machine's speed.
+        # The fold has no time limit, or its results would depend on the machine's speed.
         self._folding = SpecThreads(1, "daypack-fold", math.inf)
         self._user_folds = SpecThreads(2, "daypack-user-fold")
         self._waits = Waits(self._folding)
@@ -85,7 +85,7 @@ class EmbeddedBackend:
         return self._open_views(is_retry=True)
 
     def _abandon(self, generation: str) -> None:
-        """Names a new generation in place of a damaged one, so that every process moves off the deleted file."""
+        """Makes a new generation current in place of a damaged one, so that every process stops using the old file."""
         registry = self._fold_log.registry
         if registry.db.execute("PRAGMA quick_check(1)").get != "ok":  # SQLite's errors do not say which file.
             raise Unavailable(f"The log {self.log_path} is damaged. Restore it from a backup.")
@@ -108,9 +108,9 @@ class EmbeddedBackend:
     def read(
         self, user: bytes, after: str | None, timeout_s: float, read_sheet: ReadSheet | None = None, asked_ns: int = 0
     ) -> Snapshot | Future[Snapshot]:
-        """Every read sees all of its user's events, so `after` only has to be checked."""
+        """Returns the user's views, or a future of them. They hold all their events, so `after` is only validated."""
         with self._reading:
-            # Requests that came together share one read of the log's end, if it began after they all had come.
+            # Reuse the last query for the log's end, if that query began after this request arrived.
             if not asked_ns or asked_ns >= self._last_check[0]:
                 began_ns = time.perf_counter_ns()
                 self._check_log_file()
@@ -146,7 +146,7 @@ class EmbeddedBackend:
                 return self._views.store.snapshot(user, 0, read_sheet)
 
     def _fold_user(self, user: bytes, last: int) -> Snapshot | None:
-        """Folds one user's events up to `last` in a temporary store. Returns None if they are too many."""
+        """Folds one user's events up to `last` in a temporary store. Returns the views, or None if too many."""
         with self._reading:
             records, reached = self._log.read(0, last + 1, _SHORT_HISTORY_BYTES, user)
         return Snapshot(fold_views(self.spec, user, records), reached) if reached > last else None
@@ -182,19 +182,19 @@ class EmbeddedBackend:
                 self._folding.submit(self._fold_in_background)
 
     def _fold_in_background(self) -> None:
-        """Catches up, and then pauses so that the next batch is larger and cheaper. A read skips the pause."""
+        """Folds to the log's end, then delays the next background fold so its batch is larger. Reads skip the delay."""
         if (started := time.monotonic()) < self._rest_until:
             timer = threading.Timer(self._rest_until - started, self._submit_fold)
             timer.daemon = True
             return timer.start()
         self._fold_queued = False
-        with suppress(Unavailable):  # The next read reports it.
+        with suppress(Unavailable):  # The next read reports the error.
             self._catch_up(self._fold_log.end(), deadline=0)
             ended = time.monotonic()
             self._rest_until = ended + min(_REST_PER_FOLD * (ended - started), _MAX_REST_S)
 
     def _catch_up(self, end: int, deadline: float) -> None:
-        """Folds up to `end`. Past the deadline it queues the rest and raises, so that waiting reads can run."""
+        """Folds up to `end`. Past the deadline, it queues the rest and raises `Unavailable`, so other reads can run."""
         if self._fold_log.registry.read_generation_state(self.base).current != self.generation:
             self._switch()
         while self._views.offset < end and not self._closed:
@@ -206,7 +206,7 @@ class EmbeddedBackend:
 
     @contextmanager
     def _recovering(self) -> Iterator[None]:
-        """If the block finds the views damaged, moves to a new generation and returns, for the caller to try again."""
+        """Catches damage to the views in the `with` block, and switches to a new generation. The caller must retry."""
         try:
             with discard_on_damage(self._views.path, partial(self._abandon, self.generation)):
                 yield
@@ -226,7 +226,7 @@ class EmbeddedBackend:
             return position(self.log_id, {0: self._log.end()})
 
     def stats(self) -> ViewStats:
-        lag = self._end_at_start  # If the views cannot be read.
+        lag = self._end_at_start  # The fallback, in case the views cannot be read.
         with self._reading, suppress(apsw.Error):
             lag = max(self._log.end() - max(self._views.store.checkpoint(0).log_offset, 1), 0)
         return ViewStats(lag, counts=self._counts)

@@ -32,9 +32,9 @@ class EmbeddedViews:
         self.store = ViewStore(connect(self.path))
         self._fold = Fold(spec, self.rows, "log/0", counts)
         self.offset = max(self.rows.offset, 1)
-        """How far this process has seen the log folded. Others may have folded further."""
+        """The log offset that the fold had reached when this process last looked. Other processes may be further."""
         self.has_lock = False
-        """Whether the latest batch got the write lock. It is false while another process holds that."""
+        """Whether the latest batch got the write lock. It is false while the batch waits for another process."""
 
     def fold_batch(self, log: SqliteLog, sheets: SheetMaker | None = None) -> None:
         self.has_lock = False

@@ -20,7 +20,7 @@ _PAGE_BYTES = 1 << 20
 
 
 def _try_again(tries: int) -> bool:
-    """A busy handler that retries often. SQLite's own backs off, and misses the gaps between another's commits."""
+    """Sleeps briefly, and returns whether to retry a lock. SQLite's own handler misses the gaps between commits."""
     time.sleep(RETRY_S)
     return tries * RETRY_S < _WAIT_S
 
@@ -50,7 +50,7 @@ class SqliteLog:
         return (self.db.execute("SELECT max(offset) FROM log").get or 0) + 1
 
     def read_end_and_generation(self, base: str) -> tuple[int, str]:
-        """Returns the end of the log, and the current generation."""
+        """Returns the log's end offset, and the current generation of the spec whose first generation is `base`."""
         sql = "SELECT max(offset), (SELECT current FROM succession WHERE base = ?) FROM log"
         last, current = self.db.execute(sql, (base,)).get
         return (last or 0) + 1, current or base
@@ -65,7 +65,7 @@ class SqliteLog:
         return self.end()
 
     def read(self, start: int, end: int, max_bytes: int, user: bytes | None = None) -> tuple[list[LogRecord], int]:
-        """Returns the next records before `end`, and the offset to go on from."""
+        """Returns records from `start` to before `end`, up to about `max_bytes`, and the offset to read next."""
         records = []
         sql = "SELECT offset, user, event FROM log WHERE offset >= ? AND offset < ? AND event NOT NULL"
         query = (sql, (start, end)) if user is None else (sql + " AND user = ? ORDER BY offset", (start, end, user))

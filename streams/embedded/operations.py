@@ -29,7 +29,7 @@ _PROGRESS_EVERY = 5000
 
 
 class EmbeddedOperations(GenerationOperations):
-    """Each call opens connections of its own, so none of them counts as using a generation."""
+    """The embedded `Operations`. No file stays open between calls, so this object keeps no generation in use."""
 
     _has_remote_copies = False
     _how_to_stop_use = "Stop the processes that have it open first."
@@ -69,12 +69,12 @@ class EmbeddedOperations(GenerationOperations):
                 time_us = microseconds(datetime.now(UTC))
                 events = (envelope_in(raw) for _, _, raw in log.records(log.end(), user))
                 ids = [hashed_id(identity_of(event)) for event in events if event]
-                # Commands, which start with "!", stay: they hold no data, and an earlier erasure's ids still count.
+                # Keep commands (they start with "!"): they hold no data, and list the ids of events erased earlier.
                 log.db.execute("UPDATE log SET event = NULL WHERE user = ? AND substr(event, 1, 1) != x'21'", (user,))
                 erasure = Erasure(user, 0, log.insert([(user, record_of(Erase(time_us)))]) - 1, time_us)
                 log.registry.note(erasure)
                 _relay(log, ((user, command) for command in id_commands(set(ids))))
-                unfinished = log.registry.erasures("NOT done")  # This finishes any that were interrupted, too.
+                unfinished = log.registry.erasures("NOT done")  # Interrupted erasures are finished too.
             truncate_wal(Path(log.db.filename), is_log=True)
             purge_local_files(self._folder / "generations", log.registry)
             for finished in unfinished.values():
@@ -102,7 +102,7 @@ class EmbeddedOperations(GenerationOperations):
     def _losses(self, generation: str) -> list[Loss]:
         with suppress(apsw.Error), closing(connect(path_of(self._folder, generation))) as db:
             return total_losses(self._spec, RowStore(db).all_losses())
-        return []  # It has not been built yet, or will be built again.
+        return []  # The generation's file is missing or unreadable, and has yet to be built.
 
     def _update_state(self, change: StateChange, base: str | None = None) -> GenerationState:
         with self._log() as log, writing(log.db):
@@ -121,7 +121,7 @@ class EmbeddedOperations(GenerationOperations):
 
     @contextmanager
     def _folded(self, log: SqliteLog, generation: str, progress: Progress | None = None) -> Iterator[EmbeddedViews]:
-        """Opens a generation. Folds to the log's end and then what came meanwhile, so that little is left to fold."""
+        """Yields the generation, opened and folded to the log's end. A second pass folds events that came meanwhile."""
         with closing(EmbeddedViews(self._spec, self._folder, generation)) as views:
             for _ in range(2):
                 end = log.end()

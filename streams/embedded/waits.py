@@ -17,7 +17,7 @@ from daypack.projections.user_functions.watchdog import STUCK_S
 R = TypeVar("R")
 
 FoldUser = Callable[[], Snapshot | None]
-"""Folds one user's events for one read. Returns None if they are too many."""
+"""A function that folds one user's events and returns their views, or None if there are too many events."""
 
 
 @dataclass
@@ -28,14 +28,14 @@ class _Wait:
 
 
 class Waits:
-    """While the fold is stalled, each waiting read also folds its own user's events. The first answer wins."""
+    """The reads that wait for the fold. If it stalls, each folds its own user's events, and takes the first answer."""
 
     def __init__(self, folding: SpecThreads) -> None:
         self._folding = folding
         self._user_folds = SpecThreads(4, "daypack-user-fold", STUCK_S)
         self._waits: dict[Future[Any], _Wait] = {}
         self._causes: dict[bytes, str] = {}
-        """The users whose own events are slow to fold, and why. They are not tried again during this batch."""
+        """The error message for each user whose separate fold timed out. It is not retried during this batch."""
         self._batch_began: float | None = None
 
     @contextmanager
@@ -48,7 +48,7 @@ class Waits:
             self._causes.clear()
 
     def is_stalled(self) -> bool:
-        """Whether a batch has taken long: in a function of the spec, or waiting for another process's fold."""
+        """Whether the current batch has run for over `STUCK_S`, as in a slow spec function or waiting for a lock."""
         began = self._batch_began
         return began is not None and time.monotonic() - began > STUCK_S
 

@@ -21,7 +21,7 @@ from daypack.streams.embedded.log import RETRY_S, SqliteLog
 
 class EmbeddedWriter:
     def __init__(self, log: SqliteLog, before: Callable[[], None], after: Callable[[], None]) -> None:
-        """`before` runs between a commit and its acknowledgement, and may raise to fail it. `after` follows both."""
+        """`before` runs after each commit, and may raise to fail the append. `after` runs once that is acknowledged."""
         self._log = log
         self._checkpointer = WalCheckpointer(log.db, is_log=True)
         self._before = before
@@ -39,7 +39,7 @@ class EmbeddedWriter:
             try:
                 self._thread.submit(self._append_waiting)
             except BaseException:
-                self._is_queued = False  # Or the next caller would wait for good.
+                self._is_queued = False  # Otherwise the next caller would wait forever.
                 raise
         return done
 
@@ -67,11 +67,11 @@ class EmbeddedWriter:
         return [Appended(after, late.dropped[number]) for number in range(len(requests))]
 
     def append_many(self, entries: Iterable[Entry]) -> Appended:
-        """Commits a part at a time. `after` runs only at the end, as a fold costs less in large batches."""
+        """Appends the entries in several commits. Starts the fold only at the end, since large batches cost less."""
         after, erased = "", 0
         for part in batches(entries, PART_BYTES):
             if after:
-                time.sleep(2 * RETRY_S)  # SQLite's lock has no queue, so other processes need a gap.
+                time.sleep(2 * RETRY_S)  # SQLite's lock has no queue, so pause to let other processes take it.
             try:
                 [(after, dropped)] = self._thread.submit(self._store, [part]).result()
             except apsw.Error as error:

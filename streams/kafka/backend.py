@@ -36,7 +36,7 @@ class KafkaBackend:
     def __init__(
         self, spec: Spec, settings: KafkaSettings, sheets: SheetMaker | None = None, *, patient: bool = False
     ) -> None:
-        """Connects, or raises `Unavailable`. A `patient` one soon returns either way, and keeps trying.
+        """Connects, or raises `Unavailable`. If `patient`, waits at most 5 s, and keeps trying in the background.
 
         The replica of the views starts with the first read, so a publisher copies nothing.
         """
@@ -189,7 +189,7 @@ class KafkaBackend:
 
 
 def _result_of(work: Future[R]) -> R:
-    """Waits for the work, and cancels it on an interrupt. An import that finished unseen would be run twice."""
+    """Returns the future's result. An interrupt cancels it, or an import could finish unreported and be run again."""
     try:
         return work.result()
     finally:

@@ -33,7 +33,7 @@ R = TypeVar("R")
 
 
 def fetch_namespaces(settings: KafkaSettings) -> list[str]:
-    """Returns the namespace if it has a log, or else those that do. It creates nothing, as opening it would."""
+    """Returns just the configured namespace if it has a log, or else all namespaces with one. Creates no topics."""
 
     async def ask() -> list[str]:
         async with first_contact(settings.broker) as admin:
@@ -69,7 +69,7 @@ class KafkaOperations(GenerationOperations):
         try:
             return running.result()
         finally:
-            # On an interrupt. Let the work clean up, or closing the back end would cancel it again midway.
+            # After an interrupt, wait for the work to clean up, or closing the back end would cancel its clean-up.
             if running.cancel():
                 ended.wait(DEADLINE_S)
 
@@ -81,7 +81,7 @@ class KafkaOperations(GenerationOperations):
             while (chunk := self._wait(step())) is not None:
                 yield from chunk
         finally:
-            with suppress(RuntimeError):  # It was interrupted in mid-step, or the back end is closed.
+            with suppress(RuntimeError):  # Raised if the generator was interrupted, or the back end is closed.
                 self._wait(chunks.aclose())
 
     def records(self, user: bytes | None = None, progress: Progress | None = None) -> Iterator[LogRecord]:
@@ -97,7 +97,7 @@ class KafkaOperations(GenerationOperations):
         )
 
         def is_kept(offset: int, owner: bytes, raw: bytes) -> bool:
-            """Until the broker compacts the log, erased records are still in it."""
+            """Whether no erasure covers the record. Erased records stay in the log until the broker compacts it."""
             if owner not in erased_at or raw.startswith(COMMAND_PREFIX):
                 return True
             return offset > erased_at[owner] and not registry.erased.covers(owner, raw)
@@ -125,7 +125,7 @@ class KafkaOperations(GenerationOperations):
                 done += end
 
     def _ask_registry(self, question: Callable[[Registry], R]) -> R:
-        """Catches up with the control topic first. The registry may only be used on the clients' thread."""
+        """Updates the registry and returns `question(registry)`, run on the clients' thread, which alone may use it."""
 
         async def ask() -> R:
             await self._backend.connection.control.catch_up()
@@ -151,7 +151,7 @@ class KafkaOperations(GenerationOperations):
         await open_generation(topics, state.current)
         async with connection.broker.reader() as reader:
             for partition in topics.all_of(topics.dead(state.current)):
-                # Read twice, so that only the keys are held: first to learn which record of each key counts.
+                # Read twice, to hold only keys in memory. The first pass finds the last record of each key.
                 last: dict[bytes, int] = {}
                 async for records in scan(reader, partition):
                     last |= {record.key: record.offset for record in records if record.key}
@@ -186,7 +186,7 @@ class KafkaOperations(GenerationOperations):
         return Status(topics.log_id, topics.partitions, records, generations, unfinished, losses)
 
     async def _fetch_losses(self) -> list[Loss]:
-        """Counts the dead letters, which are far fewer to read than the views."""
+        """Returns totals of the events that were not folded. It reads the dead letters, far fewer than the views."""
         spec, counts = self._backend.spec, Counter[tuple[bytes, str]]()
         async for letters in self._scan_dead_letters():
             for user, raw in letters:
@@ -195,7 +195,7 @@ class KafkaOperations(GenerationOperations):
         return total_losses(spec, sorted((*key, count) for key, count in counts.items()))
 
     def _update_state(self, change: StateChange, base: str | None = None) -> GenerationState:
-        """Kafka has no lock for this. Of two changes at once, the one that is announced last counts."""
+        """Applies `change`, announces the new state and returns it. There is no lock: the last announcement wins."""
         before = self._ask_registry(lambda registry: registry.read_generation_state(base or self._backend.base))
         if (state := change(before)) != before:
             self._wait(self._backend.connection.control.announce([state]))
@@ -215,7 +215,7 @@ class KafkaOperations(GenerationOperations):
         return self._wait(ask())
 
     def _build(self, state: GenerationState, progress: Progress | None) -> None:
-        from daypack.streams.kafka.worker.replay import build  # It loads Faust.
+        from daypack.streams.kafka.worker.replay import build  # Imported late, because it loads Faust.
 
         self._wait(build(self._backend.spec, self._backend.connection, state, progress))
 

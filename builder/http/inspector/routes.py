@@ -1,4 +1,4 @@
-"""The inspector's data routes. One user's figures need `read`, and anything across users needs `admin`."""
+"""The routes that give the inspector its data. One user's data needs the `read` scope, and all users' needs `admin`."""
 
 import asyncio
 from collections.abc import Callable
@@ -49,7 +49,7 @@ def _figures(schema: str, text: str = "The figures.") -> Schema:
 class Inspector:
     def __init__(self, context: ServiceContext) -> None:
         self._context = context
-        # Reading the log can take long, so it never takes a thread that a packet needs.
+        # Reading the log can be slow, so it has its own threads, and never delays a request for a packet.
         self._read_threads = SpecThreads(4, "daypack-inspect")
         self._survey_thread = SpecThreads(1, "daypack-survey")
 
@@ -153,7 +153,7 @@ class Inspector:
         return _reply(DeadLetters(letters[:MAX_LETTERS], len(letters) > MAX_LETTERS))
 
     async def _read(self, request: Request, work: Callable[[Progress], T], threads: SpecThreads | None = None) -> T:
-        """Runs `work` in a thread. If the client leaves or the server stops, its next progress report raises."""
+        """Returns `work(progress)`, run in a thread. `progress` raises once the client leaves or the server stops."""
         is_unwanted = Event()
 
         def progress(_done: int, _total: int) -> None:

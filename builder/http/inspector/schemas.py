@@ -1,4 +1,4 @@
-"""The JSON Schemas of what the inspector's routes take and give, derived from their types."""
+"""The types of the inspector's responses, and the JSON Schemas of its requests and responses."""
 
 from dataclasses import dataclass, fields, make_dataclass
 
@@ -14,7 +14,7 @@ from daypack.projections.spec.spec import Spec
 
 @dataclass(frozen=True)
 class Outline:
-    """What a request may ask of the spec."""
+    """A summary of the spec: its name, its budget, and the packets and inputs that a request may name."""
 
     name: str
     budget: int
@@ -33,7 +33,7 @@ class Users:
 
 @dataclass(frozen=True)
 class Lag:
-    """`lag` is the records that this builder's views lack, and `stale_s` is its Daypack-Staleness."""
+    """The log's status, and how far this builder's views are behind it, in records (`lag`) and seconds (`stale_s`)."""
 
     log: Status
     lag: int

@@ -15,7 +15,7 @@ _CONTENT = {media_type: {"schema": TEXT} for media_type in MEDIA_TYPES.values()}
 _POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     b"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-    # With this the browser refuses to take any string as markup.
+    # This makes the browser refuse to let a script insert any string as HTML.
     b"require-trusted-types-for 'script'; trusted-types 'none'"
 )
 _HEADERS = [

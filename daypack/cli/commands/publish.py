@@ -65,7 +65,7 @@ def _publish_erasures(file: IO[bytes], settings: dict[str, Any]) -> None:
 
 
 def _warn_of_lost_effects(pack: "Daypack", published: "Published") -> None:
-    """Warns of events that reach no packet. An unhandled type is normal, unless it looks like a misspelling."""
+    """Warns of published events that will affect no packet. Unhandled types are named only if they look misspelt."""
     for event_type in list(published.unhandled)[:_NAMED_TYPES]:
         if meant := suggestion(event_type, pack.spec.handlers):
             warn(f"The spec does not handle '{event_type}', so it reaches no packet.{meant}")

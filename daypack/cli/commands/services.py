@@ -131,7 +131,7 @@ def _probes(working: "Worker", host: str, port: int) -> Coroutine[Any, Any, None
 
 
 def run_service(service: Coroutine[Any, Any, None], failure: Future[None] | None = None) -> None:
-    """Runs until SIGTERM or SIGINT, which cancel the service, or until `failure`, which is then raised."""
+    """Runs the service until SIGTERM or SIGINT cancels it, or until the `failure` future fails, raising its error."""
     import asyncio
 
     async def main() -> None:

@@ -1,4 +1,4 @@
-"""Draws what `margins` and `diff` measure."""
+"""Prints the results of `daypack margins` and `daypack diff` as tables and histograms."""
 
 from collections.abc import Sequence
 
@@ -132,7 +132,7 @@ def _budget(found: Margins) -> str:
 
 
 def _of(count: int, found: Margins) -> str:
-    """Never rounds a few to none, or nearly all to all."""
+    """Formats a count of users with its percentage. It shows 0% only for none, and 100% only for all."""
     share = count / found.users
     return f"{count:,} {f'({min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%})':>6}"
 

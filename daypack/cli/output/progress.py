@@ -23,7 +23,7 @@ _LINE_EVERY_S = 3.0
 
 @contextmanager
 def progress_bars() -> Iterator["Bars"]:
-    """Draws on standard error. If that is not a terminal, it prints a line now and then."""
+    """Yields progress bars that draw on standard error. If that is not a terminal, prints a line every few seconds."""
     from rich.console import Console
     from rich.progress import Progress as Bars
 
@@ -47,7 +47,7 @@ def _print_lines(bars: "Bars", ended: threading.Event) -> None:
 
 @contextmanager
 def stages(*names: str) -> Iterator[list["Progress"]]:
-    """Yields a callback for each stage of some work. A stage's bar appears when it starts."""
+    """Yields a list of progress callbacks, one for each named stage of work. A stage's bar appears when it starts."""
     with progress_bars() as bars:
 
         def stage(name: str) -> "Progress":
@@ -58,7 +58,7 @@ def stages(*names: str) -> Iterator[list["Progress"]]:
 
 
 def catch_up(pack: "Daypack", after: str | None = None) -> None:
-    """Waits for a position, or for the end of the log. If workers stall before the end, it only warns."""
+    """Waits for the views to reach `after`, or else the log's end. Without `after`, stalled workers may only warn."""
     try:
         wait_for_views(pack, after or pack.backend.end())
     except Unavailable as error:
@@ -73,7 +73,7 @@ def catch_up(pack: "Daypack", after: str | None = None) -> None:
 
 
 def stale_processes(status: "Status") -> str:
-    """Returns a warning if running processes use another spec than this command's, or else an empty string."""
+    """Returns a warning if running processes use a different spec from this command's, or else an empty string."""
     others = [generation.name for generation in status.generations if generation.in_use and not generation.current]
     advice = "Restart them to use this one."
     return f"Processes are running another spec, or another version ({', '.join(others)}). {advice}" if others else ""

@@ -38,7 +38,7 @@ def terminal() -> "Console":
 
 
 def table(label: str, *figures: str, rows: Iterable[Sequence[str]] = ()) -> "Table":
-    """Returns a table with one column of text, and then figures."""
+    """Returns an empty table with a text column headed `label`, and a right-aligned column for each of `figures`."""
     from rich import box
     from rich.table import Column, Table
 

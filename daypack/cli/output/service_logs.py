@@ -40,7 +40,7 @@ class ServiceFormatter(logging.Formatter):
         for error in errors:
             if said := str(error):
                 message = message.replace(said, type(error).__name__)
-        if errors or record.name == "asyncio":  # It lists the task's arguments and result on further lines.
+        if errors or record.name == "asyncio":  # asyncio's later lines show a task's arguments and result.
             message = message.partition("\n")[0]
         trace = [line for error in errors for line in _trace(error)]
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")

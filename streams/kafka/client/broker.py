@@ -46,7 +46,7 @@ class Broker:
         return _running(client, client.close)
 
     def producer(self, transactional_id: str | None = None) -> AbstractAsyncContextManager[AIOKafkaProducer]:
-        """Starting a producer fences every earlier one with the same `transactional_id`."""
+        """Returns a producer, as a context manager. Starting it fences (shuts out) earlier ones with the same id."""
         client = AIOKafkaProducer(
             **self._common(),
             acks="all",
@@ -61,7 +61,7 @@ class Broker:
     async def reader(
         self, *, group: str | None = None, fetch_bytes: int = _BATCH_BYTES, isolation: str = "read_committed"
     ) -> AsyncIterator[AIOKafkaConsumer]:
-        """Gives a consumer, which by default reads only committed records."""
+        """Yields a started consumer, which by default reads only committed records."""
         client = AIOKafkaConsumer(
             **self._common(),
             group_id=group,
@@ -94,7 +94,7 @@ async def _running(client: Client, stop: Callable[[], Awaitable[None]]) -> Async
             await client.start()
         yield client
     finally:
-        # In a task of its own, because a consumer that is stopped may raise CancelledError.
+        # Stop the client in a separate task, because stopping a consumer may raise CancelledError.
         stopping = asyncio.ensure_future(stop())
         await asyncio.wait([stopping], timeout=_STOP_S)
         stopping.cancel()
@@ -132,7 +132,7 @@ class Sender:
         count, least = batch.record_count(), self._ends.get(partition, 0)
         async with asyncio.timeout(DEADLINE_S):
             delivery = await self._producer.send_batch(batch, self._topic, partition=partition)
-        delivery.add_done_callback(lambda done: done.cancelled() or done.exception())  # `flush` reports it.
+        delivery.add_done_callback(lambda done: done.cancelled() or done.exception())  # `flush` raises the error.
         self._sent.append((partition, least, count, delivery))
 
     async def flush(self) -> dict[int, int]:

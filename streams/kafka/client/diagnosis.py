@@ -20,7 +20,7 @@ logger = logging.getLogger("daypack")
 
 @asynccontextmanager
 async def first_contact(broker: Broker) -> AsyncIterator[AIOKafkaAdminClient]:
-    """Gives a process its first admin client. It warns if the broker is slow, and explains a failure to connect."""
+    """Yields a process's first admin client. It warns if the broker is slow, and explains a failure to connect."""
     notice = f"Waiting up to {DEADLINE_S:g} s for Kafka at {broker.servers} to answer. Check --kafka and --kafka-tls."
     slow = asyncio.get_running_loop().call_later(_WARN_AFTER_S, logger.warning, notice)
     try:

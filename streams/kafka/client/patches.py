@@ -1,6 +1,6 @@
 """Every use of a private name of aiokafka or Faust. Read this file before upgrading either.
 
-Importing it changes nothing in them, and does not import Faust, which only workers need.
+Importing this file patches neither package, and does not import Faust, which only workers need.
 """
 
 import asyncio
@@ -40,7 +40,7 @@ PRIVATE_NAMES = {
 
 
 def require_private_names(package: str) -> None:
-    """Raises if the installed version lacks one. Setting or overriding a missing name would silently do nothing."""
+    """Raises if the installed package lacks any of its `PRIVATE_NAMES`. Patching a missing name would fail silently."""
     names = [(owner, name) for owner, names in PRIVATE_NAMES[package].items() for name in names.split()]
     if missing := [f"{owner}.{name}" for owner, name in names if not _exists(owner, name)]:
         raise DaypackError(
@@ -65,7 +65,7 @@ class KafkaRecord(Protocol):
     key: bytes | None
     value: bytes | None
     timestamp: int
-    """In milliseconds."""
+    """The record's time, in milliseconds since 1970."""
     headers: Sequence[tuple[str, bytes]]
 
 
@@ -83,7 +83,7 @@ def use_plain_records(consumer: AIOKafkaConsumer) -> None:
 
 
 async def load_metadata(consumer: AIOKafkaConsumer, topics: set[str]) -> None:
-    """Saves the 100 ms that the consumer would sleep on first meeting a topic."""
+    """Loads the topics' metadata now, to save the 100 ms that the consumer would sleep on first using a topic."""
     await asyncio.gather(*map(consumer._client.add_topic, topics))
 
 
@@ -93,7 +93,7 @@ def group_error(consumer: AIOKafkaConsumer) -> BaseException | None:
 
 
 async def stop_without_flush(producer: AIOKafkaProducer) -> None:
-    """Drops unsent records. The producer's own `stop` keeps sending them, long after the caller was told of failure."""
+    """Stops the producer and drops unsent records. Its own `stop` keeps sending them after a failure is reported."""
     producer._closed = True
     try:
         while (sending := producer._sender.sender_task) and not sending.done():
@@ -104,12 +104,12 @@ async def stop_without_flush(producer: AIOKafkaProducer) -> None:
 
 
 def shorten_transaction_backoff() -> None:
-    """The broker refuses a transaction until the last one has its markers. This retries after 2 ms instead of 20."""
+    """Makes aiokafka retry after 2 ms, not 20, when the broker refuses a transaction as the last is still closing."""
     pkgutil.resolve_name("aiokafka.producer.sender").BACKOFF_OVERRIDE = 0.002
 
 
 FetchFrom = Callable[[set[TopicPartition]], Awaitable[dict[TopicPartition, list[KafkaRecord]]]]
-"""Faust's own fetch, from the given partitions."""
+"""Faust's own fetch function: it takes a set of partitions, and returns the records fetched from each."""
 
 
 class FaustHooks(Protocol):

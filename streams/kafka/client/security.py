@@ -13,11 +13,11 @@ MECHANISMS = ("SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN")
 
 @dataclass(frozen=True)
 class KafkaSecurity:
-    """A certificate or a username turns TLS on, so a password is never sent in the clear unless `tls` is False."""
+    """TLS and SASL settings. Unless `tls` is False, a certificate or username turns TLS on, to protect the password."""
 
     tls: bool | None = None
     ca_file: str | Path | None = None
-    """By default, the system's authorities are trusted."""
+    """The file of certificate authorities to trust. By default, the system's are trusted."""
     cert_file: str | Path | None = None
     key_file: str | Path | None = None
     username: str | None = None

@@ -12,7 +12,7 @@ class KafkaSettings:
     namespace: str
     folder: Path
     partitions: int
-    """Used only when the log is created."""
+    """The number of partitions of the log topic. It is used only when the log is created."""
     erase_within_s: int
-    """Used only when a topic is created."""
+    """The deadline for erased data to leave Kafka, in seconds. It sets a topic's compaction lag, only at creation."""
     session_timeout_s: float

@@ -29,7 +29,7 @@ async def keep_trying(name: str, job: Callable[[], Awaitable[R]]) -> R:
 
 
 async def until_one_ends(*jobs: Coroutine[Any, Any, Any]) -> Any:
-    """Runs the jobs concurrently. When the first returns or raises, this does too, and cancels the rest."""
+    """Runs the jobs concurrently. When one ends, cancels the rest, and returns its result or raises its error."""
     tasks = [asyncio.create_task(job) for job in jobs]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -43,22 +43,22 @@ class Freshness:
         self.replica = Replica(connection, self._generation_state.current, self._on_move, sheets)
         self._replicas = {self.replica.generation: self.replica}
         self._probes: deque[tuple[float, dict[int, int]]] = deque(maxlen=1000)
-        """A probe asks for the log's end offsets. These are the (time, offsets) that the views have not reached."""
+        """The (time, offsets) of each probe, or request for the log's end offsets, that the views have yet to reach."""
         self._complete_at: float | None = None
         self._waiting = 0
         self._stalled_at: float | None = None
-        """When reads began to wait, if none has been answered since."""
+        """The monotonic time at which reads began to wait for the views. It is None again once one is answered."""
         self._lacks_workers = False
         self._stuck = ""
-        """The function of the spec that a worker is waiting for."""
+        """The name of the spec's function that a worker is stuck in, or an empty string."""
         self._other_generations: list[str] = []
-        """Other versions of this spec that have workers, while this one has none."""
+        """The generations of other versions of this spec that have workers, if this generation has none."""
         self._probed_at = 0.0
-        """When the last probe that has been answered was sent."""
+        """The monotonic time of sending the last answered probe (a request for the log's end offsets)."""
         self._probe_now = asyncio.Event()
 
     def is_ready(self) -> bool:
-        """Whether reads can be served. A built partition's first events may be unfolded for a moment."""
+        """Whether reads can be served. A built partition may be briefly behind on its first events, and still count."""
         replica, is_stale = self.replica, self.stale_s() > _WARN_AFTER_S
         return replica.ready and not self._any_has_events(replica.blank if is_stale else replica.unbuilt)
 
@@ -76,7 +76,7 @@ class Freshness:
         return any(self._log_ends.get(partition) for partition in partitions)
 
     def stale_s(self) -> float:
-        """The age of the last probe that the views have reached, or before any, the age of their last checkpoint."""
+        """Returns the seconds since the views last held the whole log, as shown by a probe or else a checkpoint."""
         if self._complete_at is None:
             return max(time.time() - self.replica.complete_at_s, 0)
         return time.monotonic() - self._complete_at

@@ -1,4 +1,4 @@
-"""The state of one partition of a replica: its checkpoint, and the records that wait for the next one."""
+"""The state of one partition of a replica: its checkpoint, and the records buffered until the next checkpoint."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,7 +27,7 @@ class PartitionState:
         """The last checkpoint among the pending records."""
 
     def take(self, records: Sequence[KafkaRecord], may_be_torn: bool, sheets: SheetMaker | None = None) -> bool:
-        """Stores the records up to the last checkpoint, and buffers the rest. False means that the copy must restart.
+        """Stores the records up to the last checkpoint, and buffers the rest. Returns False if copying must restart.
 
         Compaction can remove some of an old checkpoint's views in favour of later ones, which leaves it torn. So an
         old checkpoint is held back if `may_be_torn`: reads are being served, and the topic has more records.
@@ -64,7 +64,7 @@ class PartitionState:
         return True
 
     def _not_erased(self, views: Iterator[ChangedView], log_offset: int) -> Iterator[ChangedView]:
-        """Empties the views of erased users. A generation keeps sending them until it reaches the erasure."""
+        """Returns the views, with those of erased users emptied. Workers write them until they fold the erasure."""
         ahead = self._connection.control.registry.erasures("partition = ? AND offset >= ?", self.partition, log_offset)
         users = {erasure.user for erasure in ahead.values()}
         return ((user, section, b"" if user in users else view) for user, section, view in views) if users else views

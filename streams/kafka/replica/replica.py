@@ -26,7 +26,7 @@ _FETCH_BYTES = 4 << 20
 
 
 class Replica:
-    """Stores each checkpoint's views in one transaction. Several processes may share the file."""
+    """Copies a views topic to a SQLite file, which processes may share. Each checkpoint's views commit together."""
 
     def __init__(
         self, connection: Connection, generation: str, moved: Callable[[], None], sheets: SheetMaker | None
@@ -45,15 +45,15 @@ class Replica:
         self.reached: dict[int, int] = {}
         """The log offset of each partition's stored views. It is below `offsets` during a rebuild."""
         self.uncopied = 0
-        """How many of the views' records that were there at the start are still to be read."""
+        """How many records are still to be copied, of those that the views topic held when copying began."""
         self.complete_at_s = 0.0
-        """When the replica became ready, the views held all events up to this time, in seconds since 1970."""
+        """The time up to which the views held every event when the replica became ready, in seconds since 1970."""
         self.ready = False
         """Whether the replica has caught up, with views that the workers had built, or with a log that was empty."""
         self.unbuilt = set(range(topics.partitions))
         """The partitions that no worker has ever folded to their end."""
         self.blank = set(range(topics.partitions))
-        """The partitions of which no event has been folded, and the unbuilt ones."""
+        """The partitions in which no event has been folded yet, together with those in `unbuilt`."""
 
     def has(self, offsets: Mapping[int, int]) -> bool:
         return self.ready and all(self.offsets.get(partition, 0) >= end for partition, end in offsets.items())
@@ -71,14 +71,14 @@ class Replica:
         return found if found and found.offset >= least else None
 
     async def run(self) -> None:
-        """Runs until it is cancelled, or until the broker or the disk fails."""
+        """Keeps copying the views topic to the local store, until cancelled or until the broker or the disk fails."""
         await open_generation(self._topics, self.generation)
         with discard_on_damage(self._path, before=self.close):
             await until_one_ends(self._follow(), self._heartbeat(), self._watch())
 
     async def _heartbeat(self) -> None:
         """Stays in a consumer group, only so that `status` and `retire` can see that the generation is in use."""
-        await asyncio.sleep(1)  # A command that reads one packet is gone by then.
+        await asyncio.sleep(1)  # Wait first, so that a command which reads one packet exits without joining.
         async with self._topics.settings.broker.reader(group=self._topics.builders(self.generation)) as member:
             member.subscribe([self._topics.control])
             while True:

@@ -32,7 +32,7 @@ logger = logging.getLogger("daypack")
 
 
 class Identity(msgspec.Struct):
-    """The first record of the log. Its random id tells the log from a recreated topic of the same name."""
+    """The first record of the log. Its random id distinguishes the log from a recreated topic of the same name."""
 
     format: int
     id: str
@@ -115,12 +115,12 @@ async def fetch_member_count(admin: AIOKafkaAdminClient, group: str) -> int:
 
 
 def _lag_ms(settings: KafkaSettings) -> int:
-    """Half of the erasure deadline is for a segment to close, and the other half for the broker to compact it."""
+    """Returns half of the erasure deadline, in ms: one half is for a segment to close, the other for compacting it."""
     return settings.erase_within_s * 500
 
 
 def least_lag_ms(settings: KafkaSettings) -> int:
-    """The `min.compaction.lag.ms` of the views topics: younger records have not been compacted."""
+    """Returns the views topics' `min.compaction.lag.ms`: the age below which a record is never compacted."""
     return min(60_000, _lag_ms(settings) // 4)
 
 
@@ -131,7 +131,7 @@ def _compaction(settings: KafkaSettings) -> dict[str, str]:
 async def _ensure(
     admin: AIOKafkaAdminClient, name: str, partitions: int, required: Mapping[str, str], defaults: Mapping[str, str]
 ) -> tuple[bool, int]:
-    """Creates the topic if missing, and checks `required`. Returns whether it did create it, and its partitions."""
+    """Creates the topic if missing, and checks the `required` settings. Returns (was it created, partition count)."""
     # Asking for a topic by name can create it with the broker's defaults, so settings are read first.
     settings = await fetch_settings(admin, name)
     created = settings is None and await _create(admin, name, partitions, {**required, **defaults})
@@ -143,12 +143,12 @@ async def _ensure(
 
 
 async def _use_append_time(admin: AIOKafkaAdminClient, inbox: str) -> None:
-    """Upgrades an inbox that lacks the setting. If the cluster refuses, it logs a warning that says what to set."""
+    """Sets `APPEND_TIME` on an inbox topic that lacks it. If the cluster refuses, logs a warning on how to set it."""
     [(setting, value)] = APPEND_TIME.items()
     entries = await _fetch_config_entries(admin, inbox)
     if not entries or any((entry[0], entry[1]) == (setting, value) for entry in entries):
         return
-    # This request resets every setting that it leaves out.
+    # `alter_configs` resets every setting that it is not given, so the topic's own settings are sent again.
     own = {entry[0]: entry[1] for entry in entries if entry[3] == _SET_ON_THE_TOPIC}
     [response] = await admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, inbox, own | APPEND_TIME)])
     if code := response.get_item("resources")[0][0]:

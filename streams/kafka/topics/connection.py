@@ -1,4 +1,4 @@
-"""A process's connection to a namespace. It follows the control topic and checks the others."""
+"""A process's connection to a namespace. It keeps reading the control topic, and checks the log topic."""
 
 import asyncio
 import os
@@ -18,7 +18,7 @@ from daypack.streams.purge_local import purge_local_files
 from daypack.streams.registry import GenerationState, Registry
 
 _MAINTENANCE_SHARE = 0.05
-"""Purging and integrity checks read whole files, so each gets at most this share of the time."""
+"""The share of the time that purging, or checking the registry's file, may take. Both read whole files."""
 
 
 class Connection:
@@ -28,7 +28,7 @@ class Connection:
         self.topics = topics
         self.broker = topics.settings.broker
         self.control = control
-        """It is replaced if the registry's file is lost or damaged, so do not keep a reference."""
+        """The control topic's client. Keep no reference: it is replaced if the registry's file is lost or damaged."""
         self._registry_file = registry_file
         self.log_ends = log_ends
         """The highest end offset seen so far in each of the log's partitions."""
@@ -49,7 +49,7 @@ class Connection:
         return await keep_trying("reading of the registry", read)
 
     async def run(self) -> None:
-        """Runs until it is cancelled, or raises `StoreError` because the log is no longer to be trusted."""
+        """Follows the control topic, checks the log and purges files, forever. Raises `StoreError` on an unsafe log."""
         await until_one_ends(
             keep_trying("reading of the control topic", self._follow_control),
             keep_trying("check of the topics", self._watch),
@@ -71,7 +71,7 @@ class Connection:
             raise OSError(f"{self.control.path} is damaged, or has been deleted")
 
     async def _rebuild_lost_registry(self) -> None:
-        """The new registry is used only once it has caught up, or it would not know who has been erased."""
+        """Replaces a deleted or damaged registry. The new one catches up before use, so it knows who is erased."""
         if await self._has_lost_registry():
             lost = self.control
             self.control, self._registry_file = await _open_control(self.topics)

@@ -53,7 +53,7 @@ class Control:
                     self.registry.db.execute("UPDATE followed SET offset = ?", (record.offset + 1,))
 
     async def announce(self, notices: Iterable[Notice]) -> None:
-        """Returns once the notices are durable, and in this process's registry."""
+        """Writes the notices to the control topic, and waits until they are durable and in this process's registry."""
         records = ((0, _key_of(notice), msgspec.msgpack.encode(notice)) for notice in notices)
         await self._topics.settings.broker.send(self._topics.control, records)
         await self.catch_up()
@@ -63,5 +63,5 @@ class Control:
 
 
 def _key_of(notice: Notice) -> bytes:
-    """Compaction keeps only a spec's last `GenerationState`. Other notices get unique keys, so all are kept."""
+    """Returns the notice's Kafka key. It is unique, except that a spec's states share one, so only the last is kept."""
     return (notice.base if isinstance(notice, GenerationState) else new_id() + new_id()).encode()

@@ -21,9 +21,9 @@ from daypack.streams.kafka.topics.names import Topics
 from daypack.streams.kafka.topics.scan import scan
 
 SPAN_BYTES = 256 << 10
-"""The minimum size of a span."""
+"""The fewest bytes of records that a span (a range of log offsets in the index) covers."""
 
-_TAG = slice(4, 8)  # The bytes before these pick the partition, so they tell its users apart less well.
+_TAG = slice(4, 8)  # The indexed bytes of a user's hash. The first four pick the partition, so they vary less.
 _SCHEMA = """
 CREATE TABLE spans(partition INTEGER, start INTEGER, last INTEGER, last_key BLOB, users BLOB);
 CREATE UNIQUE INDEX spans_in_order ON spans(partition, last);
@@ -40,7 +40,7 @@ class _Span(NamedTuple):
 async def scan_user(
     reader: AIOKafkaConsumer, topics: Topics, user: bytes, end: int, on_offset: Callable[[int], None] | None = None
 ) -> AsyncIterator[Sequence[KafkaRecord]]:
-    """Yields the user's records before `end`, which must not be past the end of their partition."""
+    """Yields, in chunks, the user's log records before `end`, which must not be past the end of their partition."""
     partition = TopicPartition(topics.log, topics.partition_of(user))
     with closing(_Index(topics.folder / "log-index.sqlite", partition.partition)) as index:
         while spans := await asyncio.to_thread(index.spans, user, end):
@@ -67,7 +67,7 @@ async def _log_matches(reader: AIOKafkaConsumer, partition: TopicPartition, span
 
 
 class _Index:
-    """A partition's spans follow one another from offset 0, with no gap. Several processes may share the file."""
+    """One partition's spans in the index file, which processes may share. They run from offset 0, with no gap."""
 
     def __init__(self, path: Path, partition: int) -> None:
         self._path, self._partition = path, partition
@@ -92,7 +92,7 @@ class _Index:
         self._run("DELETE FROM spans WHERE partition = ? AND last >= ?", last)
 
     def _run(self, sql: str, *bindings: Any) -> list[Any]:
-        """After one failure, the index is empty for the rest of this scan."""
+        """Runs SQL for this partition, and returns its rows. After a failure, returns none for the rest of the scan."""
         try:
             if not self._has_failed:
                 with discard_on_damage(self._path):
@@ -104,5 +104,5 @@ class _Index:
 
     def close(self) -> None:
         if self._db:
-            with suppress(apsw.Error):  # A cancelled search may still be running, and then closes it by dropping it.
+            with suppress(apsw.Error):  # A cancelled query may still be using it. It then closes when that ends.
                 self._db.close()

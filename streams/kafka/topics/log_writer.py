@@ -28,7 +28,7 @@ _ENOUGH_REQUESTS = 64
 async def append(
     producer: AIOKafkaProducer, topics: Topics, entries: Iterable[Entry], ends: dict[int, int]
 ) -> dict[int, int]:
-    """Appends the entries, and returns the offsets after them once they are durable. For `ends`, see `Sender`.
+    """Appends the entries durably, and returns the offset after them in each partition. For `ends`, see `Sender`.
 
     Every key is unique, so compaction removes only what is tombstoned on purpose.
     """
@@ -95,7 +95,7 @@ class KafkaLog:
                 request.done.cancel()
 
     async def _gather(self) -> None:
-        """Lingers while the queue grows, because each send costs workers and builders a commit in each partition.
+        """Waits up to 10 ms while more requests arrive, since each send costs workers and builders many commits.
 
         With a few publishers that each wait for their answer, the queue stops growing as soon as all are in it.
         """

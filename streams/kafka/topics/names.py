@@ -12,12 +12,12 @@ HOUSEKEEPING_KEY = b"daypack-internal"
 TICK_KEY = HOUSEKEEPING_KEY + b"tick"
 """The key of an empty record whose only purpose is to make the broker close a segment."""
 
-# This is checked, but not set on new topics: it is the default, and some clusters forbid setting it.
+# `CLEAN_ELECTIONS` is checked, but not set on new topics: it is the default, and some clusters forbid setting it.
 CLEAN_ELECTIONS = {"unclean.leader.election.enable": "false"}
 COMPACTED = {"cleanup.policy": "compact"}
 KEPT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 APPEND_TIME = {"message.timestamp.type": "LogAppendTime"}
-"""A record's timestamp is then when the broker received it, whatever its producer's clock says."""
+"""The topic setting that stamps each record with the time the broker received it, not with its producer's time."""
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ async def fetch_ends(reader: AIOKafkaConsumer, partitions: list[TopicPartition])
 
 
 async def fetch_log_ends(reader: AIOKafkaConsumer, topics: Topics) -> dict[int, int]:
-    """Returns the end of each partition of the log that holds more than the log's identity."""
+    """Returns the log's end offset by partition, omitting those that are empty or hold only the `Identity` record."""
     ends = await fetch_ends(reader, topics.all_of(topics.log))
     return {partition: end for partition, end in ends.items() if end > (partition == 0)}
 
@@ -50,7 +50,7 @@ async def scan(
     while start < end:
         records, reached = await _fetch(reader, partition, start)
         if reached >= end:
-            reader.pause(partition)  # Or it would fetch ahead, and its next request would wait behind that.
+            reader.pause(partition)  # Otherwise the reader would prefetch, which delays its next request.
         records = records[bisect_left(records, start, key=_offset) : bisect_left(records, end, key=_offset)]
         yield [record for record in records if (record.key or b"").startswith(prefix)] if prefix else records
         start = reached

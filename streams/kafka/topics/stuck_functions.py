@@ -1,6 +1,6 @@
 """Keeps a worker running when a function of the spec hangs, and tells builders which function it is.
 
-The worker writes the function's name to the partition's views topic. It counts while it is the last record there.
+The worker writes the function's name to the partition's views topic. The report holds until another record follows.
 """
 
 import asyncio
@@ -22,11 +22,11 @@ R = TypeVar("R")
 _STUCK_KEY = HOUSEKEEPING_KEY + b"stuck"
 _BLOCK_S = 0.25
 _LAST_RECORDS = 3
-"""How far back to look: the report itself, and the markers of transactions that a new owner has aborted since."""
+"""How many of a partition's last offsets to search for a report. Markers of aborted transactions may follow it."""
 
 
 class PartitionThread:
-    """Runs one partition's calls of the spec, with no time limit: a result must not depend on the machine's speed."""
+    """A thread that runs the spec's functions for one partition. No time limit applies, so speed alters no result."""
 
     def __init__(self, report: Callable[[str], Awaitable[None]] | None = None) -> None:
         """`report` is called with the name of a function that seems stuck."""
@@ -34,14 +34,14 @@ class PartitionThread:
         self._report = report
 
     async def call(self, function: Callable[..., R], *arguments: Any) -> R:
-        """Blocks the event loop for up to `_BLOCK_S`: most calls are short, and sharing the GIL would slow them."""
+        """Returns the function's result, run on the thread. Blocks the loop up to `_BLOCK_S`, to not share the GIL."""
         running, reported = self._thread.submit(function, *arguments), ""
         if not wait([running], _BLOCK_S).done:
             waiting = asyncio.wrap_future(running)
             try:
                 while not (await asyncio.wait([waiting], timeout=_BLOCK_S))[0]:
                     if self._report and (stuck := self._thread.stuck()) not in ("", reported):
-                        with suppress(*FAILURES):  # It is tried again.
+                        with suppress(*FAILURES):  # A failed report is sent again in the next round.
                             await self._report(stuck)
                             reported = stuck
             finally:
@@ -49,7 +49,7 @@ class PartitionThread:
         return running.result()
 
     def close(self) -> None:
-        """Stops the thread. Returns once it has ended, or is stuck in a function of the spec, away from the rows."""
+        """Stops the thread. Waits until it ends, or is stuck in a spec's function, where it is not using the rows."""
         self._thread.stop()
 
 
@@ -61,7 +61,7 @@ async def report_stuck_function(topics: Topics, generation: str, partition: int,
 async def fetch_stuck_function(topics: Topics, generation: str, partitions: Iterable[int]) -> str:
     """Returns the name of the function that a worker is stuck in, in one of these partitions, or an empty string."""
     views = [TopicPartition(topics.views(generation), partition) for partition in partitions]
-    # The worker's open transaction would hide the record from a reader of committed ones.
+    # Read uncommitted records too, or the worker's open transaction would hide the report.
     async with topics.settings.broker.reader(isolation="read_uncommitted") as reader:
         ends = await fetch_ends(reader, views)
         for found in views:

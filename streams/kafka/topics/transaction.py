@@ -16,7 +16,7 @@ logger = logging.getLogger("daypack")
 
 
 class Transactions:
-    """Each writes a batch's views and dead letters, then its checkpoint. After a failure, use a new producer."""
+    """Commits each batch's views, dead letters and checkpoint together. After a failure, use a new producer."""
 
     def __init__(
         self,
@@ -27,7 +27,7 @@ class Transactions:
         checkpoint: CheckpointRecord,
         end: int,
     ) -> None:
-        """`checkpoint` is the partition's last one, and `end` is the end offset of its views."""
+        """`checkpoint` is the partition's last committed checkpoint, and `end` is its end offset in the views topic."""
         self.checkpoint = checkpoint
         self.committed_end = end
         self._producer = producer

@@ -19,7 +19,7 @@ CHECKPOINT_KEY = HOUSEKEEPING_KEY + b"checkpoint"
 EMPTY_PART = b"\0\0"
 
 _PART_BYTES = 500_000
-"""Views are split to stay below the broker's default limit on a record."""
+"""The most bytes of a view in one record. A larger view is split into parts, to fit the broker's default limit."""
 
 
 class CheckpointRecord(msgspec.Struct):
@@ -31,13 +31,13 @@ class CheckpointRecord(msgspec.Struct):
     series: str = msgspec.field(default_factory=new_id)
     """A random id, which changes if the views topic is recreated."""
     time_s: float = 0.0
-    """When the last record before `log_offset` was appended."""
+    """The time at which the last log record before `log_offset` was appended, in seconds since 1970."""
     most_parts: int = 1
-    """The most parts that a view in this partition has ever had."""
+    """The most records that any one view in this partition has ever been split into."""
 
 
 def records_of(views: Iterable[ChangedView], checkpoint: CheckpointRecord) -> Iterator[tuple[bytes, bytes]]:
-    """Encodes views as (key, value). A key ends with its part's number. Part 0 is last, and starts with the count."""
+    """Yields a (key, value) for each numbered part of each view. Part 0 comes last, and starts with the part count."""
     for user, section, view in views:
         key = user + section.encode()
         parts = -(-len(view) // _PART_BYTES)
@@ -65,7 +65,7 @@ def views_in(records: Iterable[tuple[bytes, bytes]]) -> Iterator[ChangedView]:
 
 
 async def fetch_checkpoint(reader: AIOKafkaConsumer, views: TopicPartition) -> tuple[CheckpointRecord, int]:
-    """Returns the partition's last committed checkpoint, or a new one if it has none, and its end offset."""
+    """Returns the partition's last committed checkpoint (a blank one if none), and the partition's end offset."""
     end = (await fetch_ends(reader, [views]))[views.partition]
     span = 2  # The checkpoint and the marker of its commit, unless aborted transactions follow.
     while True:

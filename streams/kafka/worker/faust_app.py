@@ -30,7 +30,7 @@ _FETCH_BYTES = 2 << 20
 _STOP_S = 3.0
 
 Owner = Callable[[int, FetchBuffer], Coroutine[Any, Any, None]]
-"""The task that processes one partition, until it is cancelled."""
+"""An async function that processes one partition's records from a fetch buffer, until it is cancelled."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +47,7 @@ class _Assignor(RoundRobinPartitionAssignor):
     def assign(
         cls, cluster: ClusterMetadata, members: Mapping[str, ConsumerProtocolMemberMetadata]
     ) -> dict[str, ConsumerProtocolMemberAssignment]:
-        """Raises if a broker that has just started does not know the topic yet, or nobody would be assigned to it."""
+        """Assigns partitions round-robin. Raises if the broker does not know a topic yet, as it would go unassigned."""
         for topic in {topic for member in members.values() for topic in member.subscription}:
             if not cluster.partitions_for_topic(topic):
                 raise ConnectionError(f"the broker knows no partition of topic '{topic}'")
@@ -61,7 +61,7 @@ class _Fetcher:
         self._buffer = buffer
         self._consumer: AIOKafkaConsumer | None = None
         self._silent_s = 0
-        """The time since Faust last asked for a fetch."""
+        """The seconds since Faust last asked for a fetch."""
         self.is_idle = False
         """Whether the group has finished rebalancing, and has given this member no partition."""
 
@@ -116,7 +116,7 @@ class _Raw(faust.Schema[Any, Any]):
 
 
 async def consume(member: GroupMember, topic: str, owner: Owner) -> None:
-    """Stays in the group until it is cancelled, or raises when the app or one of the owners fails.
+    """Joins the group and runs `owner` for each assigned partition, until cancelled. Raises if one or Faust fails.
 
     After a failure the group must be joined again, or a former owner could fence the rightful one.
     """
@@ -177,7 +177,7 @@ async def consume(member: GroupMember, topic: str, owner: Owner) -> None:
 def _credentials(security: KafkaSecurity) -> faust.SSLCredentials | faust.SASLCredentials | None:
     if security.username is None:
         return faust.SSLCredentials(security.context) if security.context else None
-    # The context has to be inside the credentials. Beside them, Faust would send the password in the clear.
+    # The context has to be inside the credentials. If passed separately, Faust sends the password in the clear.
     return faust.SASLCredentials(
         username=security.username,
         password=security.password,
@@ -190,7 +190,7 @@ def _new_app(member: GroupMember) -> faust.App:
     broker, session_timeout_s = member.settings.broker, member.settings.session_timeout_s
     return faust.App(
         member.group,
-        env={},  # Or variables such as BROKER_URL, which other programs use too, would override these settings.
+        env={},  # Otherwise variables like BROKER_URL, which other programs use too, would override these settings.
         broker_credentials=_credentials(broker.security),
         consumer_group_instance_id=member.instance,
         broker_request_timeout=session_timeout_s + 20,
@@ -211,5 +211,5 @@ def _new_app(member: GroupMember) -> faust.App:
         topic_disable_leader=True,
         table_standby_replicas=0,
         web_enabled=False,
-        datadir=private_folder(member.folder),  # It may have been deleted since the last time.
+        datadir=private_folder(member.folder),  # Recreates the folder, in case it has been deleted.
     )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from daypack.streams.kafka.client.patches import KafkaRecord
 
 MAX_WAITING_BYTES = 32 << 20
-"""The limit for all of a buffer's partitions together. Only `fill` lets one partition go beyond it."""
+"""The most bytes that a buffer holds, over all its partitions. Only `fill` lets one partition go beyond it."""
 
 _RECORD_OVERHEAD_BYTES = 390
 _FILL_S = 2.0
@@ -21,10 +21,10 @@ _FILL_S = 2.0
 class Fetch(NamedTuple):
     partition: int
     start: int
-    """The partition has no committed record from here to the first of `records`."""
+    """The offset at which the fetch began. No committed record lies between it and the first of `records`."""
     records: list[KafkaRecord]
     end: int
-    """Where the partition ended when it was fetched."""
+    """The partition's end offset at the time of the fetch."""
 
 
 @dataclass
@@ -38,7 +38,7 @@ class _Backlog:
 
 
 class FetchBuffer:
-    """The consumer's thread calls `wanted` and empties `seeks`. All else runs on the main loop."""
+    """Holds records by partition. The consumer's thread uses `wanted` and `seeks`, and the main loop the rest."""
 
     def __init__(self) -> None:
         self._backlogs: dict[int, _Backlog] = {}
@@ -52,7 +52,7 @@ class FetchBuffer:
         self._backlogs.pop(partition, None)
 
     def wanted(self) -> set[int]:
-        """Returns the open partitions that have room."""
+        """Returns the partitions to fetch from: those that are open, and have room for more records."""
         backlogs = self._backlogs.copy()
         share = MAX_WAITING_BYTES // max(len(backlogs), 1)
         return {partition for partition, backlog in backlogs.items() if backlog.size < max(share, backlog.room)}

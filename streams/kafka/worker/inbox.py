@@ -69,7 +69,7 @@ class Intake:
 
 
 async def forward(producer: AIOKafkaProducer, connection: Connection, entries: Iterable[tuple[int, Entry]]) -> None:
-    """Appends (time sent in ms, entry) pairs to the log, leaving out those that an erasure covers."""
+    """Takes (time sent in ms, entry) pairs, and appends the entries to the log, except those that an erasure covers."""
     erased = connection.control.registry.erased
 
     def sent_since_any_erasure() -> Iterator[Entry]:
@@ -95,7 +95,7 @@ def _entry_in(inbox: TopicPartition, record: KafkaRecord) -> Entry:
 
 
 def _text(header: str, value: bytes) -> str:
-    """Decodes strictly: replacing bad bytes could make two users, or two ids, the same."""
+    """Decodes a header as UTF-8, or raises `BadEvents`. Replacing bad bytes could make two users or ids the same."""
     try:
         return value.decode()
     except UnicodeDecodeError:
@@ -103,7 +103,7 @@ def _text(header: str, value: bytes) -> str:
 
 
 def entry_of(origin: TopicPartition, offset: int, timestamp_ms: int, event: bytes, number: int = 0) -> Entry:
-    """Returns the log's entry for a record, which counts as received at its timestamp, capped at our clock.
+    """Validates a Kafka record, and returns its log entry. It counts as received at its timestamp, or now if earlier.
 
     A record that is not an event is logged as refused, and the fold makes a dead letter of it.
     """
@@ -121,7 +121,7 @@ class _Addressed(msgspec.Struct):
 
 
 def _user_in(value: bytes) -> str:
-    """Finds the subject, even in JSON that is cut off or malformed further on."""
+    """Returns an event's `subject` (its user), even if the rest of the JSON is malformed, or else an empty string."""
     found = _SUBJECT.search(value)
     for text in (value, b"{%b}" % found[0] if found else b""):
         with suppress(ValueError, RecursionError):

@@ -43,7 +43,7 @@ class WorkerStats:
 
     counts: Counter[str] = field(default_factory=Counter)
     reached: dict[tuple[str, int], int] = field(default_factory=dict)
-    """The log offset of the local rows, for each (generation, partition) that the worker owns."""
+    """The log offset that the local rows are folded up to, for each (generation, partition) that the worker owns."""
     freshness_s: float = 0.0
     """How long the oldest event of the last batch had been in the log when the batch was committed."""
 
@@ -61,7 +61,7 @@ class Projector:
         shorten_transaction_backoff()
 
     async def watch(self) -> None:
-        """Raises if the views are lost. A partition with no new events would never find that out by itself."""
+        """Raises once the generation's topics are deleted or recreated, which an idle fold would never notice."""
         await keep_trying("check of the views", self._until_views_are_lost)
         raise ConnectionError(f"the topics of {self._generation} have been deleted or recreated")
 
@@ -79,7 +79,7 @@ class Projector:
                     return
 
     async def own(self, partition: int, buffer: FetchBuffer) -> None:
-        """Processes the partition. It is safe to kill at any point: the checkpoint in Kafka says what is committed."""
+        """Takes over the partition and folds it until cancelled. A kill is safe: the checkpoint says what is done."""
         path = self._folder / f"{partition}.sqlite"
         try:
             with discard_on_damage(path):
@@ -115,7 +115,7 @@ class Projector:
                     with self._scheduler.prioritizing(partition, buffer.waiting(partition)):
                         await _execute_in_thread(rows.db, "BEGIN IMMEDIATE")
                         await self._batch(partition, buffer, fold, thread, transactions, log_end, confirm)
-                        await _execute_in_thread(rows.db, "COMMIT")  # After Kafka has, so the rows are never ahead.
+                        await _execute_in_thread(rows.db, "COMMIT")  # After Kafka's commit, so rows are never ahead.
 
     async def _fetch_checkpoint(self, partition: int) -> tuple[CheckpointRecord, int, int]:
         """Returns the checkpoint, and the ends of the views and the log. Call it after fencing the former owner."""
@@ -168,14 +168,14 @@ class Projector:
         self._stats.freshness_s = max(time.time() - oldest_ms / 1000, 0)
 
     async def _announce(self, erasures: list[Erasure]) -> None:
-        """Announces erasures whose process was killed before it could. Otherwise nobody would tombstone the log."""
+        """Announces erasures missing from the registry, as after a crash, so that their records get tombstoned."""
         control = self._connection.control
         if unknown := [erasure for erasure in erasures if not control.registry.knows(erasure)]:
             await control.announce(unknown)
 
 
 async def _execute_in_thread(db: apsw.Connection, sql: str) -> None:
-    """Uses a thread, so that other partitions do not wait for this one's disk or lock."""
+    """Runs an SQL statement in a thread, so that other partitions do not wait for this one's disk or lock."""
     running = asyncio.get_running_loop().run_in_executor(None, db.execute, sql)
     try:
         await asyncio.shield(running)

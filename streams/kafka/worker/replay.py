@@ -15,10 +15,10 @@ from daypack.streams.registry import GenerationState
 
 
 async def build(spec: Spec, connection: Connection, state: GenerationState, progress: Progress | None) -> None:
-    """Returns once `state.next` has caught up with the log, or another replay has taken its place.
+    """Builds the generation `state.next`, until it has caught up with the log or another replay has replaced it.
 
-    The spec's running workers do the work, so that they have the rows at the switch. While it has none, this
-    process works as one.
+    The spec's running workers do the work, so they have the rows when it becomes current. If there are none, this
+    process acts as a worker.
     """
     assert state.next
     await open_generation(connection.topics, state.next)
@@ -30,7 +30,7 @@ async def build(spec: Spec, connection: Connection, state: GenerationState, prog
 
 
 async def _wait_until_superseded(connection: Connection, state: GenerationState) -> None:
-    """Of two replays that start at once, the workers follow the one that was announced last."""
+    """Waits until `state.next` is no longer the next generation, as when a later replay announces another."""
     while (await connection.read_generation_state(state.base)).next == state.next:
         await asyncio.sleep(0.2)
 

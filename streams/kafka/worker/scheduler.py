@@ -9,10 +9,10 @@ from functools import partial
 from daypack.streams.kafka.worker.fetch_buffer import FetchBuffer
 
 _MAX_BATCH_BYTES = 192 << 20
-"""In memory. The more events of a user that one batch holds, the less each of them costs."""
+"""The most memory that one batch may take. It is large, since a user's events cost less when folded together."""
 _SMALL_BATCH_RECORDS = 2000
 _LOOP_ITERATIONS = 20
-"""How often to yield between chunks. A fetch needs many iterations of the event loop to reach its partition."""
+"""How many times to yield to the event loop between chunks of a batch. A fetch needs many turns to reach the buffer."""
 
 
 class Scheduler:
@@ -34,13 +34,13 @@ class Scheduler:
 
     @asynccontextmanager
     async def folding(self, partition: int, buffer: FetchBuffer) -> AsyncIterator[Callable[[], Awaitable[None]]]:
-        """Gives a function to await between chunks of a batch. Only one large batch is folded at a time."""
+        """Wraps a batch's fold, and yields a pause function to await between chunks. Large batches take turns."""
         if buffer.waiting(partition) <= _SMALL_BATCH_RECORDS:
             yield partial(asyncio.sleep, 0)
             return
         self._small.discard(partition)
         async with self._large:
-            # A rebalance throws away the batch in hand, so batches shrink until one gets through.
+            # A rebalance throws away the unfinished batch, so batches shrink until one is completed.
             room_bytes = self._batch_bytes
             self._batch_bytes //= 4
             await buffer.fill(partition, room_bytes)

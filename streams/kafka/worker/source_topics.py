@@ -1,4 +1,4 @@
-"""Reads an existing topic through one of the spec's sources."""
+"""Reads another application's topic, and turns its records into events with one of the spec's sources."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
@@ -17,13 +17,13 @@ from daypack.streams.kafka.worker.fetch_buffer import FetchBuffer
 from daypack.streams.kafka.worker.inbox import entry_of, forward, refused
 
 Convert = Callable[[bytes], Iterable[bytes]]
-"""Takes a foreign record's value and gives the JSON of its events, or raises `BadEvents`."""
+"""A function that turns the value of a source topic's record into the JSON of its events, or raises `BadEvents`."""
 
 _ENTRIES_AT_ONCE = 5000
 
 
 class SourceTopic:
-    """Copies a topic's events to the log. Daypack may not delete from it, so a group's offsets record progress."""
+    """Copies a topic's events to the log. The topic is not ours to trim, so consumer-group offsets record progress."""
 
     def __init__(self, connection: Connection, topic: str, convert: Convert) -> None:
         self._connection = connection
@@ -33,7 +33,7 @@ class SourceTopic:
     async def own(self, partition: int, buffer: FetchBuffer) -> None:
         topics, broker = self._connection.topics, self._connection.broker
         source = TopicPartition(self._topic, partition)
-        # Not the agent's group, whose offsets must stay unset. A new log reads the topic from its start.
+        # A separate group, since the agent's must commit no offsets. It has the log's id, so a new log starts over.
         group = f"{topics.settings.namespace}.offsets.{topics.log_id}"
         async with broker.reader(group=group) as offsets, broker.producer() as producer:
             offsets.assign([source])
@@ -53,7 +53,7 @@ class SourceTopic:
     def _entries(self, source: TopicPartition, record: KafkaRecord) -> Iterator[Entry]:
         offset, value = record.offset, record.value
         try:
-            events = [] if value is None else list(self._convert(value))  # A tombstone says nothing new.
+            events = [] if value is None else list(self._convert(value))  # A tombstone has no events.
         except BadEvents as error:
             # The user is unknown, so erasure could not find a copy. The dead letter holds no content, only the offset.
             causes = (str(problem).partition(", got ")[0] for problem in error.problems)

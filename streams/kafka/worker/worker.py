@@ -31,7 +31,7 @@ logger = logging.getLogger("daypack")
 
 class Worker:
     def __init__(self, spec: Spec, settings: KafkaSettings, sources: Mapping[str, Convert]) -> None:
-        """`sources` has a function for each existing topic that is to be read."""
+        """`sources` maps each outside topic to be read to the function that turns its records into events."""
         require_private_names("faust-streaming")
         self._spec = spec
         self._settings = settings
@@ -41,7 +41,7 @@ class Worker:
         self.is_connected = False
 
     def lag(self) -> int:
-        """The records that this worker has yet to fold, in the partitions that it owns."""
+        """Returns the number of log records that this worker has yet to fold, in the partitions that it owns."""
         return sum(max(self._log_ends.get(at, 0) - offset, 0) for (_, at), offset in self.stats.reached.copy().items())
 
     async def run(self) -> None:
@@ -70,7 +70,7 @@ class Worker:
             connection.control.close()
 
     async def _project_generations(self, connection: Connection) -> None:
-        """Works on the current generation, and beside it on the one that a replay is building."""
+        """Folds the log into the current generation, and at the same time into any that a replay is building."""
         base = generation_of(self._spec, connection.topics.log_id)
 
         async def wanted() -> set[str]:
@@ -88,7 +88,7 @@ class Worker:
 async def project(
     spec: Spec, connection: Connection, generation: str, stats: WorkerStats, *, is_static: bool = True
 ) -> None:
-    """Folds one generation until it is cancelled. A static member keeps its partitions through a quick restart."""
+    """Folds the log into one generation until cancelled. With `is_static`, a quick restart keeps its partitions."""
     topics = connection.topics
     with _lock_worker_folder(topics.stores / generation) as (folder, instance):
         logger.info("Working on generation %s, with rows in %s.", generation, folder)
@@ -106,7 +106,7 @@ async def project(
 def _lock_worker_folder(parent: Path) -> Iterator[tuple[Path, str]]:
     """Locks the first free `worker-N` folder, so that workers can share a data folder and reuse their rows.
 
-    Gives the folder and its instance id, by which the consumer group recognizes a restarted worker.
+    Yields the folder and its instance id, by which the consumer group recognizes a restarted worker.
     """
     for number in count():
         folder = private_folder(parent / f"worker-{number}")
