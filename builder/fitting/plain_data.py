@@ -53,7 +53,7 @@ class PlainSection(dict[int, ShapedItems]):
 
     @cached_property
     def parsed(self) -> Any:
-        """The items as JSON has them: tuples are lists, and dates are text."""
+        """The items parsed back from their JSON, so that tuples become lists, and dates become strings."""
         return orjson.loads(b"[%b]" % self[0].text)
 
     def view(self, layout: Layout) -> View:

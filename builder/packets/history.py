@@ -44,12 +44,7 @@ class History:
         self._tokenizers = tokenizers
 
     def read(
-        self,
-        user: bytes,
-        options: Options,
-        receipt: str | None = None,
-        at: datetime | str | None = None,
-        progress: Progress | None = None,
+        self, user: bytes, options: Options, receipt: str | None, at: datetime | str | None, progress: Progress | None
     ) -> Past:
         """Returns what `build` needs to remake the packet of `receipt` or, with no receipt, the one at time `at`."""
         if receipt is None:

@@ -41,12 +41,12 @@ class AsyncClient:
     _HTTPX_CLASS = "AsyncClient"
 
     def __init__(self, url: str, *, token: str | None = None, timeout_s: float = 30, retry_s: float = 30) -> None:
-        """`timeout_s` is for each request. While the service is unavailable, a call tries for `retry_s`."""
-        import httpx  # Those who use Daypack in-process never pay for loading it.
+        """`timeout_s` limits each request. While the service is unavailable, a call is retried for up to `retry_s`."""
+        import httpx  # Imported here, so that in-process users of Daypack never load it.
 
         if not url.startswith(("http://", "https://")):
             raise BadRequest(f"url: must start with http:// or https://, got {url!r}")
-        if token and not re.fullmatch(r"[!-~]+", token):  # httpx would put it into its error.
+        if token and not re.fullmatch(r"[!-~]+", token):  # Otherwise httpx's error would reveal the token.
             raise BadRequest("token: must be ASCII with no spaces or line breaks. Strip one that is read from a file.")
         headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {token}"} if token else {})
         try:
@@ -82,7 +82,7 @@ class AsyncClient:
         return total
 
     def _batches(self, events: Iterable[Any], clock: Clock) -> Iterator[tuple[int, set[bytes], bytes]]:
-        """Yields how many events came before each batch, its users and its body."""
+        """Splits events into batches. For each, yields the count of earlier events, its users' keys and its body."""
         users: set[bytes] = set()
 
         def with_ids() -> Iterator[Any]:
@@ -129,7 +129,7 @@ class AsyncClient:
         except BadRequest as error:
             if not own or own == asked or not str(error).startswith("after:"):
                 raise
-            self._own_writes.forget()  # The service has another log now.
+            self._own_writes.forget()  # The service's log was replaced, so the remembered positions are invalid.
             response = await send(given)
         headers = response.headers
         with _parsing_reply(response):

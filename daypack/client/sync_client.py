@@ -36,14 +36,14 @@ def _result_of(call: Coroutine[Any, Any, R]) -> R:
 
 
 class Client:
-    """Talks to `daypack serve`. Its reads wait for its own writes. Threads may share it."""
+    """An HTTP client for `daypack serve`. Its reads include the events that it has published. Threads may share it."""
 
     def __init__(self, url: str, *, token: str | None = None, timeout_s: float = 30, retry_s: float = 30) -> None:
-        """`timeout_s` is for each request. While the service is unavailable, a call tries for `retry_s`."""
+        """`timeout_s` limits each request. While the service is unavailable, a call is retried for up to `retry_s`."""
         self._blocking = _BlockingClient(url, token=token, timeout_s=timeout_s, retry_s=retry_s)
 
     def publish(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Published:
-        """Returns once the events are durable. Many are sent in batches, each of which is checked as a whole."""
+        """Publishes events, and blocks until they are durable. Many go in batches: a bad event fails its batch."""
         return _result_of(self._blocking.publish(events))
 
     def packet(self, user: str, **options: Unpack[PacketOptions]) -> Packet:

@@ -76,16 +76,8 @@ class Collection(Keyed[T]):
         user_layer: int = 1,
         structural: bool = False,
     ) -> None:
-        super().__init__(
-            name,
-            item,
-            key=as_tuple(key) or None,
-            version=version,
-            put_on=put_on,
-            patch_on=patch_on,
-            delete_on=delete_on,
-            structural=structural,
-        )
+        super().__init__(name, item, as_tuple(key) or None, as_tuple(version), structural=structural)
+        self.write_on(put_on, patch_on, delete_on)
         if structural and show not in (None, EVERY):
             raise self.mistake("a structural section shows every item. Remove show.")
         self.cap = Limit() if structural or show is EVERY else self.cap_from(show)

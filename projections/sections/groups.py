@@ -90,7 +90,8 @@ class _Entries(Keyed[Item]):
         named: dict[str, Any] = {field: _unvalidated(groups.item, field) for field in group}
         item = create_model(f"{groups.item.__name__}Entry", __base__=entry, **named)
         key = (*group, *entry_key) if entry_key else None
-        super().__init__(groups.name, item, key=key, put_on=put_on, delete_on=delete_on)
+        super().__init__(groups.name, item, key, (), structural=False)
+        self.write_on(put_on, None, delete_on)
         self.name = f"{groups.name} entries"  # No section of a spec can have this name.
         self._encode_groups = groups.encode_keys
         self.declaration |= {"name": self.name, "kind": "entries", "item": None}  # The `Groups` declares the item.

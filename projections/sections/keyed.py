@@ -10,7 +10,7 @@ from daypack.projections.errors import bad_event
 from daypack.projections.events.envelope import Envelope
 from daypack.projections.schema.arguments import checked
 from daypack.projections.schema.defaults import gives_the_present, using_clock
-from daypack.projections.schema.handlers import Handler, Types, as_tuple
+from daypack.projections.schema.handlers import Handler, Types
 from daypack.projections.schema.items import Fields, Item
 from daypack.projections.schema.merge import Layer, Row, Write, merge, versioned
 from daypack.projections.schema.partial_items import (
@@ -37,16 +37,7 @@ _Writes = Iterable[tuple[Write]]
 
 class Keyed(Folded[T]):
     def __init__(
-        self,
-        name: str,
-        item: type[T],
-        *,
-        key: tuple[str, ...] | None,
-        version: str | Iterable[str] | None = None,
-        put_on: Types | None = None,
-        patch_on: Types | None = None,
-        delete_on: Types | None = None,
-        structural: bool = False,
+        self, name: str, item: type[T], key: tuple[str, ...] | None, version: tuple[str, ...], *, structural: bool
     ) -> None:
         """If `key` is None, every event makes a new row. If it is an empty tuple, each user has a single row.
 
@@ -54,7 +45,7 @@ class Keyed(Folded[T]):
         """
         super().__init__(name, item, structural=structural)
         infos = item.model_fields
-        self.version = as_tuple(version)
+        self.version = version
         self._naming = (*(key or ()), *self.version)
         self._optional_key = next((field for field in infos if (field,) == key and infos[field].default is None), None)
         self.use_key(key, may_be_absent=self._optional_key)
@@ -65,8 +56,12 @@ class Keyed(Folded[T]):
         self._times = time_fields_of(item)
         self._dated = (*self._times, *(field for field in infos if gives_the_present(infos[field].default_factory)))
         """The fields that come from the time of the event that made the row."""
-        self._patchable = bool(patch_on)
         self._read_values = cache(self._values_reader)
+
+    def write_on(self, put_on: Types | None, patch_on: Types | None, delete_on: Types | None) -> None:
+        """Adds the handlers of the event types whose data is itself the row to put, patch or delete."""
+        name, item = self.name, self.item
+        self._patchable = bool(patch_on)
         self._key_reader = None
         self.handle(put_on, Handler(self.adapted(Reader(name, item)), self._put), "put")
         self.defaults = defaults_of(name, item)

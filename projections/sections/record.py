@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from daypack.projections.schema.handlers import Types
+from daypack.projections.schema.handlers import Types, as_tuple
 from daypack.projections.schema.items import Fields
 from daypack.projections.sections.base import ReadContext, Rows, Section, T, decode_piece, joined
 from daypack.projections.sections.keyed import Keyed
@@ -33,16 +33,8 @@ class Record(Keyed[T]):
         counts: Mapping[str, Section[Any]] | None = None,
         structural: bool = False,
     ) -> None:
-        super().__init__(
-            name,
-            item,
-            key=(),
-            version=version,
-            put_on=put_on,
-            patch_on=patch_on,
-            delete_on=delete_on,
-            structural=structural,
-        )
+        super().__init__(name, item, (), as_tuple(version), structural=structural)
+        self.write_on(put_on, patch_on, delete_on)
         self.declaration["kind"] = "record"
         self.counts = dict(counts or {})
         for field, section in self.counts.items():

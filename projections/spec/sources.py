@@ -93,8 +93,6 @@ def source(
             )
         if takes_groups and not callable(key):
             raise SpecError(f"Source '{name}': it takes a list, so say which rows go together. Add key=lambda row: ….")
-        if date_order not in (None, *get_args(DateOrder)):
-            raise SpecError(f"Source '{name}': date_order is {date_order!r}. Choose from: dmy, mdy, ymd.")
         return Source(name, records, function, len(parameters) == 2, takes_groups, key, date_order, replaces)
 
     return declare

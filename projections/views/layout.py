@@ -63,14 +63,11 @@ class Layout:
         """The paths of the lists in an item that a cap or a step can cut. Read it only after `rungs_of` has run."""
         return [path for path, limit in self.shapes[-1].limits.items() if path and limit.max_items is not None]
 
-    def lengths_in(self, item: Any) -> list[int | None]:
-        return [length_at(item, path) for path in self.capped_lists]
-
     def render(self, item: Any) -> Piece:
         piece: tuple[Any, ...] = self.shapes[0].render(item)
         for shape in self.shapes[1:]:
             piece += shape.render(item)
-        return (*piece, self.lengths_in(item)) if self.capped_lists else piece
+        return (*piece, [length_at(item, path) for path in self.capped_lists]) if self.capped_lists else piece
 
     def join(self, pieces: Iterable[Piece], totals: list[int], *, is_partial: bool = False) -> View:
         pieces, shapes = list(pieces), len(self.shapes)
