@@ -1,6 +1,6 @@
-"""A sheet is a user's ladder, walked when their views were written: the size and the text of each state.
+"""Makes and reads sheets. A sheet holds a user's packet, precomputed at each state of the ladder, with its size.
 
-The usual request is then a fetch, a bisection and a join. Any other request is packed from the views.
+The usual request is then one fetch, a binary search and a join. Any other request is packed from the views.
 """
 
 import logging
@@ -40,7 +40,7 @@ from daypack.projections.user_functions.watchdog import STUCK_S
 
 MAX_STATES = 64
 _SHARE_OF_TIME = 0.25
-"""Making sheets takes at most this much of a process's time, over `_BURST_S`."""
+"""The largest fraction of a process's time spent making sheets. Unused time is saved up for at most `_BURST_S`."""
 _BURST_S = 4.0
 _REST_AFTER_TIMEOUT_S = 60.0
 
@@ -55,28 +55,29 @@ class FromSheet(NamedTuple):
 
 class _State(msgspec.Struct, array_like=True, gc=False):
     spans: list[tuple[int, int]]
-    """The stretches of the sheet's text that make up the body."""
+    """The (start, end) byte ranges of `_Sheet.text` that, joined in order, are the packet's JSON in this state."""
     body_crc: int
     fired: list[int]
 
 
 class _Ladder(msgspec.Struct, array_like=True, gc=False):
-    """The states that are smaller than all before them, in one unit. No other can be the first to fit."""
+    """A user's ladder in one unit. A state that is no smaller than an earlier one is omitted: it cannot fit first."""
 
     minus_sizes: list[int]
+    """Each state's size, negated so that the list ascends, as `bisect_left` needs."""
     states: list[bytes]
 
 
 class _Sheet(msgspec.Struct, array_like=True, gc=False):
     tag: str
-    """The `packet_fingerprint` of the spec that made it. Specs that differ in that can share a generation."""
+    """The `packet_fingerprint` of the spec that made the sheet. Another spec may share the views, but not the sheet."""
     from_s: float
     until_s: float
-    """The user's local day, in seconds since 1970. Outside it, windows would be others."""
+    """The sheet is valid from `from_s` to `until_s` (Unix times): the user's local day. Then the windows move on."""
     ladders: dict[str, _Ladder]
     text: memoryview
     tokens: bytes
-    """The count of each section's text, by its hash, so that the next sheet counts only what has changed."""
+    """Encoded token counts, by a hash of each section's text, so the user's next sheet counts only changed sections."""
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -85,7 +86,7 @@ _decode_state = msgspec.msgpack.Decoder(_State).decode
 
 
 class Sheets:
-    """Sheets are made where a read has real work: computed sections, or a tokenizer that this process uses."""
+    """Makes and reads a spec's sheets. They are made only for slow reads: of computed sections, or counting tokens."""
 
     def __init__(self, spec: Spec, tokenizers: Sequence[str] = ()) -> None:
         self._spec = spec
@@ -99,7 +100,7 @@ class Sheets:
         self._thread = SpecThreads(1, "daypack-sheet", STUCK_S)
 
     def reader(self, options: Options) -> ReadSheet | None:
-        """Returns what answers this request from a sheet, or None if no sheet could."""
+        """Returns a function that makes the packet for `options` from a stored sheet, or None if no sheet could."""
         if options.inputs or options.limit or options.name != "default":
             return None
         if source := token_source(self._spec, options, self._allowed):
@@ -123,7 +124,7 @@ class Sheets:
         )
 
     def _meters(self) -> list[Meter]:
-        """Returns the units that a sheet is measured in, or none while no sheets are being made."""
+        """Returns a `Meter` for each unit to measure a new sheet in, or [] during a pause in making sheets."""
         if time.monotonic() < self._resting_until:
             return []
         meters = self._own_meter, *map(loaded_meters.get, dict.fromkeys(self._allowed.values()))
@@ -133,7 +134,7 @@ class Sheets:
         return bool(self._meters())
 
     def make(self, views: Mapping[str, bytes], before: bytes | None) -> bytes | None:
-        """Returns the sheet of these views for today, or None if they can have none. It never raises."""
+        """Returns today's sheet for a user's views, or None. Never raises. `before` is their previous sheet, if any."""
         started = time.monotonic()
         try:
             if not (meters := self._meters()):
@@ -141,11 +142,11 @@ class Sheets:
             if not self._has_functions:
                 return self._made(views, before, meters)
             return self._thread.submit(self._made, views, before, meters).result()
-        except TimedOut:  # All writes have waited for it.
+        except TimedOut:  # A function of the spec hung, and delayed every write. So make no sheets for a while.
             self._resting_until = started + _REST_AFTER_TIMEOUT_S
             return None
         except Exception as error:
-            if not isinstance(error, DaypackError):  # The read raises those again, and reports them.
+            if not isinstance(error, DaypackError):  # A read will meet the same `DaypackError`, and report it.
                 logger.warning("A sheet could not be made, so its user's reads are slower: %s.", place_of(error))
             return None
         finally:
@@ -179,12 +180,12 @@ class Sheets:
 
 
 def _midnights(day: date, zone: ZoneInfo) -> list[float]:
-    """Where the clocks change at midnight, there are two."""
+    """Returns the Unix time at which `day` starts, twice. The two differ if the clocks change at that midnight."""
     return [datetime(day.year, day.month, day.day, tzinfo=zone, fold=fold).timestamp() for fold in (0, 1)]
 
 
 class _Text:
-    """Holds the text of every state. What states have in common is there once."""
+    """Builds `_Sheet.text`: the packet's JSON in every state of the ladder, with the pieces they share stored once."""
 
     def __init__(self) -> None:
         self.joined = bytearray()
@@ -192,7 +193,10 @@ class _Text:
         self._states: dict[int, tuple[list[tuple[int, int]], int]] = {}
 
     def place(self, number: int, draft: Draft) -> tuple[list[tuple[int, int]], int]:
-        """Returns the spans and the checksum of the draft's body. Its states are the same in every unit."""
+        """Adds the draft's JSON to `joined`. Returns the byte ranges of `joined` that spell that JSON, and its CRC-32.
+
+        `number` is the state's index in the ladder. A state has the same JSON in every unit, so it is added only once.
+        """
         if number not in self._states:
             chunks = draft.chunks()
             body = b"".join(chunks)
@@ -221,7 +225,7 @@ class _Counts:
         self.used: dict[bytes, int] = {}
 
     def sparing(self, meter: Meter) -> Meter:
-        """Returns the meter, made to count only the sections that the last sheet did not have."""
+        """Returns `meter`, changed to reuse the previous sheet's token counts, and to note each count in `used`."""
 
         def measure(part: Part) -> int:
             text = part.text()

@@ -55,12 +55,12 @@ class Difference:
     newly_over: NamedUsers
     """Users whose packet fits the budget under the old spec, but cannot be cut to fit under the new one."""
     newly_failed: NamedUsers
-    """Users for whom a structural section's function raises under the new spec only."""
+    """Users who get no packet under the new spec only, as the function of a structural (never cut) section raises."""
     newly_fitting: NamedUsers
     newly_lost: list[Loss]
     """For each section, counts of the events that it lacks because they are dead letters under the new spec only."""
     regained: list[Loss]
-    """For each section, counts of the events that are dead letters under the old spec only."""
+    """For each section, counts of the events that it gains because they are dead letters under the old spec only."""
     examples: list[Example]
     old: Margins
     new: Margins

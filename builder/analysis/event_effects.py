@@ -26,7 +26,6 @@ class Effect:
 
 
 def effects(spec: Spec, records: Iterable[LogRecord]) -> Iterator[Effect]:
-    """Folds one user's log `records` one at a time, and yields an `Effect` that says what each event did."""
     with closing(TemporaryFold(spec)) as temporary:
         fold = Fold(spec, temporary.rows, "log")
         for record in records:

@@ -20,16 +20,16 @@ from daypack.projections.spec.spec import Spec
 
 @dataclass(frozen=True)
 class SectionSize:
-    """A section's size uncut, as packed and at the floor. The name `truncated` covers cuts, `withheld` and braces."""
+    """A section's size uncut, as packed and in the smallest packet. The one named `truncated` is all the other text."""
 
     name: str
     full: int
-    """The size before the ladder, with only the spec's caps applied."""
+    """The section's size before any step of the ladder, with only the spec's fixed limits on items and text applied."""
     size: int | None
     floor: int
     shown: int | None = None
     total: int | None = None
-    """The true number of items, if the section is a list."""
+    """How many items the section has in all, shown or not. None if the section is not a list."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class StepResult:
     saved: int
     """How much smaller the step made the packet. Negative if its entry in `truncated` is longer than what it cut."""
     could_save: int
-    """What the step would save if it ran to its end, after all the steps above it."""
+    """How much smaller the packet would get if this step cut all that it can, after every earlier step had done so."""
     size: int | None
     """The packet's size after this step, or None if the step was not needed or had nothing to cut."""
 
@@ -55,7 +55,7 @@ class Explanation:
     reserve: int
     now: datetime
     full: int
-    """The size before the ladder."""
+    """The packet's size before any step of the ladder."""
     size: int | None
     margin: int | None
     floor: int
@@ -81,7 +81,7 @@ class _LadderState(NamedTuple):
 
 
 def explain(spec: Spec, stored: Mapping[str, bytes], options: Options, tokenizers: Iterable[str] = ()) -> Explanation:
-    """Builds a packet, and returns how it was fitted. Raises as `build` does, except that `FloorError` is reported."""
+    """Builds a packet as `build` does, and returns how it was fitted. A `FloorError` is put in `error`, not raised."""
     now, budget = options.now or datetime.now(UTC), budget_of(spec, options)
     try:
         packet, error = build(spec, stored, options, tokenizers, now), None

@@ -47,7 +47,7 @@ class Margins:
     """Statistics of users' packets under one spec. Each user counts in one of `uncut`, `cut`, `over` and `failed`."""
 
     caps: dict[str, int]
-    """The caps that were tried in place of the spec's own."""
+    """The caps (the most items to show, by section or list field) that were tried in place of the spec's own."""
     unit: str
     budget: int
     reserve: int
@@ -56,9 +56,9 @@ class Margins:
     """The number of users whose packet fits without any step of the ladder."""
     cut: int
     over: int
-    """The number of users whose floor is over the budget, so that no packet fits."""
+    """The number of users who get no packet, as even the smallest that the ladder can make is over the budget."""
     failed: int
-    """The number of users for whom a structural section's function raised. The sizes below leave them out."""
+    """The number of users for whom a structural (never cut) section's function raised. The sizes below omit them."""
     full: Spread | None
     """The distribution of packets' sizes before the ladder cuts them."""
     size: Spread | None
@@ -67,11 +67,11 @@ class Margins:
     sections: list[SectionShare]
     steps: list[StepCount]
     nearest: list[NearFloor]
-    """The users with the highest floors."""
+    """The users nearest to getting no packet: those whose floor (smallest possible packet) is largest."""
 
 
 class MarginsCollector:
-    """Collects each user's `Outcome` under one spec, and summarises them all as `Margins`."""
+    """Collects each user's explained packet (or failure) under one spec, and summarises them all as `Margins`."""
 
     def __init__(self, spec: Spec, options: Options, caps: Mapping[str, int] | None = None) -> None:
         self._spec, self._options, self._caps = spec, options, dict(caps or {})
@@ -121,7 +121,7 @@ class MarginsCollector:
 
 
 def margins(spec: Spec, survey: Survey, caps: Mapping[str, Sequence[int]] | None = None) -> list[Margins]:
-    """Returns the figures for the spec as it is, and then for each combination of `caps`. The log is read once."""
+    """Returns `Margins` for the spec as it is, then for each combination of `caps`: item limits to try, by section."""
     caps = caps or {}
     if (count := math.prod(map(len, caps.values()))) > MAX_TRIALS:
         raise BadRequest(f"caps: these make {count:,} combinations, and each folds the log. Try at most {MAX_TRIALS}.")

@@ -29,7 +29,7 @@ class SurveyOptions(PacketOptions, total=False):
     sample: int | None
     """Measure only this many users: those with the smallest hashes, which is a random but repeatable sample."""
     requests: Sequence[Mapping[str, Any]] | None
-    """Sample `inputs`, from real requests. Each user's packet is built with the next one, repeating as needed."""
+    """Examples of the `inputs` option, from real requests. Each user's packet takes the next one, in a cycle."""
     reading: Progress | None
     measuring: Progress | None
 
@@ -66,7 +66,7 @@ class Survey:
                     self._measuring(done, total)
 
     def _requests(self, specs: Sequence[Spec]) -> list[list[Options]]:
-        """Returns, for each sample request, its options under each spec. Bad ones raise before the slow log read."""
+        """Returns the options for each example of `inputs`, under each spec. Bad ones raise before the log is read."""
         now, known = self.options.now or datetime.now(UTC), {name for spec in specs for name in spec.inputs}
 
         def options(spec: Spec, inputs: Mapping[str, Any], number: int) -> Options:
@@ -91,7 +91,7 @@ class Survey:
 
 
 class _UserSample:
-    """Picks the `sample` users with the smallest hashes. The cut-off only falls, so no chosen user misses an event."""
+    """Picks the `sample` users with the smallest hashes. The cut-off hash only falls, so none misses an event."""
 
     def __init__(self, sample: int | None) -> None:
         self._sample = sample

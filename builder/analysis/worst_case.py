@@ -41,7 +41,7 @@ _MANY = 10**12
 
 @dataclass(frozen=True)
 class WorstCase:
-    """A spec's largest possible sizes. They omit protected items (pinned or `EVERY`), whose number is unbounded."""
+    """A spec's largest possible sizes. They omit protected items (pinned, or kept by `EVERY`), which have no limit."""
 
     unit: str
     sections: dict[str, int]
@@ -52,7 +52,7 @@ class WorstCase:
 
 
 def worst_case(spec: Spec, character: str) -> WorstCase:
-    """Returns the largest sizes, with all text made of `character`. Bytes stand in for tokens, as an upper bound."""
+    """Returns the spec's largest sizes, with all text made of `character`. Tokens are counted as bytes, never fewer."""
     meter = METERS["chars" if spec.unit == "chars" else "bytes"]
     parts, item_sizes = [], {}
     for section in spec.sections:
@@ -98,7 +98,7 @@ def _largest_piece(layout: Layout, counts: dict[str, int], character: str, meter
 
 class _WorstPart(Part):
     def lengths(self) -> dict[Path, int | None]:
-        """Returns a huge length for each capped list, as `truncated` reports these if a section shows just one item."""
+        """Returns a huge length for each capped list field, as `truncated` gives such lengths if one item is shown."""
         fields = self.layout.fields
         return {
             path: _MANY

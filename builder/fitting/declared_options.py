@@ -36,7 +36,7 @@ class Option(NamedTuple):
     flag_type: type = str
     repeatable: bool = False
     not_in: tuple[Use, ...] = ()
-    """The places that do not take the option. If `query` is one, the value is JSON, in a request's body or a file."""
+    """The places that do not take the option. If these include `query`, it is given as JSON, in a body or a file."""
 
 
 _option: Callable[..., Any] = Option

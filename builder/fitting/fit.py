@@ -82,7 +82,7 @@ def _outline(name: str, section: PlainSection, cut: tuple[Path, ...]) -> _Outlin
 
 
 def _compiled(ladder: tuple[Step, ...], keep: tuple[str, ...], outline: tuple[_Outline, ...]) -> _Compiled:
-    """Validates the ladder. Returns each section's `Layout`, and each step paired with the cuts that it makes."""
+    """Validates the ladder. Returns each section's `Layout` (its fields and limits), and each step with its cuts."""
     kinds = {name: kind for name, kind, _ in outline}
     cuts = _targets(ladder) | {name: cut for name, _, cut in outline}
     # While the steps are checked, treat an absent or null section as a list, so that any step may name it.

@@ -24,7 +24,7 @@ class Draft:
         self.sizes: list[int] = []
         self._cuts: list[bytes] = []
         self.overflowing: list[str] = []
-        """The names of sections with more protected items than their views hold. If there are any, `pack` raises."""
+        """Sections whose views are too small for all their protected (never dropped) items. If any, `pack` raises."""
         for part in parts:
             self.sizes.append(measure(part))
             self._cuts.append(part.cuts())
@@ -53,7 +53,7 @@ class Draft:
         return chunks
 
     def shares(self, sizes: Sequence[int], total: int) -> dict[str, int]:
-        """Returns each section's size by its name. What is left of `total` goes under "truncated"."""
+        """Returns the sections' non-zero `sizes` by name. The rest of the packet's `total` is under "truncated"."""
         named = {part.layout.name: size for part, size in zip(self.parts, sizes, strict=True) if size}
         return named | {"truncated": total - sum(sizes)}
 
@@ -77,7 +77,7 @@ class Draft:
                 yield step
 
     def walk(self, rungs: Sequence[Rung]) -> Iterator[tuple[int, list[Step]]]:
-        """Applies the ladder. At the start and after each change, yields the size and the steps that cut so far."""
+        """Applies the ladder. At the start and after each change, yields the packet's size and the steps that cut."""
         fired: list[Step] = []
         before = None
         for step in self.states(rungs):

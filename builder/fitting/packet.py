@@ -37,7 +37,7 @@ class Packet:
 
     @property
     def cuts(self) -> list[dict[str, Any]]:
-        """The entries of `truncated`."""
+        """The entries of the packet's list `truncated`, each of which says what was cut from a section or field."""
         return list(self.data["truncated"])
 
     def split_after(self, section: str) -> tuple[str, str]:

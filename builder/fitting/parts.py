@@ -74,11 +74,11 @@ class Part:
         return b"".join(self.chunks())
 
     def lengths(self) -> dict[Path, int | None]:
-        """Returns the uncut length of each capped list field, if exactly one item is shown. Otherwise returns {}."""
+        """If exactly one item is shown, returns the uncut length of its capped lists, for `truncated`. Otherwise {}."""
         return dict(zip(self.layout.capped_lists, self.view.lengths, strict=False)) if self.shown == 1 else {}
 
     def cuts(self) -> bytes:
-        """Returns this section's entries of `truncated`, each after a comma."""
+        """Returns this section's entries in the packet's list `truncated`, as JSON, each with a comma before it."""
         layout, shown = self.layout, self.shown
         lost = self.view.shapes[self.shape].lost[shown]
         if not (lost or shown < self.total or self.view.is_partial):

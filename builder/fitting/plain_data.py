@@ -32,7 +32,7 @@ def sections_of(data: Mapping[str, Any]) -> dict[str, "PlainSection"]:
 
 
 class PlainSection(dict[int, ShapedItems]):
-    """One value of the dict given to `fit`. It serves as `View.shapes`, and renders each shape on first use."""
+    """One value of the dict given to `fit`. As `View.shapes`, it maps a shape's index to items, rendered lazily."""
 
     def __init__(self, name: str, value: Any) -> None:
         while isinstance(value, Enum):
@@ -67,7 +67,7 @@ class PlainSection(dict[int, ShapedItems]):
         return self[number]
 
     def _is_plain_to(self, shape: Shape) -> bool:
-        """Whether the shape can cut the items as the caller gave them. If not, they must be parsed from their JSON."""
+        """Whether `shape`'s limits can be applied to the caller's own objects. If not, `parsed` is used instead."""
         return set(map(type, self._items)) == {dict} and all(
             len(path) == 1 and not limit.max_chars and {type(item.get(path[0])) for item in self._items} <= _PLAIN
             for path, limit in shape.limits.items()

@@ -22,7 +22,7 @@ Guard = Callable[[Request, Need], None]
 
 
 def guard_for(tokens: Mapping[str, Sequence[str]], host: str, address: str) -> Guard:
-    """Returns the access check for `tokens` (listed by scope). With no tokens, `address` must be loopback."""
+    """Returns the access check for `tokens`, listed by scope. With none, `address` (`host`'s IP) must be loopback."""
     if any(tokens.values()):
         return TokenGuard(tokens)
     if not is_loopback(address):

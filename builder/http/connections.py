@@ -42,10 +42,7 @@ def raise_open_file_limit() -> None:
 
 
 async def close_idle_connections(port: int, busy_peers: Callable[[], Collection[Peer]]) -> None:
-    """Whenever the process nears its limit on open files, closes the connections to `port` that were idle longest.
-
-    It runs until it is cancelled, and on Linux only.
-    """
+    """Runs until cancelled, on Linux only. Near the open-file limit, closes the longest-idle connections to `port`."""
     if sys.platform != "linux" or not os.path.isdir("/proc/self/fd"):
         return
     limit = os.sysconf("SC_OPEN_MAX")

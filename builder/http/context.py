@@ -21,6 +21,6 @@ class ServiceContext:
     async def read_snapshot(
         self, user: bytes, after: str | None, read_sheet: ReadSheet | None = None, asked_ns: int = 0
     ) -> Snapshot:
-        """Returns a snapshot of the user's views. If they are behind, waits up to `wait_s`, or raises `Unavailable`."""
+        """Returns the user's views. If they lag the log or `after`, waits up to `wait_s`, or raises `Unavailable`."""
         found = self.backend.read(user, after, self.wait_s, read_sheet, asked_ns)
         return found if isinstance(found, Snapshot) else await self.waiting.result(found)

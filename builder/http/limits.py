@@ -29,7 +29,7 @@ SMALL_BYTES = 32 << 10
 """Work on a body up to this size is quick enough for the event loop."""
 
 LOOP_S = 0.05
-"""Work that is still in a function of the spec after this long is moved from the event loop to a thread."""
+"""Work on the event loop that is inside one of the spec's functions after this many seconds is rerun in a thread."""
 
 _LARGE_BYTES = 1 << 20
 _ROOM_FOR_SMALL_BYTES = 16 << 20
@@ -52,7 +52,7 @@ class RequestBodies:
     async def handle(
         self, request: Request, max_bytes: int, use: Callable[[bytes], Awaitable[T]], weight: int = 1
     ) -> T:
-        """Reads the body and returns `use(body)`. Meanwhile, each byte adds `weight` to `held_bytes`."""
+        """Reads the request's body and returns `use(body)`. Until then, each byte counts `weight` in `held_bytes`."""
         _check_size(int(request.headers.get(b"content-length", 0)), max_bytes)
         received, size, more, started = BytesIO(), 0, True, time.monotonic()
         try:
@@ -69,10 +69,10 @@ class RequestBodies:
             self.held_bytes -= weight * size
 
     async def work(self, size: int, function: Callable[..., T], *arguments: Any, slow: bool = False) -> T:
-        """Returns `function(*arguments)`, run on the event loop if `size` is small and not `slow`, else in a thread.
+        """Returns `function(*arguments)`, run in a thread if `slow` or if the request's `size` is over `SMALL_BYTES`.
 
-        `function` must have no side effects: if the spec's functions are slow, it is stopped and rerun in a thread.
-        Raises `TimedOut` if a function of the spec does not return within its time limit.
+        Otherwise it runs on the event loop. If the spec's functions prove slow, it is stopped and rerun in a thread, so
+        it must have no side effects. Raises `TimedOut` if a function of the spec passes its time limit.
         """
         threads = self._large if size > _LARGE_BYTES else self._usual
         if size <= SMALL_BYTES and not slow:

@@ -24,7 +24,7 @@ _SIZES = (0, *(250 * 2**power for power in range(12)))
 
 
 class _FoldCollector(Collector):
-    """The fold's counters, and the functions of the spec that are stuck."""
+    """Reports to Prometheus the fold's counts of events, and the spec's functions that have run for over a second."""
 
     def __init__(self, counts: Callable[[], Mapping[str, int]]) -> None:
         self._counts = counts

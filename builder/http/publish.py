@@ -25,7 +25,7 @@ class Publisher:
         self._storing: asyncio.Task[list[Future[Appended]]]
 
     async def publish(self, body: bytes, events_in: Callable[[bytes], Placed], slow: bool) -> Published:
-        """Stores the body's events durably, and returns the result. If any is bad, raises `BadEvents`, storing none."""
+        """Appends `events_in(body)` to the log, or none if any is bad (`BadEvents`). `slow` parses them in a thread."""
         context = self._context
         if not slow and len(body) <= SMALL_BYTES and isinstance(one := events_in(body), SingleEvent):
             place = len(self._group)

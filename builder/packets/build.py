@@ -21,7 +21,7 @@ def build(
     tokenizers: Iterable[str] = (),
     now: datetime | None = None,
 ) -> Packet:
-    """Returns a packet that fits, or raises `FloorError`. Wrong options raise `BadRequest`.
+    """Returns a packet made from `stored`, a user's encoded views by section. Raises `FloorError` or `BadRequest`.
 
     `tokenizers` lists those allowed besides the spec's own. `now` is the current time, unless `options.now` is set.
     """

@@ -127,7 +127,7 @@ class History:
                 yield offset, user, msgspec.json.encode(msgspec.structs.replace(event, type=""))
 
     def _can_be_folded(self, event: Envelope) -> bool:
-        """Whether all handlers accept the event. If not, it is a dead letter, and another event may use its id."""
+        """Whether every section's handler accepts the event. If not, it is a dead letter, whose id may be reused."""
         try:
             for _, handler in self._spec.handlers.get(event.type, ()):
                 handler.writes([event])

@@ -38,7 +38,7 @@ def page(
     request: PageRequest,
     tokenizers: Sequence[str] = (),
 ) -> Packet:
-    """Returns one page of a section. If it starts past the view's rows, this blocks while it folds the user's log."""
+    """Returns one page of a section. If the view lacks the page's rows, this blocks to fold the user's events again."""
     require_known(
         "section", [section], [each.name for each in spec.sections if each.name not in spec.inputs], "the packet has no"
     )
@@ -73,7 +73,7 @@ def page(
 def _first_left_out(
     spec: Spec, section: str, snapshot: Snapshot, request: PageRequest, tokenizers: Sequence[str]
 ) -> int:
-    """Returns the default offset: how many items the packet shows at the spec's budget, or 0 if it shows all."""
+    """Returns a page's default offset: how many of the section's items the usual packet shows, or 0 if it shows all."""
     options = Options(name=request.name, now=request.now)
     try:
         cuts = build(spec, snapshot.views, options, tokenizers).cuts
@@ -115,7 +115,7 @@ def _writing_only(spec: Spec, section: str) -> Spec:
 
 
 def _page_draft(whole: Part, items: list[object], offset: int, meter: Meter, withheld: list[str], room: int) -> Draft:
-    """Returns as many uncut items as fit in `room`, or else only the first, for the ladder's steps to shorten."""
+    """Returns a page of as many `items` as fit uncut in `room`, or else of the first, for the ladder to shorten."""
     layout = copy(whole.layout)
     layout.firm_tiers = 0  # A page, unlike a packet, may leave protected (such as pinned) items for the next page.
     view = layout.join(map(layout.render, items), [max(whole.total - offset, 0)], is_partial=whole.view.is_partial)

@@ -25,7 +25,7 @@ class Receipt(msgspec.Struct, array_like=True, gc=False):
     log_id: str
     fingerprint: str
     user: bytes
-    """The first bytes of the user's key."""
+    """The first bytes of the user's key (the hash of their id), to notice a receipt that is used for another user."""
     offset: int
     """A log offset. The packet was built from the user's events that come before it."""
     now: datetime
@@ -36,7 +36,7 @@ class Receipt(msgspec.Struct, array_like=True, gc=False):
     name: str
     limit: dict[str, int]
     inputs: bytes
-    """A hash of the inputs, or empty if there were none."""
+    """A hash of the request's `inputs` option, to check that a rebuild is given the same. Empty if there were none."""
     body_crc: int
     other_options: dict[str, Any] = {}
     """Any options of the request that have no field above. If there are none, the receipt's text omits this field."""

@@ -20,7 +20,7 @@ _NOTHING = Mask()
 def select(context: PacketContext, topic: Mask, paged: str | None = None) -> tuple[list[Part], list[str]]:
     """Returns a `Part` for each section to show, and the names of the withheld sections and fields that have data.
 
-    A field has data if a shown item fills it or, in the section named by `paged`, if any row of the view does.
+    `topic` is what the named packet omits. A field has data if a shown item fills it, or any row of section `paged`.
     """
     private = context.private()
     parts, withheld = [], []
@@ -64,7 +64,7 @@ def _with_kept_rows(part: Part | None) -> Part | None:
 
 
 def _missing(whole: Part | None, shown: Part | None) -> list[str]:
-    """Returns the names of what is withheld (the section, or some fields): what `whole` has and `shown` lacks."""
+    """Returns the names to list as withheld: the section, or its fields, with data in `whole` but none in `shown`."""
     if isinstance(whole, FailedPart):  # The section could not be computed, so assume that it has data.
         if isinstance(shown, FailedPart):
             return []
