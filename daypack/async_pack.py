@@ -1,4 +1,4 @@
-"""Daypack inside an asyncio process."""
+"""`AsyncDaypack`, the API for use inside an asyncio process. It runs each call of `Daypack` in a thread."""
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path

@@ -10,7 +10,7 @@ _MAX_USERS = 10_000
 
 
 class OwnWrites:
-    """The log position of the last write for each recent user. Older users share `_everyone`, to bound memory."""
+    """The log position of each recent user's last write. To bound memory, older users share one position."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

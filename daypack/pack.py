@@ -1,4 +1,4 @@
-"""`Daypack`, the API for use inside a Python process. Operators' tools are imported on first use, to start quickly."""
+"""`Daypack`, the API for use inside a Python process. Rarely used methods import their code late, to start quickly."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ class Daypack:
     def publish(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Published:
         """Publishes events, and blocks until they are durable. If any is bad, raises `BadEvents` and stores none.
 
-        This object's reads wait for the events. On Kafka, other readers can pass the position as `after`.
+        This object's later reads see the events. On Kafka, others can pass the result's `position` as `after`.
         """
         return self._publish(from_values([events] if isinstance(events, Mapping | str | bytes) else events))
 
@@ -93,9 +93,9 @@ class Daypack:
         whole_days: str | None = None,
         progress: Progress | None = None,
     ) -> Published:
-        """Publishes a file of JSON Lines or a JSON array. With `source`, it reads CSV or another system's records.
+        """Publishes a file of JSON Lines or a JSON array, or of CSV or other records if `source` names a `@source`.
 
-        If it fails, call it again with the same file: even events without ids then count once.
+        After a failure, call it again with the same file. No event is counted twice, even one without an id.
         """
         with open(file, "rb") if isinstance(file, str | PathLike) else nullcontext(file) as opened:
             options = {"timezone": timezone, "date_order": date_order, "whole_days": whole_days}
@@ -191,7 +191,7 @@ class Daypack:
     def margins(
         self, caps: Mapping[str, Sequence[int]] | None = None, **options: Unpack[SurveyOptions]
     ) -> list[Margins]:
-        """Measures how near packets come to the budget, with the spec's caps and then each combination of `caps`."""
+        """Measures how near users' packets come to the budget: as declared, then with each mix of the `caps` to try."""
         from daypack.builder.analysis.margins import margins
         from daypack.builder.analysis.survey import Survey
 
@@ -220,7 +220,7 @@ class Daypack:
     def export(
         self, file: str | PathLike[str] | IO[bytes], user: str | None = None, *, progress: Progress | None = None
     ) -> Exported:
-        """Writes one user's events, or all, as JSON Lines. Giving that to `publish_file` recreates the same packets."""
+        """Writes one user's events, or all, as JSON Lines. `publish_file` on another log recreates the same packets."""
         from daypack.operations.export import export
 
         return export(self.spec, self.operations.records(None if user is None else checked_user(user), progress), file)

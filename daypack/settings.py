@@ -24,7 +24,7 @@ def _setting(default: Any, help: str, *, metavar: str | None = None, between: tu
 
 
 class GivenSettings(TypedDict, total=False):
-    """The settings, as Python callers write them."""
+    """The keyword arguments that `Daypack` takes as settings. `Settings` has their defaults and meanings."""
 
     data: str | Path
     kafka: str | None
@@ -75,7 +75,7 @@ class Settings:
 
     @classmethod
     def checked(cls, given: GivenSettings) -> Self:
-        """Returns validated settings, or raises `BadRequest`. The error quotes no text, which may be a password."""
+        """Returns validated settings, or raises `BadRequest`. Errors never quote a string: it could be a password."""
         from daypack.projections.schema.handlers import as_tuple
 
         values: dict[str, Any] = {**given, "tokenizers": as_tuple(given.get("tokenizers"))}
@@ -109,7 +109,7 @@ class Settings:
         return Path(self.data).absolute() / checked_namespace(self.namespace)
 
     def list_namespaces(self) -> list[str]:
-        """Returns this namespace's name if its log exists, or else the namespaces that have logs. Creates no log."""
+        """Returns names of namespaces that have a log, which include this one if its log exists. Creates no log."""
         folder = self.folder
         if self.kafka:
             from daypack.streams.kafka.operations import fetch_namespaces
@@ -151,7 +151,7 @@ class Settings:
         return EmbeddedBackend(spec, self.folder, sheets)
 
     def operations(self, spec: "Spec", backend: Callable[[], "Backend"]) -> "Operations":
-        """Returns the `Operations`. Embedded, `backend` is not called, as that would mark its generation as in use."""
+        """Returns the `Operations`. Only Kafka calls `backend`: opening an embedded one marks its generation in use."""
         if self.kafka:
             from daypack.streams.kafka.operations import KafkaOperations
 

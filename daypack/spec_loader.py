@@ -44,7 +44,7 @@ def load_spec(name: str | Path) -> Spec:
 
 
 def load_apart(name: str | Path) -> Spec:
-    """Loads a spec with fresh copies of its neighbouring modules, so that two versions can be loaded side by side."""
+    """Loads a spec with its own copies of the modules in its folder, so that `diff` can hold two versions at once."""
     file, _ = _parts_of(str(name))
     if not file.endswith(".py"):
         return load_spec(name)

@@ -23,7 +23,7 @@ _USER = "user"
 
 
 def event(event_type: str, time: datetime | str | None = None, /, **data: Any) -> dict[str, Any]:
-    """Returns an event for the default test user. Events without a time happen at `now`, in the order given."""
+    """Returns an event for `packet_from`'s default user. Events with no `time` happen at its `now`, in list order."""
     return {"type": event_type, "subject": _USER, "time": time, "data": data}
 
 

@@ -40,7 +40,7 @@ def _require_log(settings: Settings, wait_s: float = 0) -> None:
 
 
 def open_existing(given: dict[str, Any], log_level: int = logging.WARNING, *, waits: bool = False) -> "Daypack":
-    """Opens a `Daypack` on an existing log. With `waits`, gives a starting Kafka worker --wait-s to create the log."""
+    """Opens a `Daypack` from a command's settings. With `waits`, gives a Kafka worker --wait-s to create the log."""
     from daypack.pack import Daypack
 
     spec, settings = prepare(given, log_level)

@@ -25,7 +25,7 @@ class ChildProcess:
         self._asking = threading.Lock()
 
     def join(self, answer: Callable[[Any], Any]) -> None:
-        """Starts a thread that answers the siblings' questions, and exits the process if the parent dies."""
+        """Starts a thread that replies to each `ask_all` with `answer(question)`, and exits if the parent dies."""
 
         def listen() -> None:
             with suppress(EOFError, OSError):
@@ -41,7 +41,7 @@ class ChildProcess:
         threading.Thread(target=listen, name="daypack-child", daemon=True).start()
 
     def ask_all(self, question: Any) -> list[Any]:
-        """Returns each process's answer, this one's too, or None for one that is starting, stuck or failing."""
+        """Asks every child process, this one included. One that is starting, stuck or failing answers None."""
         with self._asking:
             self._asks.send(question)
             answers: list[Any] = self._asks.recv()
@@ -95,7 +95,7 @@ class _Child:
 
 
 def run_several(count: int, service: Callable[[ChildProcess], None]) -> None:
-    """Runs until SIGTERM or SIGINT. If one process ends, the others are stopped, and its failure is raised."""
+    """Runs `service` in `count` processes until SIGTERM or SIGINT. If one ends, stops the rest and raises its error."""
     children: list[_Child] = []
     failure: DaypackError | None = None
     is_stopping = False

@@ -32,7 +32,6 @@ class _WithSettings(click.Command):
 
 
 def stacked(*decorators: Decorator) -> Decorator:
-    """Combines a list of option decorators into one decorator, keeping their order."""
     return lambda function: reduce(lambda decorated, each: each(decorated), reversed(decorators), function)
 
 
@@ -60,7 +59,7 @@ def _split_at_commas(_: click.Context, __: click.Parameter, text: str | None) ->
 
 
 def command(**spec_flag: Any) -> Callable[[Callable[..., Any]], click.Command]:
-    """Declares a subcommand, which takes the settings. `--spec` is required, unless `spec_flag` says otherwise."""
+    """Declares a subcommand with a flag for each setting. `spec_flag` is click's options for --spec, else required."""
     text = "Your file.py or package.module, or a bundled spec: study or coach."
     flags = [setting("--spec", metavar="SPEC", help=text, **(spec_flag or {"required": True}))]
     flags += map(_flag_for, fields(Settings))
@@ -77,7 +76,7 @@ def load_named_spec(name: str, *, apart: bool = False) -> "Spec":
 
 
 def prepare(given: dict[str, Any], log_level: int = logging.WARNING) -> tuple["Spec", Settings]:
-    """Configures the process, and returns the spec and the settings that a command was given."""
+    """Sets up logging and garbage collection, and returns the loaded spec and the `Settings` from a command's flags."""
     configure_process(log_level)
     others = given.copy()
     return load_named_spec(others.pop("spec")), Settings(**others)

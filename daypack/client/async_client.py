@@ -36,7 +36,7 @@ _WORTH_RETRYING = (408, 429, 502, 503, 504)
 
 
 class AsyncClient:
-    """`Client`, for asyncio. It awaits only `_request` and `_sleep`, which `Client` replaces with blocking calls."""
+    """An asyncio HTTP client for `daypack serve`. `Client` reuses it, with a blocking `_request` and `_sleep`."""
 
     _HTTPX_CLASS = "AsyncClient"
 
@@ -82,7 +82,7 @@ class AsyncClient:
         return total
 
     def _batches(self, events: Iterable[Any], clock: Clock) -> Iterator[tuple[int, set[bytes], bytes]]:
-        """Splits events into batches. For each, yields the count of earlier events, its users' keys and its body."""
+        """Gives events ids and batches them. Yields (number of events before the batch, its users' keys, its JSON)."""
         users: set[bytes] = set()
 
         def with_ids() -> Iterator[Any]:
@@ -221,7 +221,7 @@ def _renumbered(problem: Problem, before: int) -> Problem:
 
 
 def _error_in(response: httpx.Response) -> DaypackError:
-    """Returns the error for a failed response. It may come from a proxy, so it need not be a problem document."""
+    """Returns the exception for a failed response: Daypack's `application/problem+json`, or any reply from a proxy."""
     is_problem = response.headers.get("content-type", "").startswith("application/problem+json")
     problem = response.json() if is_problem else {}
     detail = problem.get("detail") or f"The service answered {response.status_code} {response.reason_phrase}."

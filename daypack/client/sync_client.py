@@ -27,7 +27,7 @@ class _BlockingClient(AsyncClient):
 
 
 def _result_of(call: Coroutine[Any, Any, R]) -> R:
-    """A coroutine of `_BlockingClient` never suspends: it ends in its first step, so it needs no event loop."""
+    """Runs a `_BlockingClient` coroutine and returns its result. It never suspends, so no event loop is needed."""
     try:
         call.send(None)
     except StopIteration as done:
@@ -43,7 +43,7 @@ class Client:
         self._blocking = _BlockingClient(url, token=token, timeout_s=timeout_s, retry_s=retry_s)
 
     def publish(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Published:
-        """Publishes events, and blocks until they are durable. Many go in batches: a bad event fails its batch."""
+        """Publishes events in batches, and blocks until they are durable. If one fails, earlier batches stay stored."""
         return _result_of(self._blocking.publish(events))
 
     def packet(self, user: str, **options: Unpack[PacketOptions]) -> Packet:

@@ -1,4 +1,4 @@
-"""Treats the fields of a source's record as columns, and converts their dates and numbers to JSON's spelling."""
+"""Treats the fields of a `@source`'s record model as columns, and rewrites their dates and numbers in JSON's form."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -81,7 +81,7 @@ def number_readers(columns: Iterable[Column], separator: str) -> dict[str, Numbe
 
 
 def with_json_spellings(records: Records, readers: Mapping[str, DateReader | NumberReader]) -> Records:
-    """Yields the records with dates and numbers in JSON's form. It reads all first, to learn each column's format."""
+    """Yields the records with dates and numbers in JSON's form. A first pass over them learns each column's format."""
     if not readers:
         yield from records
         return

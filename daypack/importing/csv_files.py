@@ -61,7 +61,7 @@ class CsvFile:
         return wanted
 
     def rows(self) -> Records:
-        """Yields each row as a dict whose keys are the record's field names."""
+        """Yields ("line N", row). A row is a dict for the record model, or a `BadEvents` if cells are lost or extra."""
         ends_line = True
 
         def lines() -> Iterator[str]:

@@ -27,7 +27,7 @@ class DateReader:
     """Parses one column's dates. Call `see` on every cell, to learn the order of day and month, and then `read`."""
 
     def __init__(self, kind: type, given: str | None, native: str | None) -> None:
-        """`given` is --date-order. `native` is the source's usual order, ignored if a cell looks reformatted."""
+        """`given` is --date-order. `native` is the `@source`'s `date_order`, ignored if a cell looks reformatted."""
         self._kind, self._given, self._native = kind, given, native
         self._orders = {given} if given else set(_ORDERS)
 

@@ -13,11 +13,11 @@ from daypack.projections.spec.sources import stable_id
 
 _PARTIAL = "the change lacks some of its row. On Postgres, set REPLICA IDENTITY FULL on the table"
 _RANKS = {"r": 0, "d": 1, "c": 2, "u": 2}
-"""The order of operations at one log position: a snapshot's read, then a delete, then a create or an update."""
+"""Orders changes that share a position in the database's log: snapshot read, then delete, then create or update."""
 
 
 def _placeholders(text: str) -> list[Any]:
-    """Returns each form, by column type, of the placeholder that Debezium sends for a long value Postgres left out."""
+    """Returns the placeholder `text` as Debezium encodes it for each column type, when Postgres omits a long value."""
     raw = text.encode()
     binary, uuid = b64encode(raw).decode(), UUID(bytes=md5(raw, usedforsecurity=False).digest(), version=3)
     return [text, binary, [text], [binary], list(raw), [str(uuid)], {text: text}, f'{{"{text}":"{text}"}}']
@@ -77,7 +77,7 @@ class RowChange(Item):
 
     @property
     def position(self) -> dict[str, Any]:
-        """Returns `log_file`, `log_position` and `log_row`, which sort in the database's log order, for a `version`."""
+        """Returns three fields that sort in the database's log order, for use as a section's `version` fields."""
         at = self.source
         if at.file:
             place, row = at.pos or 0, at.row or 0
@@ -93,7 +93,7 @@ class RowChange(Item):
         }
 
     def to_event(self, event_type: str, data: dict[str, Any], user: object = None) -> dict[str, Any]:
-        """Returns the change as an event, whose id is the same if it is sent again. `user` defaults to --user."""
+        """Returns the change as an event. A redelivered change gets the same id. `user` defaults to --user."""
         at = self.source
         ms = at.ts_ms or self.ts_ms  # The database's own time may be 0 in a snapshot.
         place = at.lsn or self.position  # Not `sequence`, which may differ when the change is sent again.

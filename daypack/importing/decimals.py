@@ -15,7 +15,7 @@ class NumberReader:
     """Parses one column's numbers. Call `see` on every cell of the file, to learn the decimal mark, and then `read`."""
 
     def __init__(self, file_marks: set[str], is_integer: bool) -> None:
-        """`file_marks` is a set that all of a file's readers share, of the decimal marks seen in any column."""
+        """`file_marks` collects the decimal marks ("." or ",") seen in any column. All of a file's readers share it."""
         self._marks: set[str] = set()
         self._file_marks, self._is_integer = file_marks, is_integer
 
@@ -28,7 +28,7 @@ class NumberReader:
             self._file_marks.update(marks)
 
     def read(self, cell: str) -> str:
-        """Returns the number as JSON spells it, or raises a `ValueError` that says what to do."""
+        """Returns the number in JSON's form, or other text unchanged. Raises `ValueError` if its mark is ambiguous."""
         if cell.isdigit() or not (marks := _marks_that_fit(cell)):
             return cell
         if ambiguous := _AMBIGUOUS.fullmatch(cell):

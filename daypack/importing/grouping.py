@@ -17,9 +17,9 @@ _MAX_GROUP_BYTES = 2 << 20
 def grouped(
     records: Iterable[tuple[str, str | BadEvents, Any]], only_last: bool
 ) -> Iterator[tuple[str, list[Any] | BadEvents]]:
-    """Takes (place, key, record). Yields each error that stands for a key, and then each group at its first place.
+    """Groups (place, key, record) triples by key, and yields (the group's first place, its records), in file order.
 
-    Groups and their records keep the file's order. With `only_last`, each group is just its last record.
+    A place is such as "line 3". Keys that are errors are yielded first. `only_last` keeps each group's last record.
     """
     with closing(temporary_database("CREATE TABLE records (key, place, record)")) as db:
         for where, key, record in records:

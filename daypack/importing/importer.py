@@ -127,7 +127,7 @@ class _Importer:
                 yield from ((where, event) for event in events)
 
     def _serialized(self, events: PlacedEvents, is_new: bool = False) -> Placed:
-        """Yields events as JSON. `is_new` makes ids unique to this import, so restoring a value is not a repeat."""
+        """Yields events as JSON. `is_new` adds the import's time to ids, so a row changed back is not a repeat."""
         revision = str(time.time_ns() // 1000)
         attributes = {"source": self.source.name, "daypackrevision": revision}
         for where, event in events:
@@ -233,7 +233,6 @@ def _json_of(event: Any) -> bytes | BadEvents:
 
 
 def _path_of_bad_value(value: Any, depth: int = 16) -> str:
-    """Returns the path of the first value inside `value` that JSON cannot hold."""
     inside = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     for name, inner in inside if depth else ():
         try:

@@ -92,7 +92,7 @@ def days_in(whole_days: str) -> DayRange:
 def replacing(
     events: PlacedEvents, source: Source, history: ReadRecords, table: CsvFile, whole: DayRange | None
 ) -> PlacedEvents:
-    """Yields an export's events and, if no row was bad, deletes for missing rows. Raises `BadRequest` if ambiguous."""
+    """Yields an export's events, then deletes for rows it no longer has, unless a row was bad. Raises if ambiguous."""
     with closing(_Replacement(source, history, table, whole)) as replacement:
         is_good = True
         for number, (where, event) in enumerate(events):
@@ -106,7 +106,7 @@ def replacing(
 
 
 def deletions_first(events: Placed) -> Placed:
-    """Yields deletions before rows. Otherwise a retry of an interrupted import could mistake an edit for a cut file."""
+    """Yields deletes before rows. Otherwise a failed import's retry could take an edited file for a cut-off one."""
     with closing(TempBuffer()) as rows:
         for where, raw in events:
             if isinstance(raw, BadEvents) or where == _DELETION:
@@ -130,7 +130,7 @@ class _Replacement:
             self._db.execute("REPLACE INTO file VALUES(?, ?, ?, ?, ?, ?)", row)
 
     def deletions(self) -> Iterator[dict[str, Any]]:
-        """Yields a delete event for each row that is gone. It has the row's time, so a later import can restore it."""
+        """Yields a delete for each row that is gone. It takes the row's time, so a later import can restore the row."""
         count = 0
         for user, event_type in select(self._db, "SELECT DISTINCT user, type FROM file"):
             if not self._read_earlier_rows(user, event_type):
@@ -169,14 +169,17 @@ class _Replacement:
         return bool(self._db.execute("SELECT 1 FROM earlier LIMIT 1").get)
 
     def _whole_days(self, span: DayRange) -> DayRange:
-        """Returns the range of whole days: `span` less any end day that may be cut off. Empty if joined or unsorted."""
+        """Returns the days for which the file is taken to have every row. `span` is the file's first and last day.
+
+        Those two may be cut off, so they count only if edited. No day counts in an unsorted or concatenated file.
+        """
         if self._table.is_joined or self._db.execute(_DIRECTIONS).get > 1:
             return "", ""
         first, last = self._db.execute("SELECT date(?, '+1 day'), date(?, '-1 day')", span).get
         return span[0] if self._is_edited(span[0]) else first, span[1] if self._is_edited(span[1]) else last
 
     def _is_edited(self, day: str) -> bool:
-        """Whether a first or last day was edited, not cut off. Cutting only removes rows, and an edit also adds."""
+        """Whether the file's first or last `day` was edited rather than cut off. Only an edit can add data."""
         old, new = (Counter[tuple[str, ...]]() for _ in range(2))
         for items, table in ((old, "earlier"), (new, "own")):
             for key, content in select(self._db, f"SELECT id, content FROM {table} WHERE day = ?", day):
@@ -195,7 +198,7 @@ class _Replacement:
         return overlaps and not select(self._db, _MOVED_WITHIN, day)
 
     def _keys_on(self, day: str) -> Iterator[list[str]]:
-        """Yields the earlier rows' keys and then the file's, each in its file's order."""
+        """Yields two lists of the ids of `day`'s rows, in file order: those of earlier imports, then this file's."""
         for table, order in (("earlier", "rowid"), ("own", "number")):
             yield [key for (key,) in select(self._db, f"SELECT id FROM {table} WHERE day = ? ORDER BY {order}", day)]
 
@@ -238,7 +241,7 @@ def _row_of(data: Mapping[str, Any], local: str) -> tuple[str, str, bytes]:
 
 
 def _items(value: Any, path: tuple[str, ...] = ()) -> Counter[tuple[str, ...]]:
-    """Counts the items in a row's lists, by their text alone, to notice a missing item but not a changed number."""
+    """Counts the items in a row's lists, such as a workout's sets, to notice a lost one. Ignores their numbers."""
     found = Counter[tuple[str, ...]]()
     if isinstance(value, dict):
         for name, inner in value.items():

@@ -15,7 +15,7 @@ logger = logging.getLogger("daypack")
 
 
 def append_resumably(log: LogWriter, entries: Iterable[Entry], digest: bytes, run: str) -> Appended:
-    """Appends entries, safely for a retry. `digest` hashes the input. `run` is the filled-in ids' prefix, if any."""
+    """Appends an import's entries. `digest` hashes its input, and `run` is the prefix of its filled-in ids, or ""."""
     if run and (earlier := log.note_import(ImportBegan(run, digest))) != run:
         new, old = run.encode(), earlier.encode()
         entries = ((user, event.replace(new, old, 1)) for user, event in entries)
@@ -29,7 +29,7 @@ def append_resumably(log: LogWriter, entries: Iterable[Entry], digest: bytes, ru
 
 
 def _note_end(log: LogWriter, run: str) -> None:
-    """Marks the run as finished. Raises `Unavailable` if another run that shares its ids finished first."""
+    """Records in the registry that `run` ended. Raises `Unavailable` if another run that shares its ids ended first."""
     try:
         first = log.note_import(ImportEnded(run))
     except Unavailable as error:  # Only warn: if the end was in fact recorded, a retry would double the events.

@@ -38,7 +38,7 @@ class Call(Item):
         return self
 
     def to_event(self, event_type: str, data: dict[str, Any]) -> dict[str, Any]:
-        """Returns this Segment call as an event. With no `messageId` or time it has no id, so a retry counts twice."""
+        """Returns this call as an event. With neither `messageId` nor a time it has no id, so a retry counts twice."""
         event_id = self.message_id or (stable_id(self) if self.time else None)
         return {
             "id": event_id,

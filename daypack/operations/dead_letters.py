@@ -31,7 +31,7 @@ from daypack.projections.spec.spec import Spec
 from daypack.projections.storage.row_store import Seen
 
 _MAX_USERS_READ_SINGLY = 50
-"""For more users than this, one pass over the whole log is quicker than a read for each."""
+"""With more users than this, reading the whole log once is quicker than reading each user's events in turn."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Resent:
     resent: int = 0
     discarded: int = 0
     gone: list[str] = field(default_factory=list)
-    """The origins in the file that match no current dead letter. Their events were not sent."""
+    """The `origin` of each line in the file that matches no current dead letter. Those events were not sent."""
     unhandled: dict[str, int] = field(default_factory=dict)
     erased: int = 0
     """How many of the resent events were not stored, because they belong to a user's erased history."""
@@ -123,9 +123,9 @@ def resend(
 
 
 def _refusing_taken_ids(spec: Spec, operations: Operations, events: Placed) -> Placed:
-    """Yields the events, and then a refusal for each whose id belongs to an earlier event with other content.
+    """Yields the events, and then an error for each whose id is already used by an event with other content.
 
-    A dead letter does not use up its id, so logged events with these ids are folded apart, to see which ids are used.
+    An event that became a dead letter leaves its id free. So the log's events with these ids are folded to find out.
     """
     places, seen = dict[int, str](), list[Seen]()
     for where, raw in events:

@@ -1,6 +1,6 @@
-"""Copies erasures to another log through a file of hashes and times, so that it too refuses the erased events.
+"""Copies erasures to another log, through a file of hashes and times, so that it too refuses erased users' old events.
 
-Importing erases nothing. The file is separate from the events, so that publishing events can never block a user.
+Importing the file deletes nothing. It is separate from the export of events, so publishing events never blocks a user.
 """
 
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ class _Line(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def write_erasures(records: Iterable[LogRecord], file: IO[bytes]) -> int:
-    """Writes the erasures that are still in force (not ended by a `Lift`) to the file, and returns their number."""
+    """Writes the erasures in `records` to the file, except those undone by `erase --lift`. Returns their number."""
     count = 0
     with closing(temporary_database(SCHEMA)) as db:
         erased = ErasedUsers(db)
@@ -40,7 +40,7 @@ def write_erasures(records: Iterable[LogRecord], file: IO[bytes]) -> int:
 
 
 def take_erasures(file: IO[bytes], operations: Operations, progress: Progress | None = None) -> int:
-    """Imports erasures and returns their number. Raises if the log holds events that they erased. Safe to repeat."""
+    """Adds a file's erasures to the log and returns their number. Raises if it holds erased events. Safe to repeat."""
     lines = [_parse_line(raw, number) for number, raw in enumerate(file, 1) if raw.strip()]
     with closing(temporary_database(SCHEMA)) as db:
         erased = ErasedUsers(db)

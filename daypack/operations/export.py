@@ -50,7 +50,7 @@ def _valid_events(spec: Spec, records: Iterable[LogRecord]) -> list[bytes]:
 
 
 def _marked(raw: bytes, event: Envelope) -> bytes:
-    """Marks an event that the first release stored, so that it keeps its order when it is published again."""
+    """Adds `daypackfirstrelease` to an event stored by Daypack's first release, so republishing keeps its order."""
     return raw if event.daypackreceived else raw.rstrip()[:-1] + b',"daypackfirstrelease":true}'
 
 

@@ -112,7 +112,7 @@ class ForgetSeRow(Item):
 
 @source("forget-se")
 def forget_se(row: ForgetSeRow) -> Iterator[dict[str, Any]]:
-    """Each row is an answer. It opens its question's gap if it scores under 0.5, and else closes it."""
+    """Turns a FORGET-SE row into an answer. A score under 0.5 opens a gap for the question, and any other closes it."""
     topic, question = FORGET_SE_TOPICS[row.sequence_id - 1], str(row.qid)
 
     def event(event_type: str, part: str, **data: object) -> dict[str, Any]:

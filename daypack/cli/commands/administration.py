@@ -47,8 +47,8 @@ def _show_status(found: "Status") -> None:
 def replay(as_json: bool, **settings: Any) -> None:
     """Build this spec's views from the log.
 
-    They are built beside those that are being served, and it exits when they have caught up. If the spec has
-    views already, this repairs them: running processes move over by themselves.
+    The current views are served meanwhile, and the command exits once the new ones have caught up. If the spec has
+    views already, this repairs them: running processes switch to the new ones by themselves.
     """
     with open_operations(settings) as operations, stages("Replaying") as (progress,):
         generation = operations.replay(progress)
@@ -73,7 +73,7 @@ def retire(generation: str, as_json: bool, **settings: Any) -> None:
 def erase(user: str, yes: bool, lift: bool, as_json: bool, **settings: Any) -> None:
     """Erase a user, for good.
 
-    The user leaves the log, the dead letters and every generation.
+    The user's data is removed from the log, the dead letters and every generation of views.
     """
     from daypack.builder.fitting.options import checked_user
     from daypack.projections.events.commands import Lift

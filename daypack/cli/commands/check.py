@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 def check(spec: str, as_json: bool, **_: Any) -> None:
     """Load a spec and print its worst case.
 
-    It fails if the bounded part of the floor can exceed the budget, and warns of sections left out of the Spec.
+    It fails if the smallest packet can exceed the budget, not counting protected items. It also warns of
+    sections left out of the Spec.
     """
     from daypack.builder.analysis.worst_case import ESCAPED, PLAIN, worst_case
     from daypack.cli.unused_sections import unused_sections

@@ -84,7 +84,7 @@ def _serve(
 def worker(spec: str, source_topic: Sequence[str], metrics_port: int | None, host: str, **given: Any) -> None:
     """Run a worker, which folds the Kafka log into views.
 
-    Start more to scale.
+    Start more workers to share the log's partitions between them.
     """
     settings = Settings(**given)
     if not settings.kafka:

@@ -58,7 +58,10 @@ def stages(*names: str) -> Iterator[list["Progress"]]:
 
 
 def catch_up(pack: "Daypack", after: str | None = None) -> None:
-    """Waits for the views to reach `after`, or else the log's end. Without `after`, stalled workers may only warn."""
+    """Waits for the views to reach the log position `after`, or else the log's end. Raises `Unavailable` if they stall.
+
+    If Kafka's workers stall, there is no `after`, and the local views are ready to serve, it warns instead.
+    """
     try:
         wait_for_views(pack, after or pack.backend.end())
     except Unavailable as error:
@@ -80,7 +83,7 @@ def stale_processes(status: "Status") -> str:
 
 
 def wait_for_views(pack: "Daypack", after: str | None) -> None:
-    """Waits for the views, with a progress bar. Raises `Unavailable` once they make no progress for `wait_s`."""
+    """Waits, with a progress bar, for the views to reach `after`. Raises `Unavailable` if they stall for `wait_s`."""
     backend, wait_s = pack.backend, pack.settings.wait_s
     if not _wait_briefly(pack, after):
         return

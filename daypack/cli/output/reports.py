@@ -19,7 +19,6 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udf
 
 
 def printable(text: str) -> str:
-    """Escapes control characters, as JSON does."""
     return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
@@ -38,7 +37,7 @@ def terminal() -> "Console":
 
 
 def table(label: str, *figures: str, rows: Iterable[Sequence[str]] = ()) -> "Table":
-    """Returns an empty table with a text column headed `label`, and a right-aligned column for each of `figures`."""
+    """Returns a table of `rows`, with a text column headed `label` and a right-aligned one for each of `figures`."""
     from rich import box
     from rich.table import Column, Table
 

@@ -51,7 +51,6 @@ class ServiceFormatter(logging.Formatter):
 
 
 def _chain(error: BaseException | None, most: int = 8) -> Iterator[BaseException]:
-    """Yields an error and then its causes."""
     if error is not None and most:
         yield error
         first = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else None

@@ -1,7 +1,4 @@
-"""A fitness coach that can also act.
-
-The model acts on presets and recipes by id, and invents one if it is missing, so identity is never cut.
-"""
+"""A fitness coach's spec. The ladder never cuts a preset's or recipe's id, as the model would invent a missing one."""
 
 from daypack import CapItems, CapList, DropField, DropItems, DropSection, Is, Spec, Withhold
 from daypack.specs.coach.calendar import history, today

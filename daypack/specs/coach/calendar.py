@@ -36,7 +36,7 @@ class Today(Nutrients, Plan):
 
 @buckets("history", per="month", last=HISTORY_MONTHS, of=[training_days, food_days, weight_days])
 def history(month: Bucket) -> Month:
-    """Calories are a mean over the days on which any were logged."""
+    """Summarises one month. `mean_daily_kcal` counts only the days on which calories were logged."""
     kcal = [day.kcal for day in month[food_days] if day.kcal is not None]
     weights = month[weight_days]
     return Month(

@@ -1,4 +1,4 @@
-"""Who the user is, and what the model may act on."""
+"""The user's profile and goals, and the workout presets, recipes and weekly routine that the model refers to by id."""
 
 from typing import Annotated, Literal, get_args
 
@@ -79,7 +79,7 @@ planned_days = Collection("planned_days", PlannedDay, key="day", put_on="routine
 
 @derived("routine", needs=[planned_days, presets], show=7, structural=True)
 def routine(views: Views) -> list[RoutineDay]:
-    """Each day's preset under its current name, or with none if it was deleted."""
+    """Lists each planned weekday with its workout preset's current name, which is None if the preset was deleted."""
     days = []
     for planned in sorted(views[planned_days], key=lambda planned: WEEKDAYS.index(planned.day)):
         preset = views.get(presets, planned.preset_id)

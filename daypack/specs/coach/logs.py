@@ -1,4 +1,4 @@
-"""The plain logs, newest first."""
+"""Sections that simply list what was recorded, newest first, such as measurements and check-ins."""
 
 from typing import Annotated
 

@@ -1,6 +1,6 @@
-"""What the coach remembers. What the user typed hides the coach's safety facts, which hide its other notes.
+"""The coach's memories. For one key, what the user typed overrides a safety fact, which overrides an ordinary note.
 
-A user who saves a memory with no category changes only its text, so a safety fact stays one, whoever recorded it.
+If the user saves a memory with no category, only its text changes. So a safety fact stays one, whoever recorded it.
 """
 
 from typing import Annotated
@@ -13,17 +13,17 @@ from daypack.specs.coach.values import Note
 TYPED_SOURCES = frozenset({"user", "manual", "onboarding"})
 SAFETY_CATEGORIES = frozenset({"injury", "safety", "medical", "allergy", "constraint"})
 
-# A key's layers, from the lowest. The packet shows the highest that has a value and a source.
+# Each key holds one version of its memory in each layer. The packet shows the highest that has a value and a source.
 NOTES_LAYER = 0
 SAFETY_LAYER = 1
 UNCATEGORISED_LAYER = 2
-"""What the user typed with no category, with the category of the coach's safety fact if there is one."""
+"""Holds text that the user typed with no category. It takes the category of the coach's safety fact, if any."""
 TYPED_LAYER = 3
-"""What the user typed, once they have given it a category."""
+"""Holds what the user typed. It is shown only once they have saved the key with a category."""
 
 
 def normalised(key: object) -> object:
-    """Runs before the key is measured, as lower-casing can make it longer."""
+    """Trims and lower-cases a memory's key. It runs before the length check, as lower-casing can make text longer."""
     return key.strip().lower() if isinstance(key, str) else key
 
 
@@ -72,5 +72,5 @@ def remember(saved: SavedMemory) -> list[Put | Patch]:
 
 @memories.on("memory.deleted")
 def forget(memory: MemoryKey) -> Delete:
-    """The user's deletes clear every layer. The coach's reach only its own notes."""
+    """Deletes a memory. The user can delete any, but the coach cannot delete safety facts or what the user typed."""
     return Delete({"key": memory.key}, layer=TYPED_LAYER if memory.source.casefold() in TYPED_SOURCES else NOTES_LAYER)

@@ -1,7 +1,7 @@
-"""The exports of Fitbit, Strong and Cronometer.
+"""Sources that import the CSV exports of Fitbit, Strong and Cronometer.
 
-A row's id comes from what it is about, its zoned time included. So a later export puts a corrected row in the old
-one's place or, if the correction changed its id, deletes the old one.
+A row's id is made from what identifies it, such as its time, zone and food. So a corrected row in a later export
+overwrites the old one. If the correction changed the id, the import deletes the old row instead.
 """
 
 import re
@@ -101,7 +101,7 @@ class StrongSet(Item):
 
 @source("strong", key=lambda row: row.start, replaces={"workout.logged": "workout.deleted"})
 def strong(rows: list[StrongSet], given: Import) -> Events:
-    """The rows that start together are one workout."""
+    """Turns the rows of a Strong export that share a start time, one row for each set, into one workout event."""
     by_exercise: dict[str, list[StrongSet]] = {}
     for row in rows:
         if row.order.lower() not in NOT_SETS:
@@ -136,7 +136,7 @@ class Serving(Item):
 
 @source("cronometer", key=Serving.identity, replaces={"food.logged": "food.deleted"})
 def cronometer(servings: list[Serving], given: Import) -> Events:
-    """The same food twice in one meal is two entries, which only their order tells apart."""
+    """Logs the servings that share a time, meal and food. Each one's id has its number, as nothing else is unique."""
     for number, serving in enumerate(servings):
         at, food = given.zoned(serving.at), serving.model_dump(exclude={"day", "clock", "meal"})
         yield event("food.logged", given.user, at, id=stable_id(at, serving.identity(), number), **food)

@@ -77,7 +77,7 @@ recent_workouts = Collection(
 
 
 def one_rep_max(weight: float, reps: int) -> float:
-    """The mean of Epley's and Brzycki's estimates."""
+    """Estimates the most that could be lifted once, from one set, as the mean of Epley's and Brzycki's formulas."""
     reps = min(reps, MAX_COUNTED_REPS)
     return (weight * (1 + reps / 30) + weight * 36 / (37 - reps)) / 2
 
