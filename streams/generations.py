@@ -22,7 +22,7 @@ def new_id() -> str:
 
 
 def generation_of(spec: Spec, log_id: str) -> str:
-    """Returns the name of a spec's first generation. It hashes spec and log, so another's views are never served."""
+    """Names a spec's first generation by its fingerprint and the log's id, so no other spec's or log's is served."""
     return f"{spec.name}-{sha256(f'{spec.fingerprint} {log_id}'.encode()).hexdigest()[:12]}"
 
 

@@ -24,7 +24,7 @@ def purge_local_files(folder: Path, registry: Registry) -> None:
 
 
 def _list_stores(folder: Path) -> list[Path]:
-    """Lists the SQLite files under `folder`. Raises at an unreadable folder, which `rglob` would leave unpurged."""
+    """Lists the SQLite files under `folder`. Unlike `rglob`, it raises at an unreadable folder, so none is missed."""
 
     def raise_unless_deleted(error: OSError) -> None:
         if not isinstance(error, FileNotFoundError):

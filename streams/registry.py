@@ -28,7 +28,7 @@ _END_IMPORT = """UPDATE import_runs SET ended_by = :run
 
 
 class Erasure(msgspec.Struct, tag="erasure"):
-    """The place of an erase command in the log. It is `done` once the user's earlier records are tombstoned."""
+    """A user's erasure, and where its command is in the log. It is `done` once their earlier data is removed."""
 
     user: bytes
     partition: int
@@ -38,7 +38,7 @@ class Erasure(msgspec.Struct, tag="erasure"):
 
 
 class Relayed(msgspec.Struct, tag="order"):
-    """A copy of an erasure-related command other than `Erase`, kept for publishers, which do not read the log."""
+    """A copy of a log command that changes which of a user's events are dropped. Publishers do not read the log."""
 
     user: bytes
     command: Relayable = msgspec.field(name="order")
@@ -92,7 +92,7 @@ class Registry:
         return GenerationState(*found[0]) if found else GenerationState(base, base)
 
     def first_run(self, notice: ImportBegan | ImportEnded) -> str:
-        """Returns the run that began first (for `ImportEnded`, ended first), of those sharing this run's ids."""
+        """Returns the id of the first run (attempt) of this import to begin or, for `ImportEnded`, to end."""
         column = "begun_by" if isinstance(notice, ImportBegan) else "ended_by"
         return str(self.db.execute(f"SELECT {column} FROM import_runs WHERE run = ?", (notice.run,)).get)
 
@@ -102,7 +102,7 @@ class Registry:
         return {number: Erasure(*rest) for number, *rest in found}
 
     def erased_at(self, user: bytes) -> int:
-        """Returns the log offset of the user's last erasure, even if it was lifted, or -1 if there is none."""
+        """Returns the log offset of the user's last erasure, or -1 if none. A later `Lift` does not change it."""
         return int(self.db.execute("SELECT coalesce(max(offset), -1) FROM erasures WHERE user = ?", (user,)).get)
 
     def last_number(self) -> int:

@@ -13,12 +13,9 @@ StateChange = Callable[[GenerationState], GenerationState]
 
 
 class GenerationOperations(Operations):
-    """The part of `Operations` that both back ends share."""
-
     _has_remote_copies: bool
     """Whether other machines may keep files of a deleted generation. If so, its name is never used again."""
     _how_to_stop_use: str
-    """The advice to an operator who tries to retire a generation that is in use."""
 
     def replay(self, progress: Progress | None = None) -> str:
         state = self._update_state(self._with_next)
@@ -49,7 +46,7 @@ class GenerationOperations(Operations):
 
     @abstractmethod
     def _update_state(self, change: StateChange, base: str | None = None) -> GenerationState:
-        """Applies `change` to the latest state of `base` (by default this spec's). Saves and returns the result."""
+        """Saves and returns `change(state)`, for the spec whose first generation is `base` (by default this spec)."""
 
     @abstractmethod
     def _is_built(self, generation: str) -> bool:

@@ -30,7 +30,7 @@ from daypack.streams.generations import generation_of, successor_of
 from daypack.streams.registry import GenerationState
 
 _SHORT_BACKLOG = 5000
-"""The most unfolded events that a read waits for. With more, it folds its own user's events in a temporary store."""
+"""The longest backlog, in events, that a read waits for. Past it, the read folds its user's events separately."""
 _SHORT_HISTORY_BYTES = 8 << 20
 _REST_PER_FOLD = 3
 _MAX_REST_S = 0.5
@@ -69,7 +69,7 @@ class EmbeddedBackend:
         return self._views.generation
 
     def _open_views(self, is_retry: bool = False) -> EmbeddedViews:
-        """Opens the current generation. One that is damaged, or ahead of the log, is replaced by a new one."""
+        """Opens the current generation's file. If it is damaged, or ahead of the log, starts a new generation."""
         current = self._fold_log.registry.read_generation_state(self.base).current
         path = path_of(self.folder, current)
         try:
@@ -108,7 +108,7 @@ class EmbeddedBackend:
     def read(
         self, user: bytes, after: str | None, timeout_s: float, read_sheet: ReadSheet | None = None, asked_ns: int = 0
     ) -> Snapshot | Future[Snapshot]:
-        """Returns the user's views, or a future of them. They hold all their events, so `after` is only validated."""
+        """Returns the user's views, or a future of them. They hold every event so far, so `after` is only checked."""
         with self._reading:
             # Reuse the last query for the log's end, if that query began after this request arrived.
             if not asked_ns or asked_ns >= self._last_check[0]:
@@ -146,7 +146,7 @@ class EmbeddedBackend:
                 return self._views.store.snapshot(user, 0, read_sheet)
 
     def _fold_user(self, user: bytes, last: int) -> Snapshot | None:
-        """Folds one user's events up to `last` in a temporary store. Returns the views, or None if too many."""
+        """Returns a user's views, folded in a temporary store up to offset `last`, or None if the events pass 8 MB."""
         with self._reading:
             records, reached = self._log.read(0, last + 1, _SHORT_HISTORY_BYTES, user)
         return Snapshot(fold_views(self.spec, user, records), reached) if reached > last else None
@@ -182,7 +182,7 @@ class EmbeddedBackend:
                 self._folding.submit(self._fold_in_background)
 
     def _fold_in_background(self) -> None:
-        """Folds to the log's end, then delays the next background fold so its batch is larger. Reads skip the delay."""
+        """Folds to the log's end, unless it is resting after the last fold. The rest makes the next batch larger."""
         if (started := time.monotonic()) < self._rest_until:
             timer = threading.Timer(self._rest_until - started, self._submit_fold)
             timer.daemon = True
@@ -194,7 +194,7 @@ class EmbeddedBackend:
             self._rest_until = ended + min(_REST_PER_FOLD * (ended - started), _MAX_REST_S)
 
     def _catch_up(self, end: int, deadline: float) -> None:
-        """Folds up to `end`. Past the deadline, it queues the rest and raises `Unavailable`, so other reads can run."""
+        """Folds up to offset `end`. Past `deadline`, queues the rest and raises `Unavailable`, so other reads run."""
         if self._fold_log.registry.read_generation_state(self.base).current != self.generation:
             self._switch()
         while self._views.offset < end and not self._closed:

@@ -23,7 +23,7 @@ def path_of(folder: Path, generation: str) -> Path:
 
 
 class EmbeddedViews:
-    """An open generation. Only one thread may fold, and only one at a time may read `store`."""
+    """A generation's open file of rows and views. One thread may fold, and one at a time may read `store`."""
 
     def __init__(self, spec: Spec, folder: Path, generation: str, counts: Counter[str] | None = None) -> None:
         self.generation, self.path = generation, path_of(folder, generation)

@@ -20,7 +20,7 @@ _PAGE_BYTES = 1 << 20
 
 
 def _try_again(tries: int) -> bool:
-    """Sleeps briefly, and returns whether to retry a lock. SQLite's own handler misses the gaps between commits."""
+    """SQLite's busy handler: sleeps 2 ms, and says whether to retry. The default sleeps too long to get a busy lock."""
     time.sleep(RETRY_S)
     return tries * RETRY_S < _WAIT_S
 
@@ -60,7 +60,7 @@ class SqliteLog:
         return self.db.execute("SELECT max(offset) FROM log WHERE user = ?", (user,)).get or 0
 
     def insert(self, entries: Iterable[Entry]) -> int:
-        """Appends the entries in the caller's transaction, and returns the new end."""
+        """Appends the entries in the caller's transaction, and returns the offset that the next event will get."""
         self.db.executemany("INSERT INTO log(user, event) VALUES(?, ?)", entries)
         return self.end()
 
@@ -77,7 +77,7 @@ class SqliteLog:
         return records, end
 
     def records(self, end: int, user: bytes | None = None) -> Iterator[LogRecord]:
-        """Yields the records before `end`, a page at a time: one long read would keep the WAL from being emptied."""
+        """Yields the records before offset `end`, in short queries: a long one would keep the WAL from emptying."""
         start = 0
         while start < end:
             records, start = self.read(start, end, _PAGE_BYTES, user)

@@ -29,7 +29,7 @@ _PROGRESS_EVERY = 5000
 
 
 class EmbeddedOperations(GenerationOperations):
-    """The embedded `Operations`. No file stays open between calls, so this object keeps no generation in use."""
+    """The embedded `Operations`. It closes its files after each call, so it keeps no generation in use."""
 
     _has_remote_copies = False
     _how_to_stop_use = "Stop the processes that have it open first."

@@ -28,14 +28,14 @@ class _Wait:
 
 
 class Waits:
-    """The reads that wait for the fold. If it stalls, each folds its own user's events, and takes the first answer."""
+    """The reads that wait for the fold. If the fold stalls, each also tries folding only its own user's events."""
 
     def __init__(self, folding: SpecThreads) -> None:
         self._folding = folding
         self._user_folds = SpecThreads(4, "daypack-user-fold", STUCK_S)
         self._waits: dict[Future[Any], _Wait] = {}
         self._causes: dict[bytes, str] = {}
-        """The error message for each user whose separate fold timed out. It is not retried during this batch."""
+        """The error message for each user whose separate fold timed out. That fold is not retried in this batch."""
         self._batch_began: float | None = None
 
     @contextmanager
@@ -48,7 +48,7 @@ class Waits:
             self._causes.clear()
 
     def is_stalled(self) -> bool:
-        """Whether the current batch has run for over `STUCK_S`, as in a slow spec function or waiting for a lock."""
+        """Whether the fold's batch has run for over `STUCK_S`, as when a spec's function is slow or a lock is held."""
         began = self._batch_began
         return began is not None and time.monotonic() - began > STUCK_S
 
@@ -63,7 +63,7 @@ class Waits:
         return waiting
 
     def check(self) -> None:
-        """Runs on the watchdog's thread. Fails overdue reads that wait for a stuck function of the spec."""
+        """If the fold has stalled, folds each read's user separately, and fails overdue reads if the spec is stuck."""
         if not self.is_stalled():
             return
         stuck = self._folding.stuck()

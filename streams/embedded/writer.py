@@ -21,7 +21,7 @@ from daypack.streams.embedded.log import RETRY_S, SqliteLog
 
 class EmbeddedWriter:
     def __init__(self, log: SqliteLog, before: Callable[[], None], after: Callable[[], None]) -> None:
-        """`before` runs after each commit, and may raise to fail the append. `after` runs once that is acknowledged."""
+        """`before` runs between a commit and its acknowledgement, and may raise to fail it. `after` follows both."""
         self._log = log
         self._checkpointer = WalCheckpointer(log.db, is_log=True)
         self._before = before
@@ -67,7 +67,7 @@ class EmbeddedWriter:
         return [Appended(after, late.dropped[number]) for number in range(len(requests))]
 
     def append_many(self, entries: Iterable[Entry]) -> Appended:
-        """Appends the entries in several commits. Starts the fold only at the end, since large batches cost less."""
+        """Appends the entries in several commits, and only then wakes the fold, since large batches cost it less."""
         after, erased = "", 0
         for part in batches(entries, PART_BYTES):
             if after:

@@ -189,7 +189,7 @@ class KafkaBackend:
 
 
 def _result_of(work: Future[R]) -> R:
-    """Returns the future's result. An interrupt cancels it, or an import could finish unreported and be run again."""
+    """Waits for `work`'s result. Ctrl-C cancels the work, or an import could finish unreported and be run twice."""
     try:
         return work.result()
     finally:

@@ -33,7 +33,7 @@ R = TypeVar("R")
 
 
 def fetch_namespaces(settings: KafkaSettings) -> list[str]:
-    """Returns just the configured namespace if it has a log, or else all namespaces with one. Creates no topics."""
+    """Returns `[settings.namespace]` if it has a log topic, or else every namespace that has one. Creates no topics."""
 
     async def ask() -> list[str]:
         async with first_contact(settings.broker) as admin:
@@ -125,7 +125,7 @@ class KafkaOperations(GenerationOperations):
                 done += end
 
     def _ask_registry(self, question: Callable[[Registry], R]) -> R:
-        """Updates the registry and returns `question(registry)`, run on the clients' thread, which alone may use it."""
+        """Returns `question(registry)` once the registry is up to date. It runs on the one thread that may use it."""
 
         async def ask() -> R:
             await self._backend.connection.control.catch_up()
@@ -186,7 +186,7 @@ class KafkaOperations(GenerationOperations):
         return Status(topics.log_id, topics.partitions, records, generations, unfinished, losses)
 
     async def _fetch_losses(self) -> list[Loss]:
-        """Returns totals of the events that were not folded. It reads the dead letters, far fewer than the views."""
+        """Counts the events that the fold lost, for `status`, from the dead letters: the views take longer to scan."""
         spec, counts = self._backend.spec, Counter[tuple[bytes, str]]()
         async for letters in self._scan_dead_letters():
             for user, raw in letters:
@@ -195,7 +195,7 @@ class KafkaOperations(GenerationOperations):
         return total_losses(spec, sorted((*key, count) for key, count in counts.items()))
 
     def _update_state(self, change: StateChange, base: str | None = None) -> GenerationState:
-        """Applies `change`, announces the new state and returns it. There is no lock: the last announcement wins."""
+        """Applies `change` to a spec's `GenerationState`, and saves and returns it. With no lock, the last one wins."""
         before = self._ask_registry(lambda registry: registry.read_generation_state(base or self._backend.base))
         if (state := change(before)) != before:
             self._wait(self._backend.connection.control.announce([state]))

@@ -46,7 +46,7 @@ class Broker:
         return _running(client, client.close)
 
     def producer(self, transactional_id: str | None = None) -> AbstractAsyncContextManager[AIOKafkaProducer]:
-        """Returns a producer, as a context manager. Starting it fences (shuts out) earlier ones with the same id."""
+        """Returns a producer's context manager. Entering it shuts out earlier producers of `transactional_id`."""
         client = AIOKafkaProducer(
             **self._common(),
             acks="all",
@@ -117,7 +117,7 @@ class Sender:
         self._sent: list[tuple[int, int, int, asyncio.Future[RecordMetadata]]] = []
 
     async def send(self, records: Iterable[tuple[int, bytes, bytes | None]]) -> None:
-        """Queues (partition, key, value) records. It waits while the producer's queue is full."""
+        """Queues (partition, key, value) records, waiting if the producer's queue is full. Call `flush` afterwards."""
         batches = self._open
         for partition, key, value in records:
             while True:

@@ -77,7 +77,7 @@ class _PlainResults(dict[TopicPartition, object]):
 
 
 def use_plain_records(consumer: AIOKafkaConsumer) -> None:
-    """Makes a started consumer return `KafkaRecord`s. Wrapping a record costs several times more than parsing it."""
+    """Makes a started consumer return `KafkaRecord`s. Making a `ConsumerRecord` costs several times the parsing."""
     if (fetcher := consumer._fetcher) and not isinstance(fetcher._records, _PlainResults):
         fetcher._records = _PlainResults(fetcher._records)
 
@@ -93,7 +93,7 @@ def group_error(consumer: AIOKafkaConsumer) -> BaseException | None:
 
 
 async def stop_without_flush(producer: AIOKafkaProducer) -> None:
-    """Stops the producer and drops unsent records. Its own `stop` keeps sending them after a failure is reported."""
+    """Stops the producer and drops unsent records. aiokafka's `stop` would send them after we reported a failure."""
     producer._closed = True
     try:
         while (sending := producer._sender.sender_task) and not sending.done():
@@ -104,7 +104,7 @@ async def stop_without_flush(producer: AIOKafkaProducer) -> None:
 
 
 def shorten_transaction_backoff() -> None:
-    """Makes aiokafka retry after 2 ms, not 20, when the broker refuses a transaction as the last is still closing."""
+    """Makes aiokafka wait 2 ms, not 20, to retry a transaction refused because the previous one is still closing."""
     pkgutil.resolve_name("aiokafka.producer.sender").BACKOFF_OVERRIDE = 0.002
 
 
@@ -119,7 +119,7 @@ class FaustHooks(Protocol):
 
 
 def hook_into_faust(app: "faust.App", hooks: FaustHooks, assignor: type, fetch_bytes: int) -> None:
-    """Gives the app a transport that reads only committed records, and leaves fetching and seeking to `hooks`."""
+    """Makes the Faust app read only committed records, and lets `hooks` choose the partitions and offsets to fetch."""
     require_private_names("faust-streaming")
     from faust.transport.drivers import aiokafka as driver
 
@@ -146,7 +146,7 @@ def hook_into_faust(app: "faust.App", hooks: FaustHooks, assignor: type, fetch_b
             return ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
         async def perform_seek(self) -> None:
-            """Does nothing: the hooks choose where to read."""
+            """Does nothing, so that Faust does not seek to committed offsets. `hooks.fetch` chooses where to read."""
 
         def verify_event_path(self, now: float, tp: object) -> None:
             """Does nothing: there are no acknowledgements for Faust to monitor."""

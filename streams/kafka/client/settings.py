@@ -14,5 +14,5 @@ class KafkaSettings:
     partitions: int
     """The number of partitions of the log topic. It is used only when the log is created."""
     erase_within_s: int
-    """The deadline for erased data to leave Kafka, in seconds. It sets a topic's compaction lag, only at creation."""
+    """The seconds that erased data may stay in Kafka. Half of it becomes a new topic's `max.compaction.lag.ms`."""
     session_timeout_s: float

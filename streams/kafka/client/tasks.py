@@ -39,7 +39,7 @@ async def until_one_ends(*jobs: Coroutine[Any, Any, Any]) -> Any:
 
 
 async def run_each(wanted: Callable[[], Awaitable[set[str]]], job: Callable[[str], Coroutine[Any, Any, None]]) -> None:
-    """Keeps one job running for each name that `wanted` currently returns. If one raises, all are cancelled."""
+    """Keeps `job(name)` running for each name that `wanted` returns, as the names change. If one raises, all stop."""
     tasks: dict[str, asyncio.Task[None]] = {}
     try:
         while True:
@@ -54,7 +54,7 @@ async def run_each(wanted: Callable[[], Awaitable[set[str]]], job: Callable[[str
 
 
 async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:
-    """Cancels the tasks, and waits for them. aiokafka sometimes swallows a cancellation, so it is repeated."""
+    """Cancels the tasks and waits for them to end. It cancels again every 10 s, as aiokafka can swallow one attempt."""
     running = cancelled = set(tasks)
     while running:
         for task in running:

@@ -12,11 +12,11 @@ from daypack.streams.kafka.topics.names import TICK_KEY
 
 _ROUND_S = 1.0
 _GRACE = timedelta(seconds=30)
-"""How long an erasure is left to the process that started it."""
+"""How long a worker leaves an unfinished erasure to the process that started it, before finishing it itself."""
 
 
 class BackgroundErasure:
-    """One worker of the namespace runs it: the one that owns the inbox's first partition."""
+    """Finishes interrupted erasures and prompts compaction. Only the worker that owns inbox partition 0 runs it."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -42,7 +42,7 @@ class BackgroundErasure:
                 self._ticked_at = now
 
     async def _tick(self, partitions: set[int]) -> None:
-        """Sends empty records. A broker never compacts its active segment, and closes it only when a record comes."""
+        """Sends empty records so erased data is compacted: only a new record closes a segment for compaction."""
         topics, broker = self._connection.topics, self._connection.broker
         async with broker.admin() as admin, asyncio.timeout(DEADLINE_S):
             generations = await fetch_generations(admin, topics)

@@ -54,7 +54,7 @@ async def erase(connection: Connection, user: bytes) -> Erased:
 
 
 async def relay(connection: Connection, commands: Sequence[tuple[bytes, Relayable]]) -> None:
-    """Appends commands to the log, and copies them to the control topic for publishers."""
+    """Appends (user, command) pairs to the log, and to the control topic, since publishers do not read the log."""
     async with connection.broker.producer() as producer:
         await append(producer, connection.topics, ((user, record_of(it)) for user, it in commands), connection.log_ends)
     await connection.control.announce(Relayed(user, command) for user, command in commands)
@@ -68,7 +68,7 @@ async def fetch_compaction_lag(connection: Connection) -> timedelta:
 
 
 async def finish_erasure(connection: Connection, erasure: Erasure) -> int:
-    """Tombstones the user's records in the log, and clears every generation. Returns the number of tombstones."""
+    """Tombstones the user's log records, and returns how many. Also sees that each generation drops their views."""
     async with connection.broker.reader() as reader, connection.broker.admin() as admin:
         count = await _tombstone_log(connection, reader, erasure)
         async with asyncio.timeout(DEADLINE_S):
@@ -109,7 +109,7 @@ async def _tombstone_log(connection: Connection, reader: AIOKafkaConsumer, erasu
 async def _erase_from_generation(
     connection: Connection, reader: AIOKafkaConsumer, admin: AIOKafkaAdminClient, generation: str, erasure: Erasure
 ) -> bool:
-    """Waits for the workers to apply the command, or does it if there are none. Returns False on a timeout."""
+    """Waits for the generation's workers to fold the erasure, or clears the user if it has none. False on a timeout."""
     topics, partition = connection.topics, erasure.partition
     views = TopicPartition(topics.views(generation), partition)
     give_up = time.monotonic() + _WAIT_FOR_WORKERS_S
@@ -124,7 +124,7 @@ async def _erase_from_generation(
 
 
 async def _clear(connection: Connection, reader: AIOKafkaConsumer, generation: str, erasure: Erasure) -> None:
-    """Empties the user's views and dead letters. It uses the workers' transactional id, so a new one fences it."""
+    """Empties the user's views and dead letters in Kafka, under the workers' transactional id so a worker fences it."""
     topics, partition = connection.topics, erasure.partition
     views, dead = (TopicPartition(name(generation), partition) for name in (topics.views, topics.dead))
     async with connection.broker.producer(topics.transactional_id(generation, partition)) as producer:

@@ -31,7 +31,7 @@ logger = logging.getLogger("daypack")
 
 
 class Freshness:
-    """Runs a replica of the current generation, and of any that a replay is building. Reads use `replica`."""
+    """Keeps replicas of the current generation and of a replay's, and measures their staleness. Reads use `replica`."""
 
     def __init__(self, connection: Connection, state: GenerationState, sheets: SheetMaker | None) -> None:
         self._sheets = sheets
@@ -43,7 +43,7 @@ class Freshness:
         self.replica = Replica(connection, self._generation_state.current, self._on_move, sheets)
         self._replicas = {self.replica.generation: self.replica}
         self._probes: deque[tuple[float, dict[int, int]]] = deque(maxlen=1000)
-        """The (time, offsets) of each probe, or request for the log's end offsets, that the views have yet to reach."""
+        """The (time asked, end offsets) of each probe of the log's end, kept until the views reach those offsets."""
         self._complete_at: float | None = None
         self._waiting = 0
         self._stalled_at: float | None = None
@@ -54,18 +54,21 @@ class Freshness:
         self._other_generations: list[str] = []
         """The generations of other versions of this spec that have workers, if this generation has none."""
         self._probed_at = 0.0
-        """The monotonic time of sending the last answered probe (a request for the log's end offsets)."""
+        """When the latest answered request for the log's end offsets was sent, on the monotonic clock."""
         self._probe_now = asyncio.Event()
 
     def is_ready(self) -> bool:
-        """Whether reads can be served. A built partition may be briefly behind on its first events, and still count."""
+        """Whether reads can be served: the replica has caught up, and no partition with events still lacks views.
+
+        A partition that workers built while it was empty may lag behind its first events for `_WARN_AFTER_S`.
+        """
         replica, is_stale = self.replica, self.stale_s() > _WARN_AFTER_S
         return replica.ready and not self._any_has_events(replica.blank if is_stale else replica.unbuilt)
 
     def may_serve(self, replica: Replica, user: bytes, asked_at: float) -> bool:
-        """Whether the user's views can be served. Unbuilt views are empty, which is right only if the log is too.
+        """Whether the user's views can be served. If their partition has no views yet, its log must be empty too.
 
-        So a read of them needs a probe of the log's end that was sent after `asked_at`, on the monotonic clock.
+        If no worker has built it, the log's end must have been asked for since `asked_at`, the read's monotonic time.
         """
         if (partition := self._topics.partition_of(user)) not in replica.blank:
             return True
@@ -76,7 +79,7 @@ class Freshness:
         return any(self._log_ends.get(partition) for partition in partitions)
 
     def stale_s(self) -> float:
-        """Returns the seconds since the views last held the whole log, as shown by a probe or else a checkpoint."""
+        """Returns how stale the views are: the seconds since the last moment whose events they are known to hold."""
         if self._complete_at is None:
             return max(time.time() - self.replica.complete_at_s, 0)
         return time.monotonic() - self._complete_at
@@ -142,7 +145,7 @@ class Freshness:
         return found
 
     async def _explain_waits(self) -> None:
-        """Logs why the views are behind. Reads keep waiting even if there is no worker, since one may be starting."""
+        """Logs why the views are behind, when they are. It fails no read for lack of a worker: one may be starting."""
         said = ""
         while True:
             await asyncio.sleep(_PROBE_EVERY_S)
@@ -157,7 +160,7 @@ class Freshness:
                 said, self._lacks_workers = "", False
 
     async def _find_stuck(self) -> None:
-        """Looks for the report of a stuck function, in partitions that are behind and not advancing."""
+        """Keeps `_stuck` set to the spec's function, if any, that a worker reports as hung in a stalled partition."""
         before = set[tuple[int, int]]()
         while True:
             await asyncio.sleep(2 * _PROBE_EVERY_S)
@@ -171,7 +174,7 @@ class Freshness:
         return time.monotonic() - self._stalled_at if self._stalled_at else 0
 
     async def _look_for_workers(self) -> None:
-        """Notes whether the generation lacks workers. If the broker is down or ACLs forbid asking, it assumes not."""
+        """Sets `_lacks_workers` and `_other_generations`. If the broker cannot be asked, assumes there are workers."""
         topics, own = self._topics, self.replica.generation
         lacks_workers, others = False, []
         with suppress(StoreError, *FAILURES):

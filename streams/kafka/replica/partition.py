@@ -24,7 +24,7 @@ class PartitionState:
         self.pending = pending
         self.checkpoint = store.checkpoint(partition)
         self.held: KafkaRecord | None = None
-        """The last checkpoint among the pending records."""
+        """The last checkpoint record that has been fetched, if its views are still in `pending` and not yet stored."""
 
     def take(self, records: Sequence[KafkaRecord], may_be_torn: bool, sheets: SheetMaker | None = None) -> bool:
         """Stores the records up to the last checkpoint, and buffers the rest. Returns False if copying must restart.
@@ -64,7 +64,7 @@ class PartitionState:
         return True
 
     def _not_erased(self, views: Iterator[ChangedView], log_offset: int) -> Iterator[ChangedView]:
-        """Returns the views, with those of erased users emptied. Workers write them until they fold the erasure."""
+        """Returns the views, emptying those of users erased at or after `log_offset`, which workers have yet to do."""
         ahead = self._connection.control.registry.erasures("partition = ? AND offset >= ?", self.partition, log_offset)
         users = {erasure.user for erasure in ahead.values()}
         return ((user, section, b"" if user in users else view) for user, section, view in views) if users else views

@@ -26,7 +26,7 @@ _FETCH_BYTES = 4 << 20
 
 
 class Replica:
-    """Copies a views topic to a SQLite file, which processes may share. Each checkpoint's views commit together."""
+    """Copies a views topic to a SQLite file, which processes may share. It commits only whole batches of views."""
 
     def __init__(
         self, connection: Connection, generation: str, moved: Callable[[], None], sheets: SheetMaker | None
@@ -41,15 +41,15 @@ class Replica:
         self._store: ViewStore | None = None
         self._damaged = False
         self.offsets: dict[int, int] = {}
-        """The highest log offset that each partition has been served at. No later read is older than this."""
+        """The log offset that each partition's views have been served at. No later read gets older views."""
         self.reached: dict[int, int] = {}
         """The log offset of each partition's stored views. It is below `offsets` during a rebuild."""
         self.uncopied = 0
         """How many records are still to be copied, of those that the views topic held when copying began."""
         self.complete_at_s = 0.0
-        """The time up to which the views held every event when the replica became ready, in seconds since 1970."""
+        """When the replica became ready, its views held every event up to this time, in seconds since 1970."""
         self.ready = False
-        """Whether the replica has caught up, with views that the workers had built, or with a log that was empty."""
+        """Whether the views topic has been copied, and each partition's views are built or its log was empty."""
         self.unbuilt = set(range(topics.partitions))
         """The partitions that no worker has ever folded to their end."""
         self.blank = set(range(topics.partitions))

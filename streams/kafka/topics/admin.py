@@ -64,7 +64,7 @@ async def open_generation(topics: Topics, generation: str) -> None:
 
 
 async def verify(admin: AIOKafkaAdminClient, topics: Topics) -> None:
-    """Raises `StoreError` if the log is no longer the one that this process started with, or is unsafe."""
+    """Raises `StoreError` if the log topic has been deleted or recreated, or has a setting that could lose data."""
     async with asyncio.timeout(DEADLINE_S):
         if (settings := await fetch_settings(admin, topics.log)) is None:
             await asyncio.sleep(2)  # A broker that has just started may not know of it yet.
@@ -115,7 +115,7 @@ async def fetch_member_count(admin: AIOKafkaAdminClient, group: str) -> int:
 
 
 def _lag_ms(settings: KafkaSettings) -> int:
-    """Returns half of the erasure deadline, in ms: one half is for a segment to close, the other for compacting it."""
+    """Returns the topics' `max.compaction.lag.ms`: half the erasure deadline, as a segment must close, then compact."""
     return settings.erase_within_s * 500
 
 
@@ -143,7 +143,7 @@ async def _ensure(
 
 
 async def _use_append_time(admin: AIOKafkaAdminClient, inbox: str) -> None:
-    """Sets `APPEND_TIME` on an inbox topic that lacks it. If the cluster refuses, logs a warning on how to set it."""
+    """Makes the broker, not the producer, timestamp the inbox's records. If that is refused, logs how to set it."""
     [(setting, value)] = APPEND_TIME.items()
     entries = await _fetch_config_entries(admin, inbox)
     if not entries or any((entry[0], entry[1]) == (setting, value) for entry in entries):
@@ -171,7 +171,7 @@ async def fetch_settings(admin: AIOKafkaAdminClient, name: str) -> dict[str, str
 
 
 async def _fetch_config_entries(admin: AIOKafkaAdminClient, name: str) -> list[tuple[Any, ...]] | None:
-    """Returns each setting's name, value, whether it is read-only, and source. Returns None if there is no topic."""
+    """Returns (name, value, is read-only, source, ...) for each setting of topic `name`, or None if it is missing."""
     [response] = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name)])
     code, message, _, _, entries = response.get_item("resources")[0]
     if code == UnknownTopicOrPartitionError.errno:
@@ -211,7 +211,7 @@ def _raise_for(code: int, message: str) -> None:
 
 
 async def _write_identity(broker: Broker, log: str, partitions: int, timeout_s: float) -> None:
-    """Writes an `Identity` if the log stays empty for `timeout_s`. If several processes do, the first one wins."""
+    """Writes the log's first record, an `Identity`, if the log stays empty for `timeout_s`. The first writer wins."""
     everywhere = [TopicPartition(log, number) for number in range(partitions)]
     async with broker.reader() as reader:
         reader.assign(everywhere[:1])

@@ -18,7 +18,7 @@ from daypack.streams.purge_local import purge_local_files
 from daypack.streams.registry import GenerationState, Registry
 
 _MAINTENANCE_SHARE = 0.05
-"""The share of the time that purging, or checking the registry's file, may take. Both read whole files."""
+"""The share of time for purging erased users from local files, or for checking the registry. Both read whole files."""
 
 
 class Connection:
@@ -28,7 +28,7 @@ class Connection:
         self.topics = topics
         self.broker = topics.settings.broker
         self.control = control
-        """The control topic's client. Keep no reference: it is replaced if the registry's file is lost or damaged."""
+        """The control topic's client. Do not keep a copy: it is replaced if the registry's file is lost or damaged."""
         self._registry_file = registry_file
         self.log_ends = log_ends
         """The highest end offset seen so far in each of the log's partitions."""
@@ -41,7 +41,7 @@ class Connection:
         return cls(topics, *await _open_control(topics), log_ends)
 
     async def read_generation_state(self, base: str) -> GenerationState:
-        """Returns the current and next generation. It waits while the registry is being rebuilt."""
+        """Returns the state of the spec whose first generation is `base`. It waits while the registry is rebuilt."""
 
         async def read() -> GenerationState:
             return self.control.registry.read_generation_state(base)
@@ -49,7 +49,7 @@ class Connection:
         return await keep_trying("reading of the registry", read)
 
     async def run(self) -> None:
-        """Follows the control topic, checks the log and purges files, forever. Raises `StoreError` on an unsafe log."""
+        """Keeps the registry current, and purges erased users' files. Raises `StoreError` if the log fails `verify`."""
         await until_one_ends(
             keep_trying("reading of the control topic", self._follow_control),
             keep_trying("check of the topics", self._watch),

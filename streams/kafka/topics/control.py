@@ -63,5 +63,5 @@ class Control:
 
 
 def _key_of(notice: Notice) -> bytes:
-    """Returns the notice's Kafka key. It is unique, except that a spec's states share one, so only the last is kept."""
+    """Returns a notice's Kafka key: random, except that a spec's `GenerationState`s share one, so they compact."""
     return (notice.base if isinstance(notice, GenerationState) else new_id() + new_id()).encode()

@@ -61,13 +61,13 @@ async def scan_user(
 
 
 async def _log_matches(reader: AIOKafkaConsumer, partition: TopicPartition, span: _Span) -> bool:
-    """Whether the span's last record is still at its offset. A broker that lost records reuses offsets."""
+    """Whether the log still has the last record of an indexed offset range. A broker that lost it reuses offsets."""
     chunks = scan(reader, partition, span.last, span.last + 1, prefix=span.last_key)
     return any([records async for records in chunks])
 
 
 class _Index:
-    """One partition's spans in the index file, which processes may share. They run from offset 0, with no gap."""
+    """One partition's index, in a file that processes may share. Its spans (offset ranges) run from 0 with no gap."""
 
     def __init__(self, path: Path, partition: int) -> None:
         self._path, self._partition = path, partition
@@ -75,7 +75,7 @@ class _Index:
         self._has_failed = False
 
     def spans(self, user: bytes, end: int) -> list[_Span]:
-        """Returns the spans before `end` that may have the user, and always the last span before `end`."""
+        """Returns the indexed offset ranges before `end` that may hold the user's records, and always the last one."""
         sql = """SELECT start, last, last_key, instr(users, ?2) > 0 AS has_user FROM spans
                  WHERE partition = ?1 AND last < ?3
                    AND (has_user OR last = (SELECT max(last) FROM spans WHERE partition = ?1 AND last < ?3))
@@ -83,7 +83,7 @@ class _Index:
         return [_Span(*row) for row in self._run(sql, user[_TAG], end)]
 
     def add(self, start: int, last: KafkaRecord, tags: set[bytes]) -> None:
-        """Adds a span only if it directly follows the last one, since another scan may have added it already."""
+        """Notes that offsets `start` to `last` hold the users in `tags`, only if they follow the last range noted."""
         sql = """INSERT INTO spans SELECT ?1, ?2, ?3, ?4, ?5
                  WHERE ?2 = (SELECT coalesce(max(last) + 1, 0) FROM spans WHERE partition = ?1)"""
         self._run(sql, start, last.offset, last.key or b"", b"".join(tags))
@@ -92,7 +92,7 @@ class _Index:
         self._run("DELETE FROM spans WHERE partition = ? AND last >= ?", last)
 
     def _run(self, sql: str, *bindings: Any) -> list[Any]:
-        """Runs SQL for this partition, and returns its rows. After a failure, returns none for the rest of the scan."""
+        """Returns the rows of `sql`, whose first parameter is the partition. Once a call fails, all return []."""
         try:
             if not self._has_failed:
                 with discard_on_damage(self._path):

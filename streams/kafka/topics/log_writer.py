@@ -46,7 +46,7 @@ class _Request:
 
 
 class KafkaLog:
-    """Queues appends, and sends all that are waiting as one batch. After any failure it starts a new producer."""
+    """Writes to the log topic. It sends all waiting appends together, and starts a new producer after a failure."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection

@@ -10,7 +10,7 @@ from daypack.streams.kafka.client.settings import KafkaSettings
 HOUSEKEEPING_KEY = b"daypack-internal"
 """The key prefix of records that belong to no user. It is as long as a user's key."""
 TICK_KEY = HOUSEKEEPING_KEY + b"tick"
-"""The key of an empty record whose only purpose is to make the broker close a segment."""
+"""The key of an empty record that is sent to make the broker close a segment, so that it can be compacted."""
 
 # `CLEAN_ELECTIONS` is checked, but not set on new topics: it is the default, and some clusters forbid setting it.
 CLEAN_ELECTIONS = {"unclean.leader.election.enable": "false"}

@@ -22,11 +22,11 @@ R = TypeVar("R")
 _STUCK_KEY = HOUSEKEEPING_KEY + b"stuck"
 _BLOCK_S = 0.25
 _LAST_RECORDS = 3
-"""How many of a partition's last offsets to search for a report. Markers of aborted transactions may follow it."""
+"""How many of a views partition's last offsets to search for a report, as transactions' markers may follow it."""
 
 
 class PartitionThread:
-    """A thread that runs the spec's functions for one partition. No time limit applies, so speed alters no result."""
+    """Runs the spec's functions for one partition, with no time limit, or results would depend on machine speed."""
 
     def __init__(self, report: Callable[[str], Awaitable[None]] | None = None) -> None:
         """`report` is called with the name of a function that seems stuck."""
@@ -34,7 +34,10 @@ class PartitionThread:
         self._report = report
 
     async def call(self, function: Callable[..., R], *arguments: Any) -> R:
-        """Returns the function's result, run on the thread. Blocks the loop up to `_BLOCK_S`, to not share the GIL."""
+        """Runs `function` on the thread and returns its result. If a spec's function gets stuck, calls `report`.
+
+        It blocks the event loop for the first `_BLOCK_S`, so that the two threads do not compete for the GIL.
+        """
         running, reported = self._thread.submit(function, *arguments), ""
         if not wait([running], _BLOCK_S).done:
             waiting = asyncio.wrap_future(running)
@@ -49,7 +52,7 @@ class PartitionThread:
         return running.result()
 
     def close(self) -> None:
-        """Stops the thread. Waits until it ends, or is stuck in a spec's function, where it is not using the rows."""
+        """Stops the thread, and waits until it can no longer use the rows: it has ended, or is stuck in the spec."""
         self._thread.stop()
 
 

@@ -27,7 +27,7 @@ class Transactions:
         checkpoint: CheckpointRecord,
         end: int,
     ) -> None:
-        """`checkpoint` is the partition's last committed checkpoint, and `end` is its end offset in the views topic."""
+        """`checkpoint` is the partition's last committed one, and `end` is the views partition's end offset."""
         self.checkpoint = checkpoint
         self.committed_end = end
         self._producer = producer
@@ -47,7 +47,7 @@ class Transactions:
         await self.dead.send((self._partition, user + origin.encode(), letter) for user, origin, letter in letters)
 
     async def commit(self, log_offset: int, built: bool, *checks: Callable[[], Awaitable[None]]) -> None:
-        """Writes the checkpoint and commits, unless a check raises. The checks run while the records are in flight."""
+        """Writes a checkpoint at `log_offset` and commits, unless one of `checks`, run during the send, raises."""
         self.checkpoint.log_offset, self.checkpoint.built = log_offset, built
         await self.views.send([(self._partition, CHECKPOINT_KEY, msgspec.json.encode(self.checkpoint))])
         # aiokafka commits even if sends have failed, so every delivery is awaited first.

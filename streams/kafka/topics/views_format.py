@@ -37,7 +37,8 @@ class CheckpointRecord(msgspec.Struct):
 
 
 def records_of(views: Iterable[ChangedView], checkpoint: CheckpointRecord) -> Iterator[tuple[bytes, bytes]]:
-    """Yields a (key, value) for each numbered part of each view. Part 0 comes last, and starts with the part count."""
+    """Yields the views' Kafka (key, value) records, splitting large views, and updates `checkpoint.most_parts`."""
+    # A view's parts are numbered. Part 0 comes last, and starts with the number of parts.
     for user, section, view in views:
         key = user + section.encode()
         parts = -(-len(view) // _PART_BYTES)

@@ -55,7 +55,7 @@ class _Assignor(RoundRobinPartitionAssignor):
 
 
 class _Fetcher:
-    """Fetches for Faust, only from partitions that the buffer has room for, and wraps each fetch in one message."""
+    """Fetches records for Faust, from partitions that the buffer has room for. Each fetch becomes one Faust message."""
 
     def __init__(self, buffer: FetchBuffer) -> None:
         self._buffer = buffer
@@ -116,7 +116,7 @@ class _Raw(faust.Schema[Any, Any]):
 
 
 async def consume(member: GroupMember, topic: str, owner: Owner) -> None:
-    """Joins the group and runs `owner` for each assigned partition, until cancelled. Raises if one or Faust fails.
+    """Runs `owner` for each partition of `topic` that the group assigns. Raises if an `owner` or Faust fails.
 
     After a failure the group must be joined again, or a former owner could fence the rightful one.
     """

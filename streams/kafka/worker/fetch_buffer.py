@@ -89,7 +89,6 @@ class FetchBuffer:
         return len(self._backlogs[partition].records)
 
     def take(self, partition: int) -> list[KafkaRecord]:
-        """Removes and returns all of the partition's buffered records."""
         backlog = self._backlogs[partition]
         records, backlog.records, backlog.size, backlog.room = backlog.records, [], 0, 0
         backlog.filled.clear()

@@ -69,7 +69,7 @@ class Intake:
 
 
 async def forward(producer: AIOKafkaProducer, connection: Connection, entries: Iterable[tuple[int, Entry]]) -> None:
-    """Takes (time sent in ms, entry) pairs, and appends the entries to the log, except those that an erasure covers."""
+    """Appends (time sent in ms, entry) pairs to the log, except entries that their user's erasure covers."""
     erased = connection.control.registry.erased
 
     def sent_since_any_erasure() -> Iterator[Entry]:
@@ -130,7 +130,7 @@ def _user_in(value: bytes) -> str:
 
 
 def refused(origin: TopicPartition, offset: int, cause: str, value: bytes, user: str | None = None) -> Entry:
-    """Returns the log's entry for an invalid record, under its user's key if known, so that erasure removes it."""
+    """Returns a log entry that marks a record as invalid. It has the user's key if known, so erasure removes it."""
     text = value[:_MAX_REFUSED_BYTES].decode(errors="backslashreplace")
     record = Refused(f"{origin.topic}/{origin.partition}/{offset}", cause[:2000], text)
     while len(encoded := msgspec.json.encode(record)) > _MAX_REFUSED_BYTES:

@@ -39,8 +39,6 @@ logger = logging.getLogger("daypack")
 
 @dataclass
 class WorkerStats:
-    """What a worker has done, for its metrics."""
-
     counts: Counter[str] = field(default_factory=Counter)
     reached: dict[tuple[str, int], int] = field(default_factory=dict)
     """The log offset that the local rows are folded up to, for each (generation, partition) that the worker owns."""
@@ -79,7 +77,7 @@ class Projector:
                     return
 
     async def own(self, partition: int, buffer: FetchBuffer) -> None:
-        """Takes over the partition and folds it until cancelled. A kill is safe: the checkpoint says what is done."""
+        """Takes over a log partition and folds it until cancelled. The next owner resumes from the checkpoint."""
         path = self._folder / f"{partition}.sqlite"
         try:
             with discard_on_damage(path):
@@ -118,7 +116,7 @@ class Projector:
                         await _execute_in_thread(rows.db, "COMMIT")  # After Kafka's commit, so rows are never ahead.
 
     async def _fetch_checkpoint(self, partition: int) -> tuple[CheckpointRecord, int, int]:
-        """Returns the checkpoint, and the ends of the views and the log. Call it after fencing the former owner."""
+        """Returns (checkpoint, views' end offset, log's end offset). Call it only after fencing the former owner."""
         async with self._topics.settings.broker.reader() as reader:
             log_ends = await fetch_ends(reader, [TopicPartition(self._topics.log, partition)])
             views = TopicPartition(self._topics.views(self._generation), partition)
@@ -168,7 +166,7 @@ class Projector:
         self._stats.freshness_s = max(time.time() - oldest_ms / 1000, 0)
 
     async def _announce(self, erasures: list[Erasure]) -> None:
-        """Announces erasures missing from the registry, as after a crash, so that their records get tombstoned."""
+        """Announces folded erasures that the registry lacks, as after a crash, so that a worker finishes them."""
         control = self._connection.control
         if unknown := [erasure for erasure in erasures if not control.registry.knows(erasure)]:
             await control.announce(unknown)

@@ -30,7 +30,6 @@ async def build(spec: Spec, connection: Connection, state: GenerationState, prog
 
 
 async def _wait_until_superseded(connection: Connection, state: GenerationState) -> None:
-    """Waits until `state.next` is no longer the next generation, as when a later replay announces another."""
     while (await connection.read_generation_state(state.base)).next == state.next:
         await asyncio.sleep(0.2)
 

@@ -24,7 +24,7 @@ class Scheduler:
 
     @contextmanager
     def prioritizing(self, partition: int, records: int) -> Iterator[None]:
-        """Gives a small batch priority: until this block ends, a large batch pauses for up to half of the time."""
+        """If a batch of `records` records is small, makes large batches pause up to half the time during the block."""
         if records <= _SMALL_BATCH_RECORDS:
             self._small.add(partition)
         try:
@@ -34,7 +34,7 @@ class Scheduler:
 
     @asynccontextmanager
     async def folding(self, partition: int, buffer: FetchBuffer) -> AsyncIterator[Callable[[], Awaitable[None]]]:
-        """Wraps a batch's fold, and yields a pause function to await between chunks. Large batches take turns."""
+        """Yields a function to await between a batch's chunks. A large batch first waits its turn and fills up."""
         if buffer.waiting(partition) <= _SMALL_BATCH_RECORDS:
             yield partial(asyncio.sleep, 0)
             return

@@ -23,7 +23,7 @@ _ENTRIES_AT_ONCE = 5000
 
 
 class SourceTopic:
-    """Copies a topic's events to the log. The topic is not ours to trim, so consumer-group offsets record progress."""
+    """Copies another application's topic to the log. It deletes nothing there, so group offsets record its progress."""
 
     def __init__(self, connection: Connection, topic: str, convert: Convert) -> None:
         self._connection = connection

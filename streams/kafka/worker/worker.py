@@ -45,7 +45,7 @@ class Worker:
         return sum(max(self._log_ends.get(at, 0) - offset, 0) for (_, at), offset in self.stats.reached.copy().items())
 
     async def run(self) -> None:
-        """Runs until cancelled, retrying any failure of the broker. Raises `StoreError` if the log is unsafe."""
+        """Runs until cancelled, retrying broker failures. Raises `StoreError` if the log is lost or could lose data."""
         connection = await keep_trying("connection to Kafka", partial(Connection.open, self._settings))
         topics, self.is_connected, watchdog = connection.topics, True, Watchdog()
         try:
@@ -88,7 +88,7 @@ class Worker:
 async def project(
     spec: Spec, connection: Connection, generation: str, stats: WorkerStats, *, is_static: bool = True
 ) -> None:
-    """Folds the log into one generation until cancelled. With `is_static`, a quick restart keeps its partitions."""
+    """Folds the log into a generation until cancelled. With `is_static`, a restarted worker regains its partitions."""
     topics = connection.topics
     with _lock_worker_folder(topics.stores / generation) as (folder, instance):
         logger.info("Working on generation %s, with rows in %s.", generation, folder)
