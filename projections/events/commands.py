@@ -15,7 +15,7 @@ _IDS_IN_A_COMMAND = 10_000
 
 
 class Erase(msgspec.Struct, tag="erase"):
-    """Erases the user's earlier records. Events that arrive later are dropped too, if dated before `time_us`."""
+    """Erases the user's earlier log records. Events that arrive later are dropped too, if dated before `time_us`."""
 
     time_us: int
 
@@ -33,7 +33,7 @@ class EraseIds(msgspec.Struct, tag="erase-ids"):
 
 
 class Lift(msgspec.Struct, tag="lift"):
-    """Ends the blocking that follows an erasure, so that the user's old events can be published again."""
+    """Stops the dropping of an erased user's old events, so that they can be published again."""
 
 
 class Resolve(msgspec.Struct, tag="resolve"):
@@ -43,7 +43,7 @@ class Resolve(msgspec.Struct, tag="resolve"):
 
 
 Relayable = Block | EraseIds | Lift
-"""The commands that erase nothing, and change only which later events are dropped."""
+"""The commands that can be copied to another log. They erase nothing, but affect which later events are dropped."""
 Command = Erase | Relayable | Resolve
 
 _decode_command = msgspec.json.Decoder(Command).decode

@@ -32,7 +32,7 @@ class Envelope(msgspec.Struct, gc=False):
     data_base64: Any = None
     """The event's data in base64, if it is not JSON. No handler can read it."""
     daypackrevision: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] = 0
-    """When the import that made the event ran, in microseconds. It breaks ties only among first-release events."""
+    """When the event's import ran, in microseconds. It breaks ties only among events from Daypack's first release."""
     sequence: Any = None
     """An integer or text that the sender may set, to order events that have the same time."""
     daypackreceived: _Time | None = None
@@ -48,7 +48,7 @@ class Envelope(msgspec.Struct, gc=False):
 
     @property
     def ordering_time(self) -> datetime:
-        """The earlier of the event's time and its arrival, so a sender's fast clock cannot outrank later events."""
+        """The earlier of `time` and `daypackreceived`, so that a sender's fast clock cannot outrank later events."""
         received = self.daypackreceived
         return received if received and received < self.time else self.time
 
@@ -83,7 +83,7 @@ def envelope_in(raw: bytes) -> Envelope | None:
 
 
 def event_of(user: bytes, raw: bytes) -> Envelope | None:
-    """Decodes a log record's event. Returns None if it is not an event, or if its subject is not `user`."""
+    """Decodes a log record's event. Returns None if it is not one, or if `user` is not its subject's `user_key`."""
     event = envelope_in(raw)
     return event if event and user_key(event.subject) == user else None
 
@@ -103,9 +103,10 @@ _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 def digest_of(event: Envelope) -> int:
-    """Returns one 64-bit integer for `same_content`, packing a hash of the type and data with a hash of the time.
+    """Returns a hash by which `same_content` tells a repeat from a different event that has the same id.
 
-    Spacing, key order and 1 versus 1.0 do not affect the hash. A hash is 0 if its part may vary between deliveries.
+    It is one 64-bit integer in two parts: a hash of the type and data, and a hash of the time. A part is 0 if it may
+    vary between deliveries. Spacing, key order and 1 versus 1.0 in the data make no difference.
     """
     data_hash = time_hash = 0
     if "data" not in event.daypackvaries:
@@ -128,8 +129,8 @@ def same_content(digest: int, other: int) -> bool:
 def stamp_of(event: Envelope, offset: int) -> bytes:
     """Returns the event's stamp: of two writes to a field, the higher stamp wins. No stamp is a prefix of another.
 
-    Stamps sort by `ordering_time`, then `sequence`, then the offset in the log. The first release's events come first
-    in a tie, and sort among themselves as they did in that release.
+    Stamps sort by `ordering_time`, then `sequence`, then `offset` in the log. Events stored by Daypack's first release
+    sort before others of the same time, and among themselves as they did in that release.
     """
     time = instant(event.ordering_time)
     if event.is_from_first_release:

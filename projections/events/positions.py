@@ -1,4 +1,4 @@
-"""A position is a point in a log, as text: `a1b2c3d4e5f6.0-41.3-7` is offset 41 of partition 0 and 7 of partition 3."""
+"""A position is a point in a log, as text. `<log id>.0-41.3-7` is offset 41 of partition 0 and 7 of partition 3."""
 
 import re
 from collections.abc import Mapping

@@ -20,7 +20,6 @@ def integer(value: int) -> bytes:
 
 
 def microseconds(moment: datetime) -> int:
-    """Returns the microseconds since 1970."""
     return (moment - EPOCH) // MICROSECOND
 
 
@@ -29,7 +28,7 @@ def instant(value: datetime) -> bytes:
 
 
 def instant_in(written: str) -> bytes:
-    """Encodes an ISO 8601 time. One without a zone counts as UTC."""
+    """Encodes an ISO 8601 time as eight bytes that sort in time order. A time without a zone counts as UTC."""
     moment = datetime.fromisoformat(written)
     return instant(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
 
@@ -44,5 +43,5 @@ def number(value: float) -> bytes:
 
 
 def text(value: str) -> bytes:
-    """Encodes text with an end mark, so that another encoded value can follow it."""
+    """Encodes text as sortable bytes. They have an end mark, so that appending another value keeps the order."""
     return value.encode().replace(b"\0", b"\0\xff") + b"\0\0"

@@ -16,7 +16,8 @@ Class = TypeVar("Class", bound=type)
 
 
 def checked(function: Callable[P, R]) -> Callable[P, R]:
-    """Makes a function raise `SpecError` for a wrongly typed argument. It runs first, as its own errors say more."""
+    """Makes `function` raise `SpecError` for a wrongly typed argument, and in place of any other exception.
+    Types are checked after the call, because a `SpecError` from the function itself says more."""
 
     @wraps(function)
     def call(*positional: P.args, **named: P.kwargs) -> R:
@@ -35,7 +36,7 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def with_checked_arguments(declared: Class) -> Class:
-    """Applies `checked` to a class's `__init__`, unless that is inherited."""
+    """Makes a class's `__init__` raise `SpecError` for a wrongly typed argument. An inherited one is left alone."""
     if "__init__" in vars(declared):
         declared.__init__ = checked(declared.__init__)  # type: ignore[misc]
     return declared
@@ -43,7 +44,7 @@ def with_checked_arguments(declared: Class) -> Class:
 
 @dataclass_transform(frozen_default=True)
 def checked_dataclass(declared: Class) -> Class:
-    """Makes a frozen dataclass whose arguments are checked."""
+    """Makes a class a frozen dataclass whose constructor raises `SpecError` for a wrongly typed argument."""
     dataclass(frozen=True)(declared)
     return with_checked_arguments(declared)
 

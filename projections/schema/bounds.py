@@ -1,4 +1,4 @@
-"""Reads each field's bound from an item's annotations, and refuses a field that has none."""
+"""Reads each field's bound (its size limit, such as `Clip(200)`) from an item class, and refuses a field with none."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -51,7 +51,7 @@ class Declared:
 
     @property
     def listed_values(self) -> list[Any]:
-        """The values that the field's enum, literal and boolean types allow, in stored form."""
+        """The values that the field's enum, literal and boolean types allow, as plain JSON values."""
         return [value for kind in self.types for value in _choices_of(kind)]
 
     @property
@@ -61,7 +61,7 @@ class Declared:
 
 
 def declared_fields(section: str, model: type[Item]) -> dict[Path, Declared]:
-    """Returns what each field of `model` declares, by path, in order. Nested fields are included."""
+    """Returns the types and bounds of each field of `model`, nested ones too, by path. `section` is for errors."""
     if not is_item(model):
         raise SpecError(f"Section '{section}': {model!r} is not an item. Derive it from daypack.Item.")
     return dict(_walk(section, model, (), ()))

@@ -1,6 +1,6 @@
 """Compares a field's values by type (times as times, say), for keys, versions, orders, pins and privacy rules.
 
-Each value is encoded as bytes that sort as the values do, and are equal where those are. No encoding is the start
+Each value is encoded as bytes that sort as the values do, and equal values get equal bytes. No encoding is the start
 of another, so several can be joined. The first byte says what kind of value it is.
 """
 
@@ -21,7 +21,8 @@ ABSENT = b"\4"
 
 
 def encoder_for(known: Declared, *, caseless: bool = False) -> Encode:
-    """Returns a field's encoder. Raises `ValueError` if two of its types are stored as text but compare differently."""
+    """Returns the function that turns a field's values into sortable bytes. `caseless` ignores letter case.
+    Raises `ValueError` if two of the field's types are JSON text but compare differently, like `str` and `date`."""
     text: Encode = (lambda value: _text(value.casefold())) if caseless else _text
     by_type: dict[Any, Encode] = {str: text, UUID: text, date: _instant, datetime: _instant, time: _time_of_day}
     of_text = {by_type[kind] for kind in known.types if kind in by_type}

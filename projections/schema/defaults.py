@@ -22,7 +22,7 @@ _VARYING_MODULES = {"time", "random", "secrets"}
 
 
 class using_clock:
-    """A `with` block in which defaults like `datetime.now` call `now` instead, to get an event's time, for example."""
+    """A `with` block in which an item's defaults like `datetime.now` get their time from `now`, not the machine."""
 
     def __init__(self, now: Callable[[], datetime]) -> None:
         self._now = now

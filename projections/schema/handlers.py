@@ -12,7 +12,6 @@ from daypack.projections.schema.reader import Reader
 from daypack.projections.user_functions.time_limits import SpecCode
 
 Types = str | Iterable[str]
-"""One event type, or several."""
 
 
 ToWrites = Callable[[list[Any], Sequence[Envelope], Iterable[bytes]], Iterable[Sequence[Write]]]
@@ -36,7 +35,7 @@ class Handler:
             return list(self._convert(self.reader.read_events(events), events, stamps))
 
     def muted(self) -> "Handler":
-        """Returns a handler that refuses the same events as this one, but writes nothing."""
+        """Returns a handler that raises for the same bad events as this one, but makes no writes for the good ones."""
         return Handler(self.reader, lambda *given: [() for _ in self._convert(*given)])
 
     def guarded(self, guard: Callable[[Write, Envelope], None]) -> "Handler":

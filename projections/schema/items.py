@@ -17,7 +17,7 @@ from daypack.projections.schema.nulls import guard_against_null
 MAX_INT = 2**63 - 1
 
 Fields = dict[str, Any]
-"""An item as plain JSON values."""
+"""An item as a dict of plain JSON values, by field name."""
 
 
 class Item(BaseModel):
@@ -36,13 +36,13 @@ class Item(BaseModel):
 
 
 def schema_layers(schema: Any) -> dict[str, Any]:
-    """Returns the nested parts of a model's schema by their type, from its model validators down to its fields."""
+    """Returns the nested levels of a model's pydantic schema, from the outermost down to "model-fields", by `type`."""
     is_last = schema["type"] == "model-fields" or "schema" not in schema
     return {schema["type"]: schema} | ({} if is_last else schema_layers(schema["schema"]))
 
 
 def _adapt(schema: object) -> None:
-    """Changes a schema in place: limits integers to 64 bits, and makes defaults like `datetime.now` use our clock."""
+    """Changes a pydantic schema in place, so integers fit 64 bits and `datetime.now` defaults obey `using_clock`."""
     if isinstance(schema, dict):
         if schema.get("type") == "int":
             if "gt" not in schema:

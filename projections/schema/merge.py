@@ -1,4 +1,4 @@
-"""Writes to a keyed row, and the rule that merges them: in each field, the highest stamp wins."""
+"""Writes to a keyed row, and the rule that merges them: in each field, the highest stamp (see `stamp_of`) wins."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -8,11 +8,12 @@ import msgspec
 from daypack.projections.schema.items import Fields
 
 _NEWEST_INITIALS = 32
-"""How many recent patches' times a row keeps. If a delete arrives late, the row takes the time of the next patch."""
+"""How many of a row's newest patches keep their `Write.initial` fields, such as an `EventTime`. If a delete arrives
+late, the first patch dated after it is the one that creates the row, so that patch's fields are needed."""
 
 
 class Write(msgspec.Struct, gc=False):
-    """One change to a row: a put or a patch of `fields`, or a delete if they are None."""
+    """One change to the row `key`: a put or a patch of `fields`, or a delete if `fields` is None."""
 
     key: bytes
     stamp: bytes
@@ -29,7 +30,7 @@ class Row(msgspec.Struct, gc=False):
     state: bytes
     fields: Any = None
     tier: bytes = b""
-    """The part of the section that the row is in, such as one pin's rows or one group. Each is counted apart."""
+    """The part of the section that the row is in, such as one pin's rows or one group. Each tier has its own count."""
     sort: bytes = b""
 
 
@@ -39,10 +40,10 @@ class Layer(msgspec.Struct, array_like=True, gc=False):
     patches: dict[str, tuple[bytes, Any]] = {}
     """The stamp and the value of each field that was patched after the last put or delete."""
     initials: list[tuple[bytes, Fields]] = []
-    """The stamp and the `Write.initial` fields of the oldest patch and of the newest patches, oldest first."""
+    """The stamp and the `Write.initial` fields of the oldest patch and of the `_NEWEST_INITIALS` newest, in order."""
 
     def initial(self) -> Fields:
-        """Returns the initial fields of the first patch since the last delete."""
+        """Returns the `Write.initial` fields of the patch that created the row: the first since the last delete."""
         return next((fields for stamp, fields in self.initials if stamp >= self.stamp), {})
 
     def last_stamp(self, is_versioned: bool) -> bytes:
@@ -52,7 +53,7 @@ class Layer(msgspec.Struct, array_like=True, gc=False):
 
 
 def versioned(version: bytes, stamp: bytes) -> bytes:
-    """Returns a stamp that sorts by `version` first. It ends in the version's length, so that it can be split again."""
+    """Returns a stamp that sorts by the row's `version` first. It ends in that version's length, for `last_stamp`."""
     return version + stamp + len(version).to_bytes(4)
 
 
@@ -61,11 +62,9 @@ _decode = msgspec.msgpack.Decoder(list[Layer]).decode
 
 
 def merge(state: bytes | None, writes: Iterable[Write]) -> tuple[bytes, list[Layer]] | None:
-    """Applies writes to a row's state. Returns the new state and its layers, highest first, or None if unchanged.
-
-    The result is the same for any order of writes. Writes of one event share a stamp, and of those
-    the later one wins.
-    """
+    """Applies `writes` to a row's encoded `state`. Returns the new state and its layers, highest first, or None if
+    nothing changed. A layer is one writer's copy of the row, which hides the copies in lower layers. The order of
+    writes makes no difference, except that those of one event share a stamp, and then the later one wins."""
     layers = _decode(state) if state else []
     changed = False
     for write in writes:

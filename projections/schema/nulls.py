@@ -29,8 +29,8 @@ def has_alias_path(info: FieldInfo) -> bool:
 def guard_against_null(field: Any, info: FieldInfo) -> None:
     """Changes a field's schema in place, so that a null becomes its default and its validator cannot return None.
 
-    `Reader` usually retries without the nulls. But a validator may accept a null, and an `AliasPath` may point at one
-    in a list, where it cannot be removed. Only such fields are changed, since each guard costs a Python call.
+    Most fields need no change, as `Reader` retries refused data without its nulls. That fails if a validator accepts
+    the null, or an `AliasPath` points at one in a list. Only such fields are changed, as each costs a Python call.
     """
     has_default = field["schema"]["type"] == "default"
     holder = field["schema"] if has_default else field

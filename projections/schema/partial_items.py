@@ -31,8 +31,8 @@ def partial_item(
 ) -> type[Item]:
     """Returns a subclass of `model` in which only the `required` fields must be given.
 
-    The `others` are either "optional", and may then be null, or "ignored".
-    The fields in `already_read` are only converted to their type: their validators do not run again.
+    `others` says whether the remaining fields are "optional", and may then be null, or "ignored".
+    The fields in `already_read` were validated before, so they are only converted to their type.
     `model_validators` says which model validators run: all (True), none (False), or those whose mode is "before".
     """
 
@@ -71,8 +71,8 @@ def partial_item(
 class KeyReader(Reader):
     """Reads only the fields that identify a row, such as its key and version, from an event's data.
 
-    Model validators may change the key, so it first tries with all of them. They may fail without the other fields,
-    so it then tries with only the "before" validators, and last with none.
+    The item's model validators may change the key, but may also fail without the other fields. So a read first tries
+    with all of those validators, then with only the "before" ones, and last with none.
     """
 
     def __init__(
@@ -105,7 +105,7 @@ class KeyReader(Reader):
 
 
 def defaults_of(section: str, model: type[Item]) -> Fields:
-    """Returns the class's default values in stored form, except those that depend on the time or on other fields."""
+    """Returns `model`'s defaults as plain JSON values, except those that depend on the time or on other fields."""
     fixed = {name: info for name, info in model.model_fields.items() if has_fixed_default(info)}
     values = {name: info.get_default(call_default_factory=True) for name, info in fixed.items()}
     try:
@@ -156,7 +156,7 @@ def _fills_in_fields(model: type[Item]) -> bool:
 
 @cache
 def fields_read_alike(model: type[Item], other: type[Item]) -> frozenset[str]:
-    """Names the fields that have the same validators in both classes."""
+    """Names the fields that have the same validators in both classes, so that those need not run twice on a value."""
     return frozenset(
         name
         for name in model.model_fields.keys() & other.model_fields.keys()

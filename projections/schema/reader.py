@@ -21,18 +21,18 @@ _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Reader:
-    """Makes items of one class from events' data. It always reads JSON, as strict mode differs for Python values."""
+    """Makes items of one class from events' data. It gives pydantic JSON, as strict mode differs for Python values."""
 
     def __init__(self, section: str, model: type[Item], *, is_patch: bool = False) -> None:
         self.model = model
         self._is_patch = is_patch
         self._is_batched = not (require_steady_defaults(section, model) or is_patch)
         self.time_keys = {name: _time_key(section, model, name) for name in time_fields_of(model)}
-        """For each `EventTime` field, the key that the class reads it from."""
+        """For each `EventTime` field, the key in the data under which the event's time is put for the class to read."""
         self._all_time_keys = [str(key) for name in self.time_keys for key, *rest in keys_of(model, name) if not rest]
 
     def read_events(self, events: Sequence[Envelope]) -> list[Any]:
-        """Returns an item for each event, or raises if any is bad. One call for many is far faster than one each."""
+        """Returns an item for each event, or raises if any is bad. A batch is far faster than a call for each event."""
         if len(events) > 1 and self._is_batched:
             try:
                 items: list[Any] = self._list_reader.validate_json(b"[%b]" % b",".join(map(self._timed, events)))
@@ -48,7 +48,7 @@ class Reader:
             return self.read(bytes(self._timed(event)), by_name)
 
     def read(self, data: bytes, by_name: bool | None = None) -> Any:
-        """Reads one event's data. Where None is not allowed, a null counts as an absent field."""
+        """Parses JSON into an item. A null counts as absent where None is not allowed. `by_name` goes to pydantic."""
         try:
             return self.model.model_validate_json(data, by_name=by_name)
         except Exception:
@@ -75,7 +75,7 @@ class Reader:
         return msgspec.json.encode(members | dict.fromkeys(self.time_keys.values(), event.time))
 
     def _without_nulls(self, data: Any, under: Keys) -> Any:
-        """Removes the nulls that the class does not allow. Those at the top of a patch stay, as they clear fields."""
+        """Returns `data`, found at the path `under`, without disallowed nulls. A patch's own stay, to clear fields."""
         if isinstance(data, list):
             return [self._without_nulls(value, under) for value in data]
         if not isinstance(data, dict) or under in self._maps_with_nulls:
@@ -113,7 +113,7 @@ def _takes_null(model: type[BaseModel], field: str) -> bool:
 
 
 def require_steady_defaults(section: str, model: type[Item]) -> bool:
-    """Refuses a default that varies between runs, except the current time. Returns whether any default is that time."""
+    """Raises `SpecError` if a default varies between runs, unless it is like `datetime.now`. Returns whether one is."""
     reads_the_clock = False
     for owner, name, _ in _all_fields(model):
         info = owner.model_fields[name]
@@ -158,7 +158,7 @@ def _time_key(section: str, model: type[Item], field: str) -> str:
 def _all_fields(
     model: type[BaseModel], under: Sequence[Keys] = ((),), parents: tuple[type, ...] = ()
 ) -> Iterator[tuple[type[BaseModel], str, list[Keys]]]:
-    """Yields each field, nested ones too: its model, its name, and its paths in the data without list indexes."""
+    """Yields (model, field name, the field's paths in the data without list indexes) for each field, nested too."""
     if not model.__pydantic_fields_complete__:  # The model refers to a class that was defined after it.
         model.model_rebuild(raise_errors=False)
     for name, info in model.model_fields.items():

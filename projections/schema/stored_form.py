@@ -66,7 +66,7 @@ class StoredForm:
         return self._loader.validate_json(row, strict=True)
 
     def value_of(self, field: str, given: object, *, strict: bool = False) -> Any:
-        """Converts a value from a spec to the field's stored form. Raises `ValueError` if the field refuses it."""
+        """Converts a value given in a spec to the JSON that rows hold in `field`. Raises `ValueError` if invalid."""
         validator, serializer = self._converters[field]
         given = given.value if isinstance(given, Enum) else given
         value = validator.validate_json(to_json(given), strict=True) if strict else validator.validate_python(given)
@@ -175,7 +175,7 @@ def _as_written(union: SchemaValidator, value: Any, handler: Callable[[Any], Any
 
 
 def _with_private_attributes(item: Item) -> Item:
-    """Runs `model_post_init` to set up private attributes, and undoes what it does to the fields."""
+    """Runs `model_post_init` on a loaded item to set up its private attributes, and undoes any change to its fields."""
     fields = deepcopy(vars(item))
     item.model_post_init(None)
     vars(item).update(fields)

@@ -38,12 +38,12 @@ class Section(ABC, Generic[T]):
     needs: tuple["Section[Any]", ...] = ()
     """The sections that this one is computed from."""
     reads_rows = False
-    """Whether it is computed from the rows of those sections when a packet is built, as a derived section is."""
+    """Whether this section is computed from the rows of its `needs` when a packet is read, as a derived section is."""
     key: tuple[str, ...] | None = None
     """The fields whose values identify a row, or None if rows have no key."""
     is_list = True
     cap = Limit()
-    """The cap that `show` puts on a list. A list without `max_items` shows every item."""
+    """The limit on the number of items, from the section's `show`. If its `max_items` is None, every item is shown."""
     pin_names: tuple[str, ...] = ()
     declaration: dict[str, Any] = {}
     """What the spec says of this section, for the fingerprint: plain values, item classes and the user's functions.
@@ -74,7 +74,7 @@ class Section(ABC, Generic[T]):
                 )
 
     def layout(self) -> Layout:
-        """Returns a new layout of the section. Each spec adds the shapes of its own ladder to it."""
+        """Returns a new `Layout`, which says how the section is rendered. Each spec adds its ladder's shapes to one."""
         fields = self.fields | {(name,): replace(self.fields[name,], structural=True) for name in self.key or ()}
         keeps_every_item = self.is_list and self.cap.max_items is None
         return Layout(self.name, fields, self.is_list, self.cap, self.structural, keeps_every_item, self.pin_names)
@@ -89,11 +89,11 @@ class Section(ABC, Generic[T]):
 
     @property
     def can_be_partial(self) -> bool:
-        """Whether it may be computed from only part of its input."""
+        """Whether the section may be computed from only some of its input rows, and so be reported as partial."""
         return any(need.can_be_partial for need in self.needs)
 
     def is_whole(self, row: bytes) -> bool:
-        """Whether a row of its view is complete. A group's row lacks the entries past its cap."""
+        """Whether `row`, the JSON of a row in the view, is complete. A `Groups` row may lack entries past its cap."""
         return True
 
     def all_but(self, *kept: str) -> list[str]:
@@ -109,7 +109,7 @@ class Section(ABC, Generic[T]):
         return SpecError(f"Section '{self.name}': {message}")
 
     def require_fields(self, option: str, names: Iterable[str], model: type[Item] | None = None) -> None:
-        """Raises `SpecError` unless each name is a field that holds one value, not a list, a map or a nested item."""
+        """Raises `SpecError`, naming the argument `option`, unless each name is a field that holds one plain value."""
         model = model or self.item
         fields = declared_fields(self.name, model)
         for name in names:
@@ -122,7 +122,7 @@ class Section(ABC, Generic[T]):
                 raise self.mistake(f"{option} names '{name}', which is not a single value. Name another field.")
 
     def require_naming(self, names: Sequence[str], model: type[Item], may_be_absent: str | None = None) -> None:
-        """Refuses fields that cannot serve as a row's key or version."""
+        """Refuses key or version fields that are clipped or optional. Only the one `may_be_absent` may be optional."""
         self.require_fields("key or version", names, model)
         fields = declared_fields(self.name, model)
         for name in names:
@@ -149,7 +149,7 @@ class Section(ABC, Generic[T]):
         self.encode_keys = self.key_encoder("key", key or ())
 
     def require_no_validators(self, fields: Iterable[str]) -> None:
-        """Refuses validators on these fields or the item. In totals and groups, they would never run."""
+        """Raises `SpecError` if `fields` or the item class have validators, which `Totals` and `Groups` never run."""
         culprits = [function.__name__ for _, function in model_validators_of(self.item)]
         culprits += (f"the validator of '{field}'" for field in fields if field_validators_of(self.item, field))
         if culprits:
@@ -168,7 +168,7 @@ class Section(ABC, Generic[T]):
 
 
 def needs_in(name: str, given: Iterable[Section[Any]]) -> tuple[Section[Any], ...]:
-    """Returns `given`, the needs of the section `name`, as a tuple. Raises `SpecError` unless it lists sections."""
+    """Returns `given`, the sections that the section `name` needs, as a tuple. Raises `SpecError` for anything else."""
     if isinstance(given, Section):
         raise SpecError(f"Section '{name}': what it needs is given as a list. Write [{given.name}].")
     for section in (needs := tuple(given)):
@@ -228,18 +228,18 @@ class RollupContext(Protocol):
 
 
 class Stored(Section[T]):
-    """A section that has rows on the worker's disk, and a bounded view of them."""
+    """A section whose rows the fold stores on disk, with a bounded view of them for each user."""
 
     has_view = True
     is_in_a_spec = False
 
     def view(self, rows: Rows, layout: Layout, protected_chars: int) -> View:
-        """Builds one user's view, with work that does not grow with the number of rows."""
+        """Builds one user's view, in time that does not grow with `rows`. `protected_chars` limits its pinned rows."""
         pieces, total = first_rows(rows, b"", layout.cap.max_items or 1)
         return joined(pieces, [total], layout)
 
     def piece(self, key: bytes, fields: Any, layout: Layout) -> bytes:
-        """Renders and measures a row in each shape. The result is stored, so a view only has to join such pieces."""
+        """Returns a row rendered and measured in each shape. The fold stores this, so a view only joins such pieces."""
         piece = layout.render(fields)
         return _encode_piece((*piece, key, orjson.dumps(fields)) if layout.shares_rows else piece)
 
@@ -262,7 +262,7 @@ class Folded(Stored[T]):
         self.declaration["on"] = []
 
     def handle(self, types: Types | None, handler: Handler, declared: object) -> None:
-        """Adds a handler for these event types. The fingerprint hashes `declared`: a word like "put", or a function."""
+        """Adds a handler for the event `types`. `declared`, such as "put" or a function, is for the fingerprint."""
         if self.is_in_a_spec:
             raise self.mistake("a Spec has it already, so this handler would never run. Move it above Spec(...).")
         for event_type in as_tuple(types):
@@ -272,7 +272,7 @@ class Folded(Stored[T]):
 
     @abstractmethod
     def merge(self, key: bytes, state: bytes | None, writes: Sequence[Write]) -> Row | None:
-        """Returns the row after `writes`, or None if they change nothing. It never raises."""
+        """Returns the row after `writes` are applied to its stored `state`, or None if unchanged. It never raises."""
 
     def moment(self, fields: Any) -> bytes:
         """Returns the row's time or date as eight sortable bytes, by which day sections find it."""
@@ -296,7 +296,7 @@ class _NoRows:
 
 
 def first_rows(rows: Rows, tier: bytes, limit: int) -> tuple[list[Any], int]:
-    """Returns the first `limit` rows of a tier as rendered pieces, and the total number of rows in the tier."""
+    """Returns the first `limit` rendered rows of a tier (a part of a section, see `Row.tier`), and the tier's size."""
     pieces = list(map(decode_piece, rows.pieces(tier, limit)))
     return pieces, len(pieces) if len(pieces) < limit else rows.count(tier)
 

@@ -11,7 +11,7 @@ MAX_LAYER = 7
 
 @dataclass(frozen=True)
 class Put:
-    """Creates or replaces the row with the item's key. If a higher `layer` has that row too, that one is shown."""
+    """Creates or replaces the row with the item's key. Each `layer` has its own copy, and packets show the highest."""
 
     item: Item
     _: KW_ONLY

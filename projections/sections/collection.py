@@ -26,7 +26,7 @@ _PAGE = 512
 _BEFORE_EVERY_WINDOW = "0001-01-01"
 """The date given to a row that has no time, so that the row falls in no day section's window."""
 _STORED_BYTES_PER_CHAR = 64
-"""The stored bytes allowed for each of `protected_chars`. This limits rows that are small when cut but huge uncut."""
+"""The stored bytes that a view may read per `protected_chars`. This limits rows that are small cut but huge uncut."""
 
 
 class Every(Enum):
@@ -38,7 +38,7 @@ EVERY = Every.EVERY
 
 
 class Pin:
-    """Pins the items in which any of the given fields has one of the given values, in any letter case."""
+    """Makes a `Collection` show an item first if any given field has one of the given values, in any letter case."""
 
     @checked
     def __init__(self, name: str, /, **values: object) -> None:
@@ -107,7 +107,7 @@ class Collection(Keyed[T]):
         self._tiers = [bytes([tier]) for tier in range(len(self.pins) + 1)]
 
     def _pinned_values(self, pin: Pin, field: str) -> tuple[Encode, frozenset[bytes]]:
-        """Returns the field's encoder, and the encoded values of that field that pin an item."""
+        """Returns the function that encodes `field` for comparing, and the encoded values that `pin` matches in it."""
         option = f"the pin '{pin.name}'"
         self.require_fields(option, [field])
         encode, known = self.encoder(option, field, caseless=True), self.fields[field,]
@@ -144,7 +144,7 @@ class Collection(Keyed[T]):
         return sort_keys.instant_in(fields.get(self.time_field or "", _BEFORE_EVERY_WINDOW))
 
     def refuse_the_future(self, write: Write, event: Envelope) -> None:
-        """Refuses a row that is dated over a day after its event. Future days would push real ones out of the view."""
+        """Raises for a row dated over a day after its event, as future days would push real ones out of a day view."""
         field = self.date_field or self.time_field
         dated = (write.fields or {}).get(field)
         if dated and sort_keys.instant_in(dated) > sort_keys.instant(event.time + timedelta(1)):
@@ -172,7 +172,7 @@ def _all_rows(rows: Rows, tiers: list[bytes], totals: list[int]) -> Iterator[byt
 
 
 def _within(encoded: Iterator[bytes], protected_chars: int, layout: Layout) -> Iterator[Any]:
-    """Yields pinned or EVERY rows, until their smallest shapes add up to more than `protected_chars`."""
+    """Decodes and yields the pinned or `show=EVERY` rows, until even fully cut they exceed `protected_chars`."""
     smallest = 3 * len(layout.shapes) - 2
     chars, stored_bytes = protected_chars, _STORED_BYTES_PER_CHAR * protected_chars + MAX_EVENT_BYTES
     for raw in encoded:

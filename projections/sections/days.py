@@ -38,12 +38,12 @@ SPARE_DAYS = 3
 """How many days a view keeps beyond its window: events may be dated a day ahead, and zones are up to 26 hours apart."""
 MAX_DAY_ROWS = 2000
 MAX_DAY_BYTES = 8 << 20
-"""A day's function gets the newest rows of each collection up to these limits. Past them its figure is partial."""
+"""A day section's function gets each collection's newest rows of a day up to these limits. Past them, it is partial."""
 
 # If a day's figure is incomplete or missing, its key in the view ends in one of these, to say why.
 _PARTIAL, _TOO_LARGE, _FAILED = b"partial", b"too large", b"failed"
 _EARLIEST = sort_keys.microseconds(datetime(1, 1, 4, tzinfo=UTC))
-"""Earlier times, which a handler may take from the data, count as this one. In some zones their date would overflow."""
+"""The earliest time that a row counts as having. The local date of an earlier one would overflow in some zones."""
 
 S = TypeVar("S", bound=Item)
 
@@ -93,7 +93,7 @@ class Days(Rollup[T]):
         return emptied | {_key_of(day): Row(b"", self._figure(user, day)) for day in days}
 
     def _figure(self, user: RollupContext, day: date) -> tuple[bytes, Fields] | None:
-        """Computes a day's figure. Returns its status (empty if complete) and its fields, or None if there is none."""
+        """Computes a day's item. Returns its status (such as `_PARTIAL`, or empty) and fields, or None for no item."""
         found = {source: _rows_on(day, source, user.rows(source), user.zone) for source in self._sources}
         if not any(rows for rows, _ in found.values()):
             return None
@@ -126,7 +126,7 @@ class Days(Rollup[T]):
         return super().read(context, layout)
 
     def window(self, kept: View, today: date, last: int) -> tuple[list[tuple[date, bytes]], bool]:
-        """Returns the figures of the `last` days up to `today`, newest first, as JSON, and whether any is partial."""
+        """Returns (date, item JSON) for the `last` days up to `today`, newest first, and whether any is partial."""
         figures, newest, oldest = kept.rows(), _key_of(today), _key_of(today - timedelta(last - 1))
         if kept.totals[0] > len(figures) and figures[-1][0][:4] < oldest:
             raise BadRequest(
@@ -183,5 +183,5 @@ def _rows_on(day: date, source: Collection[Any], rows: TimedRows, zone: ZoneInfo
 
 
 def _midnights(day: date, zone: ZoneInfo) -> list[bytes]:
-    """Returns the day's local midnight as two sort keys, which differ only if the clocks change at midnight."""
+    """Returns the day's first midnight in `zone` as two sort keys, which differ only if the clocks change then."""
     return [sort_keys.instant(datetime.combine(day, time(fold=fold), zone)) for fold in (0, 1)]

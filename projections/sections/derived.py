@@ -35,7 +35,7 @@ class Views:
         self._owner = owner
         self._by_key: dict[str, dict[bytes, bytes]] = {}
         self.is_partial = False
-        """Whether anything that has been read so far was incomplete."""
+        """Whether anything that the function has read so far was incomplete, which makes its result partial."""
 
     @property
     def today(self) -> date:
@@ -55,7 +55,8 @@ class Views:
         return [self._item(section, row) for _, row in rows]
 
     def first(self, section: Section[S]) -> list[S]:
-        """Returns the items in the section's view. Unlike `views[section]`, having more does not count as partial."""
+        """Returns the items in the section's view. Unlike `views[section]`, it does not mark the result as partial
+        just because the section has more items."""
         return [section.form.load(row) for _, row in self._rows(section)]
 
     def one(self, section: Section[S]) -> S | None:

@@ -78,7 +78,7 @@ class Groups(Rollup[T]):
 
 
 class _Entries(Keyed[Item]):
-    """A hidden section that holds the entries of all groups. Each group's entries are one tier."""
+    """A hidden section that stores the entries of a `Groups`. An entry's `Row.tier` is the key of its group."""
 
     has_view = False
 

@@ -83,7 +83,7 @@ class Input(Section[T]):
         return items
 
     def _read(self, data: object) -> Any:
-        """Parses one input item by way of JSON, as if it came over HTTP. Undeclared fields may hold anything."""
+        """Parses one input item by way of JSON, as if it came over HTTP. A value that JSON lacks becomes its `repr`."""
         try:
             encoded = to_json(data, fallback=repr)
         except ValueError:  # The data cannot be written as JSON. Let pydantic say which field is wrong.

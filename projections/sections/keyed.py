@@ -55,7 +55,7 @@ class Keyed(Folded[T]):
         self.required = frozenset(field for field, info in infos.items() if info.is_required())
         self._times = time_fields_of(item)
         self._dated = (*self._times, *(field for field in infos if gives_the_present(infos[field].default_factory)))
-        """The fields that come from the time of the event that made the row."""
+        """The fields set from the time of the event that creates a row: `EventTime`, and defaults of `datetime.now`."""
         self._read_values = cache(self._values_reader)
 
     def write_on(self, put_on: Types | None, patch_on: Types | None, delete_on: Types | None) -> None:
@@ -93,7 +93,7 @@ class Keyed(Folded[T]):
             )
 
     def awaited_fields(self) -> list[str]:
-        """Returns the required fields that a row made by patches may lack. The row is hidden until it has them all."""
+        """Returns the required fields that a row made only by patches may lack. It is hidden until it has them all."""
         return sorted(self.required.difference(self._naming, self._times)) if self._patchable else []
 
     @checked
@@ -160,7 +160,7 @@ class Keyed(Folded[T]):
         return write
 
     def _values_reader(self, kind: type[Patch | Delete], data: type[Item]) -> Reader:
-        """Returns a reader for a handler's `Patch` or `Delete`. It skips validators that already ran on the event."""
+        """Returns a reader for a handler's `Patch` or `Delete`, without the validators that the class `data` ran."""
         already_read = fields_read_alike(self.item, data)
         validate = model_validators_of(self.item) != model_validators_of(data)
         if kind is Delete:
@@ -171,7 +171,7 @@ class Keyed(Folded[T]):
         return Reader(self.name, model, is_patch=True)
 
     def _require_known(self, fields: Fields, data: type[Item]) -> None:
-        """Refuses a patch's unknown fields, to catch typos. The event's own are allowed: `Patch(data.model_dump())`."""
+        """Refuses unknown fields in a patch, to catch typos. Those of `data` pass, for `Patch(data.model_dump())`."""
         for name in fields.keys() - self.item.model_fields.keys() - data.model_fields.keys():
             is_alias = any(keys[0] == name for field in self.item.model_fields for keys in keys_of(self.item, field))
             if not (is_alias or model_validators_of(self.item)):
@@ -186,7 +186,7 @@ class Keyed(Folded[T]):
         return fields
 
     def _writes(self, rows: list[Fields], stamps: Iterable[bytes], *contents: Iterable[Any]) -> _Writes:
-        """Makes one `Write` per row, from the row's key and version. `contents` are the writes' other arguments."""
+        """Makes a `Write` per row, using its key and version. `contents` give each its `fields`, `patch`, `initial`."""
         stamps = list(map(versioned, self._encode_versions(rows), stamps) if self.version else stamps)
         keys: Iterable[bytes]
         if optional := self._optional_key:
@@ -212,7 +212,7 @@ class Keyed(Folded[T]):
     def _patch(
         self, items: list[Item], _: Sequence[Envelope], stamps: Iterable[bytes], unset: Sequence[str] | None = None
     ) -> _Writes:
-        """Makes a patch write for each item. `unset` names `EventTime` fields that were filled in, not patched."""
+        """Makes a patch `Write` per item. `unset` names `EventTime` fields that apply only if it creates the row."""
         rows, given, initial = self.form.dump(items), [], []
         for row, item in zip(rows, items, strict=True):
             names = item.model_fields_set.difference(self._times if unset is None else unset)
@@ -240,7 +240,7 @@ class Keyed(Folded[T]):
         return Row(state)
 
     def _patched(self, layer: Layer) -> Fields | None:
-        """Returns a layer's fields with its patches applied, in declared order, or None if a required one is absent."""
+        """Returns one layer's copy of a row with its patches applied, or None if a required field is still absent."""
         values = self.defaults | layer.initial() if layer.fields is None else layer.fields
         values = values | {name: value for name, (_, value) in layer.patches.items()}
         row = {name: values[name] for name in self.item.model_fields if values.get(name) is not None}
@@ -248,5 +248,5 @@ class Keyed(Folded[T]):
         return row if is_whole else None
 
     def place(self, state: bytes, fields: Fields, stamp: bytes) -> Row:
-        """Returns the row with its tier and its sort key. `stamp` is that of the last event that wrote to it."""
+        """Makes a `Row`, with the tier and sort key that place it in its section. `stamp` is that of its last write."""
         return Row(state, fields)

@@ -11,7 +11,7 @@ from daypack.projections.schema.stored_form import stored_form
 
 
 def returned_item(section: str, function: Callable[..., Any]) -> tuple[Any, bool]:
-    """Returns the item class that a function returns, and whether it returns a list of them."""
+    """Returns the item class in `function`'s return annotation, and whether that annotation is a list of them."""
     try:
         signature(function).bind(None)
     except TypeError:
@@ -28,7 +28,7 @@ def returned_item(section: str, function: Callable[..., Any]) -> tuple[Any, bool
 
 
 def plain_result(result: object, item: type[Item]) -> Fields:
-    """Returns a function's result as a row. A subclass is refused, as it could hold fields that have no bounds."""
+    """Converts `result`, an instance of `item`, to JSON values. Refuses a subclass, which may add unbounded fields."""
     if type(result) is not item:
         raise TypeError(f"expected a {item.__name__}")
     return stored_form(item).dump([result])[0]

@@ -32,7 +32,7 @@ _add_exactly = Context(prec=400).add
 class _Sums(msgspec.Struct, array_like=True, gc=False):
     count: int
     amounts: list[tuple[int, Decimal]]
-    """For each field that is summed: how often it was given, and its sum."""
+    """For each event field that is summed or averaged: how many events had it, and the sum of its values."""
     key: bytes
     """The group's key as JSON. Of equal spellings, such as one time in two zones, the one that sorts first is kept."""
 

@@ -27,13 +27,13 @@ def name_of(section: Named | str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Move:
-    """What a step does to one section: it switches to the shape with the index `shape`, or drops items if that is 0."""
+    """What a step does to one section. It switches to `Layout.shapes[shape]`, or drops items if `shape` is 0."""
 
     section: str
     shape: int = 0
     down_to: int = 0
     tier: int = -1
-    """The tier to cut to `down_to` items: a pin's index, or -1 for the unpinned items. Earlier tiers are not cut."""
+    """Which items to cut to `down_to`: those of the pin with this index, or -1 for the unpinned. Earlier pins' stay."""
     in_steps_of: int = 0
     """How many items are dropped before the packet is measured again. With 0, they are all dropped at once."""
 

@@ -75,7 +75,8 @@ class PacketContext:
         return record.values_in(view) if view else record.defaults
 
     def masks(self, section: Section[Any]) -> bool:
-        """Whether privacy withholds the section. A rollup is stored, so it is withheld if any part of its input is."""
+        """Whether privacy withholds the section. A rollup is stored already computed, so it is withheld whole if any
+        section or field of its input is."""
         if self.mask is _NO_MASK:
             return False
         if section.name in self.mask.sections:
@@ -106,7 +107,7 @@ class PacketContext:
         return self._kept[days.name]
 
     def without(self, section: Section[Any], view: View | None, fields: Set[str] | None) -> View | None:
-        """Returns the view as if its items had never had these fields."""
+        """Returns a copy of `view` that is rendered and measured again without `fields` in its items."""
         if view is None or not fields:
             return view
         layout, rows = self.spec.layouts[section.name], [(key, _without(row, fields)) for key, row in view.rows()]
@@ -131,7 +132,7 @@ class PacketContext:
         return view and (view.digest, view.is_partial, *view.totals)
 
     def remembered(self, key: Hashable, compute: Callable[[], R], keep: Callable[[], bool] = lambda: True) -> R:
-        """Returns the cached result for `key`, or computes it. A new result is cached if `keep` returns True."""
+        """Returns the process's cached result for `key`. Otherwise calls `compute`, and caches that if `keep()`."""
         slot = _slot(self.spec, key)
         if not slot:
             result = compute()

@@ -21,7 +21,7 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
 class Import:
-    """The user and time zone given for an import. Using a missing one raises `BadRequest`, which names its flag."""
+    """The `--user` and `--timezone` of an import. Using one that was not given raises `BadRequest`, naming the flag."""
 
     def __init__(self, user: str | None = None, timezone: str | None = None) -> None:
         self._user = user
@@ -99,5 +99,5 @@ def source(
 
 
 def stable_id(*parts: object) -> str:
-    """Returns a hash of JSON values, times and items, which is the same in every process."""
+    """Returns an id made by hashing `parts` (JSON values, times or items), which is the same in every run."""
     return blake2b(to_json(parts), digest_size=10).hexdigest()

@@ -34,7 +34,7 @@ Listed = TypeVar("Listed")
 MAX_SECTIONS = 200
 MAX_CUTS_IN_A_SECTION = 64
 VIEWS_FORMAT = 5
-"""Raise this version when rows, views or sheets are stored or rendered differently. Each spec gets a new generation."""
+"""The stored format's version. Raise it when rows, views or sheets change form, so every spec gets a new generation."""
 
 
 class Spec:
@@ -131,7 +131,7 @@ class Spec:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of all in the spec that could change a stored row or view. If it changes, a replay is needed."""
+        """A hash of everything in the spec that could change a stored row or view. A new hash needs a replay."""
         stored = [self._declaration(section) for section in self.stored]
         zone = self.zone.record and [self.zone.record.name, self.zone.field]
         return fingerprint([VIEWS_FORMAT, self.name, stored, zone, self.protected_chars])
@@ -153,7 +153,7 @@ class Spec:
         return sorted((section.declaration | self.layouts[section.name].declaration()).items())
 
     def with_caps(self, caps: Mapping[str, int]) -> "Spec":
-        """Returns a copy with other caps on sections, or on lists in their items, such as "open_gaps.readings"."""
+        """Returns a copy with other item limits. `caps` names sections, or lists in them like "open_gaps.readings"."""
         declared = {
             ".".join((section.name, *path)): (section.name, path, limit)
             for section in self.sections
@@ -183,7 +183,7 @@ class Spec:
         return other
 
     def speaks_as_user(self, event: Envelope) -> bool:
-        """Whether the event writes to a layer reserved for what the user typed. Raises `BadEvents` as `check` does."""
+        """Whether the event writes to `user_layer` or above, which models may not. Raises `BadEvents` like `check`."""
         self.check(event)
         try:
             return any(
@@ -195,7 +195,7 @@ class Spec:
             return True  # The handler failed. Once it is fixed, the event might write to the user's layer.
 
     def faults_in(self, events: Mapping[int, Envelope]) -> dict[int, BadEvents]:
-        """Returns the error of each event that fails `check`, by its key. It tries batches first, as that is faster."""
+        """Returns the error of each event that fails `check`, by its key in `events`. For speed, it tries batches."""
         by_type, faults = defaultdict(list), {}
         for at, event in events.items():
             by_type[event.type].append(at)
@@ -212,7 +212,7 @@ class Spec:
         return faults
 
     def check(self, event: Envelope) -> None:
-        """Raises `BadEvents` if the event's data fails the spec."""
+        """Raises `BadEvents` if any handler of the event's type finds its data invalid. Nothing is stored."""
         problems: list[Problem] = []
         for _, handler in self.handlers[event.type]:
             # Any other error is a bug in the handler. The event is accepted, so that a corrected spec can fold it.

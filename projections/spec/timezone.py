@@ -20,6 +20,6 @@ class ZoneField:
             raise SpecError(f"timezone={path!r} must name a TimeZone field of a Record, such as 'profile.timezone'.")
 
     def zone_in(self, fields: Fields | None) -> ZoneInfo:
-        """Returns the time zone in the record's `fields`, or in its defaults if `fields` is None, or else UTC."""
+        """Returns the zone in the record's `fields` (its defaults, if `fields` is None), or UTC if they have none."""
         values = self.record.defaults if self.record and fields is None else fields or {}
         return ZoneInfo(values.get(self.field) or "UTC")

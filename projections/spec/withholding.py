@@ -32,7 +32,7 @@ class Is:
         self._encoders = {name: record.encoder("Is", name) for name in values}
 
     def _stored(self, name: str, given: object) -> Any:
-        """Converts a value to stored form. Refuses one that the field cannot have, as the rule would never apply."""
+        """Returns `given` as rows hold it in the field `name`. Raises `SpecError` if no row could ever match it."""
         try:
             value = self.record.form.value_of(name, given, strict=True)
         except ValueError:

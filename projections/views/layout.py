@@ -1,4 +1,4 @@
-"""How one section appears in a packet: its cap, and the shapes that the ladder takes it through."""
+"""A layout says how one section appears in a packet: how many items it shows, and each shape that the ladder uses."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,7 @@ class Layout:
     fields: Mapping[Path, Declared]
     is_list: bool
     cap: Limit = field(default_factory=Limit)
-    """The cap that `show` puts on a list before any step. Without `max_items`, every item is shown."""
+    """The limit on the number of items, from the section's `show`. If its `max_items` is None, every item is shown."""
     structural: bool = False
     keeps_every_item: bool = False
     pins: tuple[str, ...] = ()
@@ -30,7 +30,7 @@ class Layout:
     def __post_init__(self) -> None:
         self.shapes = [Shape(self.name, {path: known.limit for path, known in self.fields.items()})]
         self.firm_tiers = len(self.pins) + self.keeps_every_item
-        """The number of leading tiers (each pin's rows, then the unpinned rows) whose items no step may drop."""
+        """How many tiers, from the first, no step may drop items from. A tier is one pin's rows, or the unpinned."""
         self.empty: View | None = None
         """The cached view for users who have nothing in the section. It is None until first needed."""
         self.quoted_name = orjson.dumps(self.name)
@@ -52,7 +52,7 @@ class Layout:
         }
 
     def with_caps(self, caps: Mapping[Path, int]) -> "Layout":
-        """Returns a new layout with these caps on its lists, by path. The empty path sets the section's own cap."""
+        """Returns a copy in which each list in `caps`, by field path, shows that many items. `()` is the section."""
         fields = dict(self.fields)
         for path in filter(None, caps):
             fields[path] = replace(fields[path], limit=replace(fields[path].limit, max_items=caps[path]))
@@ -60,7 +60,7 @@ class Layout:
 
     @cached_property
     def capped_lists(self) -> list[Path]:
-        """The paths of the lists in an item that a cap or a step can cut. Read it only after `rungs_of` has run."""
+        """The paths of an item's lists that may be cut. It is cached, so read it only after `rungs_of` adds shapes."""
         return [path for path, limit in self.shapes[-1].limits.items() if path and limit.max_items is not None]
 
     def render(self, item: Any) -> Piece:

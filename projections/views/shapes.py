@@ -11,7 +11,7 @@ from daypack.projections.schema.bounds import Limit, Path
 from daypack.projections.views.clipping import clip
 
 LENGTH_MARK = "\0"
-"""If an item holds only part of a list, a hidden field has the full length. Its name is this prefix plus the list's."""
+"""Prefixed to a list's name, this names the hidden field with the list's full length, if an item holds only part."""
 
 _GONE = object()
 
@@ -28,13 +28,13 @@ class _Rule:
     text_bit: int = 0
     children: dict[str, "_Rule"] = field(default_factory=dict)
     room: float = math.inf
-    """The length of the longest text that needs no cut, or -1 if the field is dropped or hidden."""
+    """The length of the longest text that this field can hold unclipped, or -1 if the field is dropped or hidden."""
     removes: bool = False
-    """Whether any child is dropped or hidden."""
+    """Whether any field nested directly in this one is dropped or hidden."""
 
 
 class Shape:
-    """Cuts items to `limits`. Each possible cut has one bit, so the cuts to several items can be combined with `|`."""
+    """Cuts items to `limits`, by field path. Each possible cut has one bit, so `|` combines several items' cuts."""
 
     def __init__(self, section: str, limits: Mapping[Path, Limit]) -> None:
         self.limits = limits
@@ -63,16 +63,16 @@ class Shape:
         return 1 << self.bits - 1
 
     def render(self, item: Any) -> tuple[bytes, int, int]:
-        """Cuts an item, and returns its JSON, the JSON's length in characters, and the bits of the cuts made."""
+        """Cuts an item to this shape. Returns its JSON, that JSON's length in characters, and a bit for each cut."""
         item, lost = _cut(item, self._root) if self._rules else (item, 0)
         text = orjson.dumps(item)
         return text, len(text) if text.isascii() else len(text.decode()), lost
 
     def report(self, lost: int, lengths: Mapping[Path, int | None]) -> tuple[bytes, bytes]:
-        """Returns the JSON that reports the cuts in `lost` in `truncated`. `lengths` has any known uncut lengths.
+        """Returns the JSON for the packet's `truncated` list that reports the cuts whose bits are set in `lost`.
 
-        The result is a pair: the members for the section's own entry, and the entries for its fields. Each
-        member and entry starts with a comma.
+        The result is a pair: members to add to the section's own entry, and whole entries for its fields. Each starts
+        with a comma. `lengths` has the uncut lengths of lists, where known, which are reported as `total`.
         """
         if lengths or lost not in self._reports:
             own, nested = b"", b""
@@ -142,7 +142,7 @@ def _all_clipped(value: Any, max_chars: int) -> Any:
 
 
 def _without_hidden(value: Any, rule: _Rule) -> Any:
-    """Returns the names of an object's visible fields, or else `value`. Dropping an object with none is not a cut."""
+    """Returns the names of an object's visible fields, or else `value`, to tell whether dropping it loses anything."""
     if not (rule.removes and isinstance(value, dict)):
         return value
     return [name for name in value if name not in rule.children or not rule.children[name].limit.hidden]

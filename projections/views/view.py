@@ -1,4 +1,4 @@
-"""A view: the bounded part of one user's section, rendered and measured, ready to be joined."""
+"""A view is the bounded part of one user's section, rendered and measured, ready to be joined into a packet."""
 
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
@@ -9,10 +9,8 @@ from typing import Any
 import msgspec
 
 Piece = Sequence[Any]
-"""One rendered item. For each shape it has three values: the JSON, its length in characters, and the cuts as bits.
-
-If the section has capped lists, their lengths follow.
-"""
+"""One rendered item, as three values for each shape: its JSON, that JSON's length in characters, and a bit for each
+cut made. If the section has `Layout.capped_lists`, a list of their uncut lengths comes last."""
 
 
 SharedRow = tuple[bytes, bytes]
@@ -38,9 +36,9 @@ class View(msgspec.Struct, array_like=True, gc=False):
     """The uncut rows, encoded. They are there only if a derived section, a privacy rule or a page needs them."""
     digest: bytes = b""
     lengths: Sequence[int | None] = ()
-    """The uncut length of each of `Layout.capped_lists` in the first item. It is empty in views from `fit`."""
+    """The uncut length of each of `Layout.capped_lists` in the first item. It is empty in views that `fit()` makes."""
     is_partial: bool = False
-    """Whether it was computed from only part of its input."""
+    """Whether the section was computed from only some of its input rows, as when a view that it reads lacks some."""
 
     def share(self, rows: list[SharedRow]) -> "View":
         self.shared = encode_view(rows)
@@ -61,7 +59,7 @@ FAILED_VIEW = b"!"
 
 
 def join_pieces(pieces: Iterable[Piece], shapes: int, from_end: bool) -> list[ShapedItems]:
-    """Joins rendered items into one `ShapedItems` for each shape. With `from_end`, they are printed in reverse."""
+    """Joins rendered items into one `ShapedItems` per shape. `from_end` reverses their text, but not their sizes."""
     columns = list(zip(*pieces, strict=True)) or [()] * (3 * shapes)
     return [
         ShapedItems(
