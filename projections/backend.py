@@ -1,7 +1,4 @@
-"""The interfaces of a back end, one for each job, and the values that they return.
-
-`streams` has the two implementations, embedded and Kafka. `builder` works with either.
-"""
+"""The interfaces that both back ends in `streams` implement and `builder` uses, and the values that they return."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -21,11 +18,11 @@ PART_BYTES = 4 << 20
 class Appended(NamedTuple):
     position: str
     erased: int
-    """How many entries were not stored, because they belong to a user's erased history."""
+    """How many events were not stored, because their user was erased and they are from before that erasure."""
 
 
 class ImportBegan(msgspec.Struct, tag="import-began"):
-    """Notes that an import of events without ids has begun. It reuses the ids of an unfinished run of `digest`."""
+    """Notes that `run`, one attempt at importing events without ids, has begun. `digest` is a hash of those events."""
 
     run: str
     digest: bytes
@@ -42,9 +39,9 @@ class Snapshot(NamedTuple):
     offset: int
     """The views hold the user's events before this offset of the user's partition, and no others."""
     stale_s: float = 0.0
-    """The most seconds that the views may be behind the log. Any event acknowledged before that is in them."""
+    """The most seconds that the views may be behind the log. They hold every event acknowledged longer ago."""
     from_sheet: Any = None
-    """What the `ReadSheet` callback made from the user's sheet, if it could. In that case `views` is empty."""
+    """The answer that the `ReadSheet` callback made from the user's sheet, or None. If set, `views` is empty."""
 
 
 ReadSheet = Callable[[bytes], Any]
@@ -63,7 +60,7 @@ class SheetMaker(Protocol):
 class Erased:
     records: int
     deadline: datetime
-    """The time by which the user's data will be gone from the disks."""
+    """The time by which the erased user's data will be gone from the disks."""
 
     def to_json(self) -> dict[str, Any]:
         return {"records": self.records, "deadline": f"{self.deadline:%Y-%m-%dT%H:%M:%SZ}"}
@@ -100,17 +97,17 @@ class Status:
 
 
 Progress = Callable[[int, int], None]
-"""A callback that takes the amount done and the total."""
+"""A callback that reports a long job's progress. It takes the amount of work done so far, and the total."""
 
 
 @dataclass(frozen=True)
 class ViewStats:
-    """How far this process's views are behind the log, and what it has folded itself."""
+    """How far this process's views are behind the log, and counts of the events that the process has folded."""
 
     lag: int
     """How many records of the log are known to be missing from the views."""
     stale_s: float = 0.0
-    """The most seconds that a read may be behind the log. Any event acknowledged before that is in the result."""
+    """The most seconds that a read may be behind the log. It includes every event acknowledged longer ago."""
     uncopied: int = 0
     """On Kafka, how many records of the views topic this process must still copy before it can answer reads."""
     counts: Mapping[str, int] = field(default_factory=dict)
@@ -124,17 +121,20 @@ class LogWriter(Protocol):
         """Starts an append. Returns a future that is done once the entries are durable, or fails with `Unavailable`."""
 
     def append_many(self, entries: Iterable[Entry]) -> Appended:
-        """Appends any number of entries, and blocks. Others may publish meanwhile, so it may fail with some stored."""
+        """Appends any number of entries, and blocks. It may interleave with other appends, or fail with some stored."""
 
     def note_import(self, notice: ImportBegan | ImportEnded) -> str:
-        """Stores the notice durably. Returns the first run to begin (or to end) of those that share this run's ids."""
+        """Records in the registry that a run (an attempt at an import) began or ended, so that a retry can reuse ids.
+
+        Returns the run that first began (for `ImportEnded`, first ended), among those that share this run's ids.
+        """
 
     def end(self) -> str:
-        """Returns the position of the end of the log. It may block."""
+        """Returns the log's end as a position: a string that reads take as `after`. The call may block."""
 
 
 class ViewReader(Protocol):
-    """Reads users' views, and waits for them to reach a position."""
+    """Reads users' views, and waits for them to include the events up to a position in the log."""
 
     @property
     def log_id(self) -> str: ...
@@ -142,20 +142,20 @@ class ViewReader(Protocol):
     def read(
         self, user: bytes, after: str | None, timeout_s: float, read_sheet: ReadSheet | None = None, asked_ns: int = 0
     ) -> Snapshot | Future[Snapshot]:
-        """Returns the user's views, or a future if they are behind. The future raises `Unavailable` after `timeout_s`.
+        """Returns the user's views or, if they are behind the log position `after`, a future that waits `timeout_s`.
 
-        `asked_ns`, if given, is when the request came, by `perf_counter_ns`. Events that came later may be left out.
+        The future raises `Unavailable` on time-out. Events after `asked_ns` (by `perf_counter_ns`) may be left out.
         """
 
     def visible(self, after: str | None, timeout_s: float) -> Future[Any] | None:
-        """Returns a future that is done once all users' views have reached `after`, or None if they already have."""
+        """Returns a future that is done once all users' views reach the log position `after`, or None if they have."""
 
 
 class Health(Protocol):
     """Reports a back end's readiness, lag and failure, for health probes, metrics and progress bars."""
 
     failure: Future[None]
-    """Returns a future that raises `StoreError` if the log is found replaced or unsafe. Serving then stops."""
+    """A future that raises `StoreError` if the log turns out to be replaced or unsafe to use. Serving then stops."""
 
     def ready(self) -> bool:
         """Whether the views have reached where the log ended at start-up. Calling this starts them catching up."""
@@ -181,7 +181,7 @@ class Operations(Protocol):
     def erase(self, user: bytes) -> Erased: ...
 
     def relay(self, commands: Sequence[tuple[bytes, Relayable]]) -> None:
-        """Appends each (user, command) to the log for the fold, and records it in the registry for publishers."""
+        """Appends commands that change which of an erased user's events are dropped, and notes them in the registry."""
 
     def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
         """Yields the user and the JSON of each of the current generation's dead letters."""
@@ -192,4 +192,4 @@ class Operations(Protocol):
         """Builds the spec's views from the log, beside any that are being served. Returns their generation."""
 
     def retire(self, generation: str) -> None:
-        """Deletes a generation, or raises `BadRequest` if it is in use."""
+        """Deletes a generation's rows and views, or raises `BadRequest` if the generation is in use."""

@@ -56,7 +56,7 @@ class StoreError(DaypackError):
 
 @dataclass(frozen=True)
 class Problem:
-    """One reason to refuse one event. `where` is its line or its place in the request."""
+    """One reason to refuse one event. `where` locates the event in its file or request, such as "line 3"."""
 
     field: str
     cause: str
@@ -95,7 +95,7 @@ def quoted(value: object) -> str:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """Returns " Did you mean 'x'?" if `name` looks like a misspelling, or else nothing."""
+    """Returns " Did you mean 'x'?" if `name` looks like a misspelling of one of `known`, or else an empty string."""
     from difflib import get_close_matches
 
     return "".join(f" Did you mean '{match}'?" for match in get_close_matches(name, list(known), 1, 0.75))

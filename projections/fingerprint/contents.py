@@ -27,14 +27,14 @@ from daypack.projections.fingerprint.syntax import globals_of, methods_returning
 
 _ADDED_TO_A_CLASS = re.compile(r"_.*_|_abc_impl|_is_protocol|_is_runtime_protocol|model_config")
 _GENERATED = re.compile(r"__annotate__|__create_fn__|_make_annotate_function")
-"""In the names of the functions that Python makes from annotations, and for dataclasses."""
+"""Matches the names of the functions that Python generates for annotations and dataclasses, which are not hashed."""
 
 
 def contents_of(value: Any) -> Any:
-    """Returns all that an object holds. Raises if that cannot be read, as with a connection or a generator."""
+    """Returns the values inside an object, to be hashed. Raises if they cannot be read, as with a connection."""
     kind = type(value)
     if origin := get_origin(value):
-        # Python caches annotations, and takes Literals that differ in order for the same.
+        # Python's cache of annotations may return a Literal with its values in another order, so ignore their order.
         arguments = frozenset(get_args(value)) if origin is Literal else get_args(value)
         is_typing = origin.__module__ in ("typing", "types")
         return origin.__name__.replace("UnionType", "Union") if is_typing else origin, arguments
@@ -68,7 +68,7 @@ def contents_of(value: Any) -> Any:
 
 
 def _options_of(value: Any) -> dict[str, Any] | None:
-    """Returns what an object of pydantic or Daypack was given. An option that a later version adds is left out."""
+    """Returns the options that a pydantic or Daypack object was made with, by name, or None if it shows none."""
     if isinstance(value, FieldInfo):
         given = value.asdict()
         return {**given["attributes"], "annotation": given["annotation"], "metadata": given["metadata"]}
@@ -80,7 +80,7 @@ def _options_of(value: Any) -> dict[str, Any] | None:
         fields = dataclasses.fields(value)
         return {field.name: given for field in fields if (given := getattr(value, field.name)) != field.default}
     if type(value).__module__.startswith("daypack.") and hasattr(value, "name"):
-        return {"name": value.name}  # A section has its own place in the declarations.
+        return {"name": value.name}  # A section is hashed in full through its own declaration.
     return getattr(value, "__dict__", None) or None
 
 
@@ -96,7 +96,7 @@ def _pickled(value: Any) -> Any:
 
 
 def members_of(kind: Any) -> dict[str, Any]:
-    """Returns what the user gave a class. What Python and pydantic add to it differs between their versions."""
+    """Returns a class's members to hash. It omits those that Python and pydantic add, which differ between versions."""
     members = {name: member for name, member in vars(kind).items() if _is_written(name, member)}
     if issubclass(kind, Enum):
         members = {name: member for name, member in members.items() if name not in kind.__members__}
@@ -137,7 +137,7 @@ def _is_written(name: str, member: Any) -> bool:
 
 
 def is_cache_attribute(kind: type, name: str) -> bool:
-    """Whether an attribute of a class or of its instances is filled on first use, by the methods that return it."""
+    """Whether attribute `name` of class `kind` is a cache, and so not hashed: the methods that return it fill it."""
     source = source_of(globals_of(kind))
     return isinstance(getattr_static(kind, str(name), None), cached_property) or any(
         source.is_cache(name, methods_returning(definition, name)) for definition in source.classes(kind.__name__)

@@ -1,9 +1,9 @@
-"""Follows declarations to all the code and values that they reach, and hashes what it finds.
+"""Hashes a spec's declarations, and all the code and values that they refer to, directly or not.
 
-- The user's functions and classes count by their syntax trees, so comments and layout do not matter.
-- The variables that they name count by their values, which may have come from a file or the environment.
-- A value that cannot be read, such as a connection, counts by the statements that made it.
-- An installed package counts by its files. The standard library, pydantic and Daypack count by name.
+- The user's functions and classes are hashed by their syntax trees, so comments and layout do not matter.
+- The variables that they name are hashed by their values, which may have come from a file or the environment.
+- A value that cannot be read, such as a connection, is hashed by the statements that made it.
+- An installed package is hashed by its files. The standard library, pydantic and Daypack are hashed by name only.
 """
 
 import ast
@@ -53,7 +53,7 @@ _FILE_NAME = re.compile(r"\w\.(?!py$)\w+$")
 
 
 def fingerprint(declarations: object) -> str:
-    """Returns the hash. Raises `SpecError` if it needs a value that has neither readable contents nor a source."""
+    """Hashes `declarations` and all that they use. Raises `SpecError` if a value is unreadable and has no source."""
     hasher = _Hasher(Packages(own=_packages_in(declarations)))
     parts = hasher.hash(declarations), *hasher.introspected(), hasher.read_run_time_inputs()
     if unreadable := next(filter(None, hasher.unreadable), None):
@@ -68,19 +68,19 @@ class _Hasher:
     def __init__(self, packages: Packages) -> None:
         self._installed, self._is_users = packages.installed_hash, packages.is_users
         self._is_cache = cache(is_cache_attribute)
-        # The strings, the names and attributes, and the folders of all that has been hashed.
+        # The strings, identifiers and source folders seen so far. They show what the code may read at run time.
         self._texts, self._words, self._folders = set[str](), set[str](), {""}
         self._numbers: dict[object, tuple[int, object]] = {}
-        """Functions, classes and variables are hashed once, and later stand for their number."""
+        """A serial number for each function, class and variable seen. Later references hash only that number."""
         self._holders: list[int] = []
-        """The ids of the objects that hold the current value, outermost first. They show a cycle."""
+        """The `id()` of each container around the value being hashed, outermost first, to detect reference cycles."""
         self._any_order = self._any_location = False
-        """Whether the current value was made from a set or from a file's path, which differ between processes."""
+        """Whether to ignore order, or absolute paths, in the value being hashed: both can differ between processes."""
         self._where = "the spec"
         self._locks = 0
         """Counts the locks, loggers and open files, which are left out of the hash."""
         self.unreadable: list[str] = []
-        """Describes each unreadable value whose source has not been hashed instead. An empty entry is no error."""
+        """Each unreadable value, until its source is hashed instead. One that is left raises `SpecError`, unless ""."""
 
     def hash(self, value: Any) -> str:
         kind = type(value)
@@ -106,7 +106,7 @@ class _Hasher:
             self._holders.pop()
 
     def introspected(self) -> Iterator[str]:
-        """If the code that was hashed reads docstrings or lists subclasses, hashes those of the user's definitions."""
+        """Yields the docstrings, or hashed subclasses, of the user's definitions, if the spec's code looks at those."""
         done = 0
         while more := list(self._numbers.values())[done:]:  # A subclass may have subclasses.
             done += len(more)
@@ -119,7 +119,7 @@ class _Hasher:
                         yield self.hash([one for one in subclasses if self._is_users(one.__module__)])
 
     def read_run_time_inputs(self) -> list[object]:
-        """If the hashed code reads the environment or files, returns the contents of those that its strings name."""
+        """Returns the environment variables and hashes of files that the spec's strings name, if its code reads any."""
         variables = sorted(self._texts & os.environ.keys() - {"_"}) if self._words & _ENVIRONMENT else []
         names = [text for text in self._texts if _FILE_NAME.search(text[-20:])] if self._words & _FILE_READS else []
         contents = set()
@@ -129,7 +129,7 @@ class _Hasher:
         return [[(name, os.environ[name]) for name in variables], sorted(contents)]
 
     def _once(self, key: object, kept: object, parts: Callable[[], Iterable[object]]) -> str:
-        """Hashes `parts()` the first time that it sees `key`. Later it returns the key's number."""
+        """Hashes `parts()` the first time it sees `key`. Later returns the key's serial number, which ends cycles."""
         if key in self._numbers:
             return f"number {self._numbers[key][0]}"
         self._numbers[key] = len(self._numbers), kept  # While it is kept, no other object can get its id.
@@ -176,13 +176,13 @@ class _Hasher:
         return sorted((self if type(member) in (str, int) else self._fork()).hash(member) for member in members)
 
     def _fork(self) -> "_Hasher":
-        """Returns a copy with its own numbering, so that a set's members hash the same in any order."""
+        """Returns a copy of this hasher with its own `_numbers`, so that a set's members hash the same in any order."""
         fork = copy(self)
         fork._numbers = self._numbers.copy()
         return fork
 
     def _without_caches(self, kind: type, attributes: Any) -> Any:
-        """Leaves out of the attributes of a class, or of its instance, those that its methods fill on first use."""
+        """Returns the `attributes` of class `kind`, or of an instance, without the caches that its methods fill."""
         if type(attributes) is not dict:
             return attributes
         caches = {name for name in attributes if self._is_cache(kind, name)}
@@ -240,7 +240,7 @@ class _Hasher:
         yield self.hash([closure, function.__defaults__, function.__kwdefaults__, vars(function)])
 
     def _code(self, nodes: list[Any], namespace: Globals, names: set[Dotted] | None = None) -> str:
-        """Hashes syntax trees, and what the `names` in them refer to."""
+        """Hashes syntax trees, and the values in `namespace` of the `names` they use (by default, all global names)."""
         names = {name for node in nodes for name in names_in(node)} if names is None else names
         inner = [each for node in nodes for each in ast.walk(node)]
         self._texts |= {each.value for each in inner if isinstance(each, ast.Constant) and type(each.value) is str}
@@ -254,7 +254,7 @@ class _Hasher:
         return _digest(parts)
 
     def _import(self, namespace: Globals, bound: str, module: str, taken: str | None, names: set[Dotted]) -> list[str]:
-        """Hashes what the code uses of a module that it imports. Only the user's modules are imported to find out."""
+        """Hashes what `names` use of `from module import taken as bound`. A library is hashed by its files."""
         with suppress(ImportError):
             module = resolve_name(module, namespace.get("__package__"))
             if not self._is_users(module):
@@ -297,7 +297,7 @@ class _Hasher:
                 del self.unreadable[unreadable:]
 
     def _setup(self, namespace: Globals, used: Any) -> list[str]:
-        """Hashes the top-level statements that may configure the library that `used` is from."""
+        """Hashes a module's top-level statements that may configure the library which `used` comes from."""
         return [
             self._statements(namespace, name)
             for name in sorted(source_of(namespace).statements)
@@ -305,7 +305,7 @@ class _Hasher:
         ]
 
     def _statements(self, namespace: Globals, name: str) -> str:
-        """Hashes the statements that made a variable, here and in the module that it was imported from."""
+        """Hashes the top-level statements that set the variable `name`, in its module and any it was imported from."""
 
         def parts() -> Iterator[str]:
             for home, statement in statements_of(namespace, name, self._is_users):
@@ -315,7 +315,7 @@ class _Hasher:
         return self._once((id(namespace), name, "statements"), namespace, parts)
 
     def _detect_instability(self, nodes: list[Any], namespace: Globals) -> None:
-        """Notes whether the code that made a value uses sets or paths, whose order and location are then ignored."""
+        """Sets `_any_order` if the code behind `nodes` uses sets, and `_any_location` if it uses file paths."""
         self._any_order = bool(_SETS & words_behind(nodes, namespace, where_order_matters, self._is_users))
         self._any_location = bool(_LOCATIONS & words_behind(nodes, namespace, ast.walk, self._is_users))
 
@@ -325,7 +325,7 @@ class _Hasher:
         return _digest([module.__name__, self._installed(module.__name__)])
 
     def _all_of(self, namespace: Globals) -> str:
-        """Hashes a whole module, for code that may pick any name in it."""
+        """Hashes every top-level name of a module, for code that may look any of them up, as `globals()` can."""
         names = sorted(source_of(namespace).statements or namespace)
         return self._once(id(namespace), namespace, lambda: [(n, self._reference(namespace, (n,))) for n in names])
 
@@ -354,7 +354,7 @@ def _resolved(namespace: Globals, dotted: Dotted) -> Any:
 
 
 def _undecorated(function: Any) -> Any:
-    """Returns a function's tree with each decorator replaced by its arguments. The decorated value is hashed anyway."""
+    """Returns a function's tree with only its decorators' arguments. What the decorators return is hashed elsewhere."""
     bare = copy(function)
     calls = [each for each in getattr(function, "decorator_list", ()) if isinstance(each, ast.Call)]
     bare.decorator_list = [argument for call in calls for argument in (*call.args, *call.keywords)]

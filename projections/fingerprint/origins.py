@@ -14,7 +14,10 @@ IsUsers = Callable[[str | None], bool]
 
 
 def statements_of(home: Globals, name: str, is_users: IsUsers, depth: int = 0) -> Iterator[tuple[Globals, ast.stmt]]:
-    """Yields each statement that binds or changes the variable, with its module. Plain imports are only followed."""
+    """Yields (module's globals, statement) for each top-level statement that sets or changes `name` in module `home`.
+
+    An import is not yielded. If it is from one of the user's modules, the statements there are yielded instead.
+    """
     statements = source_of(home).statements
     for statement in [*statements.get(name, ()), *statements.get("*", ())]:
         if not isinstance(statement, ast.Import | ast.ImportFrom):
@@ -28,7 +31,7 @@ def statements_of(home: Globals, name: str, is_users: IsUsers, depth: int = 0) -
 
 
 def words_behind(nodes: list[Any], home: Globals, walk: Callable[..., Iterable[Any]], is_users: IsUsers) -> set[str]:
-    """Returns what `walk` finds in the nodes and, recursively, in the statements that made their variables."""
+    """Returns the `words_in` the nodes and, recursively, in the statements that set the variables which they use."""
     pending, found = [(home, node) for node in nodes], set[str]()
     seen = set(nodes)
     for namespace, node in pending:

@@ -1,4 +1,4 @@
-"""Tells whose code a module is, wherever it is installed, and hashes the files of installed packages."""
+"""Classifies a module as the user's code, an installed package or the platform, and hashes installed packages."""
 
 import os
 import re
@@ -20,12 +20,12 @@ def package_of(module: str | None) -> str:
 
 
 def is_pydantic_or_daypack(module: str | None) -> bool:
-    """The bundled specs are not part of Daypack here: they count as any user's code does."""
+    """Whether the module is pydantic's or Daypack's. The bundled specs in `daypack.specs` count as the user's code."""
     return package_of(module) in {*_PYDANTIC, "daypack"} and not f"{module}.".startswith("daypack.specs.")
 
 
 def is_platform(module: str | None) -> bool:
-    """Whether the module is the standard library's, pydantic's or Daypack's. Their code counts by its name alone."""
+    """Whether the module is the standard library's, pydantic's or Daypack's. Their code is hashed by name only."""
     if package_of(module) not in sys.stdlib_module_names:
         return is_pydantic_or_daypack(module)
     file = getattr(sys.modules.get(package_of(module)), "__file__", None) or ""
@@ -33,7 +33,7 @@ def is_platform(module: str | None) -> bool:
 
 
 def platform_name(value: object) -> str | None:
-    """Names a function, class or the like that can be imported from the platform, such as "re.escape".
+    """Returns a name like "re.escape" for a callable of the standard library, pydantic or Daypack, or else None.
 
     The name leaves out the submodule and any leading underscore, which differ between versions of Python.
     """
@@ -45,7 +45,7 @@ def platform_name(value: object) -> str | None:
 
 
 class Packages:
-    """Tells the user's code from installed packages. The `own` packages are the user's, installed or not."""
+    """Distinguishes the user's code from installed packages. Those named in `own` are the user's, even if installed."""
 
     def __init__(self, own: Iterable[str]) -> None:
         self._own = {*own, "daypack"}
@@ -73,7 +73,7 @@ def _hash_files(package: str) -> str | None:
 
 
 def _places_of(package: str) -> list[Path]:
-    """Returns a package's folders, or a lone module's file. It imports nothing."""
+    """Returns a package's folders, or the file of a single-file module, without importing it."""
     with suppress(ImportError, ValueError):
         if found := find_spec(package):
             return list(map(Path, found.submodule_search_locations or filter(None, [found.origin])))
@@ -98,7 +98,7 @@ def _packages_in(distribution: Distribution) -> set[str]:
 
 def _add_requirements(distribution: Distribution | None, found: dict[str, Distribution | None]) -> None:
     for requirement in (distribution and distribution.requires) or ():
-        if ";" not in requirement:  # The others depend on an extra, the platform or the version of Python.
+        if ";" not in requirement:  # One with a marker depends on an extra, the platform or Python's version.
             for required in distributions(name=re.split(r"[^\w.-]", requirement)[0]):
                 if new := [name for name in _packages_in(required) if name not in found and not is_platform(name)]:
                     found.update(dict.fromkeys(new, required))
@@ -106,7 +106,7 @@ def _add_requirements(distribution: Distribution | None, found: dict[str, Distri
 
 
 def _files_of(package: str, distribution: Distribution | None) -> Iterator[tuple[str, str]]:
-    """Yields each file's name and hash. Compiled files differ between platforms, so the version stands for them."""
+    """Yields the name and hash of each file of a package. For compiled files, which vary by platform, its version."""
     is_compiled = False
     for place in _places_of(package):
         for file in sorted(filter(Path.is_file, [place, *place.rglob("*")])):

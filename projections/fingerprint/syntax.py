@@ -1,4 +1,4 @@
-"""Reads source code as syntax trees: what a piece of it says, which names it uses, and which it writes to."""
+"""Parses source code for the fingerprint: finds definitions, and the variables that a piece of code reads or writes."""
 
 import ast
 import linecache
@@ -29,7 +29,7 @@ class SourceFile:
     """The syntax tree of one file."""
 
     def __init__(self, text: str) -> None:
-        with warnings.catch_warnings(action="ignore"):  # Python gave them when it loaded the file.
+        with warnings.catch_warnings(action="ignore"):  # Python already showed any warnings when it loaded the file.
             try:
                 self._tree = ast.parse(text)
                 self._compiled = set(codes_in(compile(text, "", "exec", dont_inherit=True)))
@@ -39,7 +39,7 @@ class SourceFile:
         self._functions: list[Any] = [node for node in self._nodes if isinstance(node, FUNCTIONS)]
 
     def function(self, code: CodeType) -> list[ast.AST]:
-        """Returns the definition of a function, or nothing if the file is not what the function was compiled from."""
+        """Returns the syntax tree of a compiled function, in a list. It is empty if the file has changed since."""
         if code not in self._compiled:
             return []
         found = [node for node in self._functions if _first_line(node) == code.co_firstlineno]
@@ -65,7 +65,7 @@ class SourceFile:
         return dict(found)
 
     def is_cache(self, name: str, users: Iterable[ast.AST]) -> bool:
-        """Whether a variable or attribute starts empty, and is filled only by `users` and the functions they call."""
+        """Whether `name` is a cache: it starts empty, and only the functions `users`, or those they call, fill it."""
         writers = self._writers.get(name, set())
         if len(writers) < 2 or None not in writers:
             return False
@@ -77,7 +77,7 @@ class SourceFile:
 
     @cached_property
     def _writers(self) -> dict[str, set[ast.AST | None]]:
-        """For each variable or attribute of `self`, the nodes that write to it. None stands for making it empty."""
+        """The nodes that write to each variable or `self` attribute. None stands for an empty value, as in `x = {}`."""
         emptied = {
             target
             for node in self._nodes
@@ -111,7 +111,7 @@ _parsed = lru_cache(64)(SourceFile)
 
 
 def dump(node: Any) -> str:
-    """Unlike `ast.dump`, this leaves out docstrings, and the empty fields that newer Pythons add."""
+    """Returns a syntax tree as text to hash. Unlike `ast.dump`, omits docstrings and newer Pythons' empty fields."""
     if isinstance(node, list):
         return "[" + "".join(map(dump, node)) + "]"
     if isinstance(node, ast.Constant):
@@ -134,7 +134,7 @@ def codes_in(code: CodeType) -> Iterator[CodeType]:
 
 
 def names_in(node: ast.AST) -> set[Dotted]:
-    """Returns the names that a piece of code takes from outside itself."""
+    """Returns the dotted names that a piece of code reads, apart from its own parameters and local variables."""
     if dotted := _dotted(node):
         return set() if _assigned([node]) else {dotted}
     names = {name for child in ast.iter_child_nodes(node) for name in names_in(child)}
@@ -151,7 +151,7 @@ def names_in(node: ast.AST) -> set[Dotted]:
 
 
 def imports_in(node: ast.AST) -> Iterator[tuple[str, str, str | None]]:
-    """Yields the name that each import binds, its module, and what it takes from that, if anything."""
+    """Yields (c, a, b) for each `from a import b as c` in the node. For a plain `import`, the last part is None."""
     for inner in ast.walk(node):
         if isinstance(inner, ast.Import):
             yield from ((alias.asname or alias.name, alias.name, None) for alias in inner.names)
@@ -163,7 +163,7 @@ def imports_in(node: ast.AST) -> Iterator[tuple[str, str, str | None]]:
 
 
 def where_order_matters(node: ast.AST) -> Iterator[ast.AST]:
-    """Like `ast.walk`, but it leaves out what is only sorted, counted, or searched with `in`."""
+    """Like `ast.walk`, but does not enter comparisons, `sorted()` and `len()`, where a set's order is harmless."""
     yield node
     if isinstance(node, ast.Compare) or (isinstance(node, ast.Call) and _dotted(node.func) in [("sorted",), ("len",)]):
         return
@@ -172,7 +172,7 @@ def where_order_matters(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def words_in(nodes: Iterable[ast.AST]) -> set[str]:
-    """Returns the nodes' names and attributes, and the types of the other nodes, such as "SetComp"."""
+    """Returns a word for each node: a variable's or attribute's name, or else the node's type, such as "SetComp"."""
     return {getattr(node, "id", None) or getattr(node, "attr", None) or type(node).__name__ for node in nodes}
 
 

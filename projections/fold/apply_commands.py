@@ -22,9 +22,10 @@ class CommandRunner:
     def apply_and_filter(
         self, records: Sequence[LogRecord], before: Output, after: list[tuple[bytes, str]]
     ) -> Sequence[LogRecord]:
-        """Carries out erasures, and returns the events that are left to fold, each user's in the log's order.
+        """Carries out the commands among `records`, and returns the events to fold, each user's in the log's order.
 
-        Erasures are reported in `before`. Dead letters to resolve later go in `after`: this batch may yet create them.
+        Adds erasures to the output `before`. Adds (user, origin) to `after` for each dead letter to remove, which
+        must wait until the batch is folded, because the batch may yet create that dead letter.
         """
         concerned = {user for _, user, raw in records if raw.startswith(COMMAND_PREFIX)}
         if not self._erased.is_empty():

@@ -1,4 +1,4 @@
-"""A dead letter is a record of the log that could not be folded, with the cause. It changes no view."""
+"""Makes dead letters: records of the log that could not be folded, each with its cause. Their events are skipped."""
 
 import msgspec
 from pydantic import ValidationError

@@ -37,7 +37,7 @@ _CHUNK_EVENTS = 1000
 _CHUNK_VIEW_BYTES = 1 << 20
 
 _Handled = tuple[bytes, list[LogRecord], list[Sequence[Write]]]
-"""A section's number, the records of one event type, and the writes that each record makes to that section."""
+"""A section's index in `spec.stored`, the records of one event type, and each one's writes to that section."""
 
 _subject = attrgetter("subject")
 
@@ -46,7 +46,7 @@ logger = logging.getLogger("daypack")
 
 class Fold:
     def __init__(self, spec: Spec, store: RowStore, origin: str, counts: Counter[str] | None = None) -> None:
-        """`origin` names the log and partition, for dead letters."""
+        """`origin` names the log and partition in dead letters. The fold adds its counts, for metrics, to `counts`."""
         self._spec = spec
         self._store = store
         self._origin = origin
@@ -62,8 +62,8 @@ class Fold:
     def fold(self, records: Sequence[LogRecord], end_offset: int, *, views: bool = True) -> Iterator[Output]:
         """Folds `records`, the log up to `end_offset`, in the caller's transaction. Yields the changes in parts.
 
-        Users are taken in the order of their keys, so the disk is visited once from end to end and each
-        user's views are built once. The batch is complete only when the caller has read the last `Output`.
+        Without `views`, it makes no views of sections. Users are taken in key order, so the disk is visited once from
+        end to end and each user's views are built once. The batch is complete only when the last `Output` is read.
         """
         first, last = Output(), Output()
         by_user = sorted(self._commands.apply_and_filter(records, first, last.resolved), key=itemgetter(1))
@@ -115,7 +115,7 @@ class Fold:
         self._fold_events(records[half:], output, touched)
 
     def _repeat_or_reuse(self, record: LogRecord, event: Seen, first_digest: int, output: Output) -> None:
-        """Handles an event with a used id: a repeat if its content was also seen before, or else a dead letter."""
+        """Handles an event whose id was seen before: it is a repeat if its content was too, or else a dead letter."""
         (offset, user, raw), (key, _, digest) = record, event
         if same_content(digest, first_digest) or not self._store.remember_reuse(key, digest):
             self.counts["repeats"] += 1
@@ -177,7 +177,7 @@ class Fold:
 
 
 def _by_row(handled: Iterable[_Handled], skipped: Container[int]) -> dict[bytes, list[Write]]:
-    """Returns the writes to each row, without those of the events at the `skipped` offsets."""
+    """Groups the writes by the key of their row, leaving out those of the events at the `skipped` log offsets."""
     by_row = defaultdict(list)
     for section, of_type, written in handled:
         for (offset, user, _), writes in zip(of_type, written, strict=True):
@@ -188,7 +188,7 @@ def _by_row(handled: Iterable[_Handled], skipped: Container[int]) -> dict[bytes,
 
 
 def _failed_view(section: Stored[Any], cause: str) -> bytes:
-    """Logs a section's failure, and returns a view to replace the outdated one. Reading it raises `SectionFailed`."""
+    """Logs that a section failed for a user. Returns a stand-in view, which raises `SectionFailed` when read."""
     message = f"Section '{section.name}' could not be computed: {cause}."
     logger.warning("%s", message)
     return FAILED_VIEW + message.encode(errors="backslashreplace")

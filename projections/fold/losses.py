@@ -1,7 +1,4 @@
-"""Counts losses: the events that each section lacks because they became dead letters.
-
-The fold counts each user's unresolved dead letters by event type, and publishes the counts as one more view.
-"""
+"""Counts losses: events that a section lacks because they became dead letters. A user's counts are kept as a view."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -27,7 +24,7 @@ class _TypeAndSubject(msgspec.Struct):
 
 
 def lost_type(spec: Spec, user: bytes, letter: DeadLetter) -> str | None:
-    """Returns the dead letter's event type, or None if it is unreadable, another user's, or not handled by the spec."""
+    """Returns the event type to count a dead letter under, or None if it is unreadable, unhandled or not `user`'s."""
     try:
         event = msgspec.json.decode(letter.record, type=_TypeAndSubject)
     except (ValueError, RecursionError):
@@ -63,7 +60,7 @@ def by_section(spec: Spec, by_type: Mapping[str, int]) -> dict[str, int]:
 
 
 class LossTally:
-    """Adds up users' losses by section."""
+    """Adds up, for each section, how many events it lacks because of dead letters, and how many users are affected."""
 
     def __init__(self) -> None:
         self._events, self._users = Counter[str](), Counter[str]()
@@ -73,13 +70,13 @@ class LossTally:
         self._users.update(of_user.keys())
 
     def losses(self) -> list[Loss]:
-        """Returns each section's loss, the greatest first."""
+        """Returns each section's counts of lost events and affected users, the section with most lost events first."""
         ranked = sorted(self._events.items(), key=lambda found: (-found[1], found[0]))
         return [Loss(section, events, self._users[section]) for section, events in ranked]
 
 
 def total_losses(spec: Spec, counts: Iterable[tuple[bytes, str, int]]) -> list[Loss]:
-    """Returns each section's loss over all users. `counts` has (user, event type, count), sorted by user."""
+    """Adds up each section's lost events. `counts` has (user, event type, number of dead letters), sorted by user."""
     tally = LossTally()
     for _, of_user in groupby(counts, itemgetter(0)):
         tally.add(by_section(spec, {event_type: count for _, event_type, count in of_user}))

@@ -33,7 +33,7 @@ class RowWriter:
         self._rollups = [section for section in spec.stored if isinstance(section, Rollup)]
 
     def merged(self, by_row: dict[bytes, list[Write]]) -> tuple[Changes, Touched]:
-        """Returns what the writes would change. It stores nothing, so there is nothing to undo if it raises."""
+        """Merges writes into rows, and returns the changes. It stores none, so an error leaves nothing to undo."""
         keys = sorted(by_row)
         existing, changes, touched = self._store.rows(keys), Changes(), Touched(set)
         for key in keys:
@@ -44,9 +44,10 @@ class RowWriter:
         return changes, touched
 
     def roll_up(self, touched: Touched) -> dict[bytes, str]:
-        """Recomputes the rollups of `touched` rows, and adds them to it. Returns each failed one's cause, by prefix.
+        """Recomputes and stores the rollups that depend on the `touched` rows, and adds their changes to `touched`.
 
-        A rollup that raises changes no row, and is tried again whenever that user's rows next change.
+        Returns the cause of each failure, keyed by user and section. A rollup that raises changes no row, and is
+        tried again whenever that user's rows next change.
         """
         causes: dict[bytes, str] = {}
         may_have_failed = bool(self._rollups) and self._store.has_failures()

@@ -29,7 +29,7 @@ class TemporaryFold:
         self._numbers = count(1)
 
     def fold(self, records: Iterable[LogRecord]) -> None:
-        """Folds the records, which must be in order for each user. They get new offsets, so partitions may be mixed."""
+        """Folds the records, which must be in order for each user. It renumbers them, so partitions may be mixed."""
         for batch in batches((next(self._numbers), user, raw) for _, user, raw in records):
             for output in self._fold.fold(batch, 0):
                 self._views.put(output.views)
@@ -42,7 +42,7 @@ class TemporaryFold:
 
 
 def fold_views(spec: Spec, user: bytes, records: Iterable[LogRecord]) -> dict[str, bytes]:
-    """Returns the user's views after these records alone."""
+    """Folds only `records`, in a temporary store, and returns the user's resulting views by section name."""
     with closing(TemporaryFold(spec)) as temporary:
         temporary.fold(records)
         return temporary.views(user)

@@ -14,7 +14,9 @@ from daypack.projections.storage.row_store import RowStore, SectionRows
 from daypack.projections.views.layout import Layout
 
 Touched = defaultdict[bytes, set[bytes]]
-"""What a batch changed, by user and section: the rows' times if days are made of them, or else the rows' tiers."""
+"""Which rows a batch changed, so that only their rollups and views are rebuilt. A key is a user's key and a section's
+number. Its value has the rows' times if a day section reads them, or else their tiers (see `Row.tier`).
+"""
 
 
 class UserRows:

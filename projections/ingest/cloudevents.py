@@ -1,4 +1,4 @@
-"""CloudEvents' binary mode, in which the attributes travel as headers and the body is the data."""
+"""Reads CloudEvents' binary mode, in which an event's attributes are HTTP or Kafka headers and the body is its data."""
 
 import base64
 from collections.abc import Mapping

@@ -9,7 +9,7 @@ from daypack.projections.errors import BadEvents, bad_event
 from daypack.projections.ingest.unreadable import why_compressed
 
 MAX_RECORD_BYTES = 2 << 20
-"""The size limit of a JSON record. It is above an event's, as a source's record may be a batch or hold a schema."""
+"""The size limit of one JSON value. It exceeds an event's, as a `@source` may be given a batch or a record's schema."""
 
 # Matches white space and byte-order marks. Concatenated files may have a mark at the start of each part.
 _BLANK = re.compile(r"[ \t\r\n]*(?:\xef\xbb\xbf[ \t\r\n]*)*")
@@ -56,14 +56,14 @@ class _Window:
         self._line, self._counted = 1, 0
 
     def line(self, at: int | None = None) -> int:
-        """Returns the line number of a place in the buffer. Each call must be for a later place than the last."""
+        """Returns the file's line number at index `at` of the buffer (or `self.at`). `at` must never go back."""
         at = self.at if at is None else at
         self._line += self.text.count("\n", self._counted, at)
         self._counted = at
         return self._line
 
     def peek(self) -> str:
-        """Skips white space, reads on until the buffer can hold a whole record, and returns the next character."""
+        """Skips white space, fills the buffer to hold any record, and returns the next character, if any."""
         while True:
             self.at = _BLANK.match(self.text, self.at).end()  # type: ignore[union-attr]
             if self._has_ended or len(self.text) - self.at > MAX_RECORD_BYTES:

@@ -1,4 +1,4 @@
-"""The result of publishing."""
+"""`Published`, the result of publishing events: how many were stored, and the log's position after them."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ class Published:
     position: str
     """The log position after these events. Pass it as `after` to read a packet that includes them."""
     unhandled: dict[str, int]
-    """The number of events of each type that the spec ignores. They are in the log, for later specs."""
+    """How many events of each type the spec has no handler for. They are stored, for a later spec to use."""
     erased: int = 0
-    """The number of events that were not stored, because they belong to a user's erased history."""
+    """How many events were not stored, because their user was erased and they are from before that erasure."""
 
     @classmethod
     def of(cls, gate: EventValidator, appended: Appended) -> "Published":

@@ -1,4 +1,4 @@
-"""Says why bytes are not JSON or CSV, for the causes that a parser's own message does not name."""
+"""Explains unreadable input where a JSON or CSV parser's own message would not: compression, NaN and Infinity."""
 
 import re
 
@@ -19,7 +19,7 @@ _STRING_OR_NON_FINITE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(?<![^\s:,\[])(NaN|-
 
 
 def why_compressed(start: bytes) -> str | None:
-    """Returns an error message that names the compression format, or None if `start` does not look compressed."""
+    """Returns an error message naming the compression format that a file's first bytes, `start`, show, or else None."""
     for name, signature in _SIGNATURES.items():
         if re.match(signature, start):
             return f"compressed with {name}. Decompress it first"

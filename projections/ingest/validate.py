@@ -29,7 +29,7 @@ DEFAULT_SOURCE = "daypack"
 _MARGIN_BYTES = 1024
 """How many bytes an event may exceed the size limit by, once its missing attributes are filled in."""
 _NOTES_BYTES = 128
-"""Bytes allowed beyond the size limit for what `_take_notes` adds, so that exported events can be published again."""
+"""Extra bytes allowed for the `daypack...` attributes that the log adds, so that an export can be published again."""
 _TOO_DEEP = f"the event has objects and arrays nested over {MAX_DEPTH} deep"
 _MAX_AHEAD = timedelta(days=1)
 MAX_CHARS = {"id": 256, "source": 1024, "type": 256, "subject": MAX_USER_CHARS}
@@ -52,13 +52,13 @@ class Clock:
         self._last_us = self._received_us = 0
 
     def next(self, needs_id: bool = True) -> tuple[str, datetime]:
-        """Returns an id and a time for an event that lacks them."""
+        """Returns a new id and the current time, for an event that lacks either. `needs_id` is for `NumberingClock`."""
         with self._lock:
             now_us = self._last_us = max(microseconds(self.now()), self._last_us + 1, self._received_us)
         return f"{now_us:014x}{secrets.token_hex(6)}", EPOCH + now_us * MICROSECOND
 
     def receive(self) -> datetime:
-        """Returns the current time, to stamp an arrival. It is later than any time this clock returned before."""
+        """Returns the current time, as a request's time of receipt. It is later than any this clock gave before."""
         with self._lock:
             now_us = self._received_us = max(microseconds(self.now()), self._last_us + 1, self._received_us + 1)
         return EPOCH + now_us * MICROSECOND
@@ -88,7 +88,7 @@ class NumberingClock(Clock):
 
 
 class Arrival:
-    """The time a request was received. Its events share it, so ties go by `sequence` and then by their order."""
+    """When a request was received. Its events share this time, so `sequence` and then their order break ties."""
 
     def __init__(self, clock: Clock = _clock, recorded: datetime | None = None) -> None:
         """Takes the time from the clock, or from `recorded`, a Kafka record's timestamp, if that is earlier."""
@@ -97,7 +97,7 @@ class Arrival:
         self.time = min(recorded, clock.receive()) if recorded else clock.receive()
 
     def catch_up(self, dated: datetime) -> None:
-        """Moves the arrival time up to now if an event is dated between the two, as in a long streamed request."""
+        """Moves `time` up to now if an event's own time, `dated`, is between the two, as in a long streamed request."""
         if not self._is_recorded and self.time < dated <= self.clock.now():
             self.time = self.clock.receive()
 
@@ -112,9 +112,8 @@ class EventValidator:
         self.unhandled: Counter[str] = Counter()
 
     def admit(self, events: Placed) -> Iterator[Entry]:
-        """Yields an entry for each (place, JSON) pair, then raises `BadEvents` if any was bad.
-
-        The error comes only at the end, so the caller must store nothing until it has read every entry.
+        """Yields a log entry (the user's key and the JSON) for each good event, then raises `BadEvents` if any
+        was bad. So the caller must store nothing until it has read every entry.
         """
         problems: list[Problem] = []
         for where, found in chain.from_iterable(map(self._checked, self._chunks(events))):
@@ -156,7 +155,10 @@ class EventValidator:
 
 
 def complete(raw: bytes, arrival: Arrival | None = None, fallback: tuple[str, datetime] | None = None) -> Entry:
-    """Checks an event's envelope and returns its log entry. A missing id or time comes from `fallback` or the clock."""
+    """Checks an event's attributes (not its data against the spec), and returns its log entry: (user's key, JSON).
+
+    A missing id or time comes from `fallback`, or else from the clock. `arrival` gives the time of receipt.
+    """
     arrival, event = arrival or Arrival(), _parse(raw)
     has_time = "time" in event
     if "id" not in event or not has_time:
@@ -186,7 +188,7 @@ def complete(raw: bytes, arrival: Arrival | None = None, fallback: tuple[str, da
 
 
 def _take_notes(event: dict[str, Any], arrival: Arrival, has_time: bool) -> dict[str, Any]:
-    """Returns the `daypack...` attributes to append to the event. Any that it came with are moved into the result."""
+    """Returns Daypack's own attributes for the event, such as `daypackreceived`. Pops and checks any that it had."""
     notes: dict[str, Any] = {}
     if (marked := event.pop("daypackfirstrelease", None)) is not None:
         if marked is not True and marked != "true":
@@ -277,7 +279,7 @@ def _check_attributes(event: dict[str, Any]) -> Iterator[Problem]:
 
 
 def _check_sequence(event: dict[str, Any]) -> Iterator[Problem]:
-    """Checks `sequence`. Unlike other attributes, it may be an integer of any width, such as epoch milliseconds."""
+    """Checks `sequence`, which orders events of equal time. Unlike other attributes, it may exceed 32 bits."""
     if (value := event.get("sequence")) is None or (isinstance(value, str) and "daypackfirstrelease" in event):
         return
     if not isinstance(value, str | int) or len(str(value)) > MAX_SEQUENCE_CHARS:

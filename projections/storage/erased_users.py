@@ -26,7 +26,7 @@ class ErasedUsers:
         return self._db.execute("SELECT 1 FROM erased LIMIT 1").get is None
 
     def time_us(self, user: bytes) -> int | None:
-        """Returns the time of the user's erasure in microseconds, or None if there was none or a `Lift` ended it."""
+        """Returns when the user was erased, in microseconds. None if never, or if a `Lift` let old events back in."""
         found: int | None = self._db.execute("SELECT time_us FROM erased WHERE user = ?", (user,)).get
         return found
 
@@ -53,7 +53,7 @@ class ErasedUsers:
         self._db.executemany("INSERT OR IGNORE INTO erased_ids VALUES(?, ?)", [(user, id_) for id_ in ids])
 
     def covers(self, user: bytes, raw: bytes) -> bool:
-        """Whether the event belongs to the user's erased history, by a date before the erasure or an erased id."""
+        """Whether to drop the event `raw`: its user is erased, and it predates the erasure or has an erased id."""
         time_us = self.time_us(user)
         if time_us is None or (event := envelope_in(raw)) is None:
             return False

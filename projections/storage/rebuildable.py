@@ -43,7 +43,7 @@ def discard_on_damage(path: Path, before: Callable[[], None] = lambda: None) -> 
 
 
 def open_store(path: Path, schema: str, is_ahead: Callable[[apsw.Connection], bool] | None = None) -> apsw.Connection:
-    """Opens a store. Recreates it empty if it is damaged, or if `is_ahead` says it holds more than was committed."""
+    """Opens a store. Recreates it empty if it is damaged, or if `is_ahead` finds it past the checkpoint on Kafka."""
     with suppress(Discarded), discard_on_damage(path), ExitStack() as on_failure:
         db = on_failure.enter_context(closing(connect(path, schema)))
         if is_ahead and is_ahead(db):

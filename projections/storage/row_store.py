@@ -1,7 +1,6 @@
 """The SQLite store of one partition's rows: the state that the fold keeps, and builds views from.
 
-Every key starts with the user's key, so a user's rows lie together. In the tables of rows, the number
-of the section comes next.
+Every key starts with the user's key, so a user's rows lie together. In a row's key, the section's number comes next.
 """
 
 from collections import defaultdict
@@ -61,7 +60,7 @@ _TABLES_BY_USER = {
 }
 
 Seen = tuple[bytes, int, int]
-"""An event's key (its user's key, id and source), its offset, and the digest of its content."""
+"""What is kept of an event to detect repeats: a key (user, id and source), its offset, and a hash of its content."""
 
 
 @dataclass
@@ -87,7 +86,7 @@ class RowStore:
         self.db.execute("UPDATE folded SET offset = ?", (offset,))
 
     def remember(self, events: Sequence[Seen]) -> dict[int, int]:
-        """Records events as seen. For each with a used id, returns {offset: digest of the first event with that id}."""
+        """Records the events as seen. For each whose id was seen before, returns {offset: the first event's digest}."""
         before = self.db.total_changes()
         self.db.executemany("INSERT OR IGNORE INTO seen VALUES(?, ?, ?)", events)
         if self.db.total_changes() - before == len(events):
@@ -96,7 +95,6 @@ class RowStore:
         return dict(self.db.executemany(sql, (event[:2] for event in events)))
 
     def unremember(self, events: Sequence[Seen]) -> None:
-        """Undoes `remember`."""
         self.db.executemany("DELETE FROM seen WHERE key = ? AND offset = ?", (event[:2] for event in events))
 
     def remember_reuse(self, key: bytes, digest: int) -> bool:
@@ -105,7 +103,7 @@ class RowStore:
         return bool(self.db.changes())
 
     def rows(self, keys: Iterable[bytes]) -> dict[bytes, Any]:
-        """Returns {key: (key, state, tier, place, moment)} for each of the keys that has a stored row."""
+        """Returns {key: its record in the table `rows`} for each of the keys that is stored, even as a deleted row."""
         found = self.db.executemany("SELECT * FROM rows WHERE key = ?", zip(keys))
         return {row[0]: row for row in found}
 
@@ -135,7 +133,7 @@ class RowStore:
         return bool(self.db.execute("SELECT 1 FROM failed LIMIT 1").get)
 
     def failures(self, user: bytes) -> dict[bytes, bytes]:
-        """Returns the changes that each of the user's failed rollups has yet to process, by the rollup's key prefix."""
+        """Returns the encoded `Touched` rows to retry for each of the user's rollups that raised, by its key prefix."""
         return dict(select(self.db, "SELECT * FROM failed WHERE prefix > ? AND prefix < ?", user, user + _AFTER_ALL))
 
     def note_failure(self, prefix: bytes, touched: bytes) -> None:
@@ -145,7 +143,7 @@ class RowStore:
         self.db.execute("DELETE FROM failed WHERE prefix = ?", (prefix,))
 
     def add_dead_letter(self, user: bytes, origin: str, letter: bytes, event_type: str | None = None) -> None:
-        """Stores a dead letter, in place of any with the same origin."""
+        """Stores a dead letter, replacing any of the user's with the same `origin` (topic, partition and offset)."""
         self.resolve([(user, origin)])
         self.db.execute("INSERT INTO dead VALUES(?, ?, ?, ?)", (user, origin, letter, event_type))
 
@@ -157,7 +155,7 @@ class RowStore:
         return dict(select(self.db, "SELECT type, count FROM losses WHERE user = ?", user))
 
     def lost_events(self, user: bytes) -> set[tuple[str, str]]:
-        """Returns the origin and the event type of each of the dead letters that `losses` counts."""
+        """Returns (origin in the log, event type) for each of the user's dead letters whose type the spec handles."""
         return set(select(self.db, "SELECT origin, type FROM dead WHERE user = ? AND type NOT NULL", user))
 
     def all_losses(self) -> Iterator[tuple[bytes, str, int]]:
@@ -165,7 +163,7 @@ class RowStore:
         return iter(self.db.execute("SELECT * FROM losses ORDER BY user"))
 
     def dead_letters(self) -> Iterator[tuple[bytes, bytes]]:
-        """Yields the user and JSON of each unpurged dead letter. It reads in pages, as erasures wait for open reads."""
+        """Yields each non-empty dead letter's user and JSON. It reads in pages, as an open read delays erasures."""
         sql, last = "SELECT rowid, user, letter FROM dead WHERE rowid > ? AND length(letter) ORDER BY rowid LIMIT 32", 0
         while page := select(self.db, sql, last):
             yield from ((user, letter) for _, user, letter in page)
@@ -208,7 +206,7 @@ class SectionRows:
         return [key for (key,) in select(self._db, sql, len(self._prefix) + 1, self._prefix, self._prefix + _AFTER_ALL)]
 
     def timeline(self, start: bytes = b"", end: bytes = _AFTER_ALL) -> Iterator[tuple[bytes, bytes]]:
-        """Yields the encoded time and the JSON of each row from `start` to just before `end`, newest first."""
+        """Yields the 8-byte time and the JSON of each row whose time is in [`start`, `end`), newest first."""
         sql = "SELECT substr(moment, ?, 8), fields FROM timeline WHERE moment >= ? AND moment < ? ORDER BY moment DESC"
         with closing(self._db.execute(sql, (len(self._prefix) + 1, self._prefix + start, self._prefix + end))) as found:
             yield from found

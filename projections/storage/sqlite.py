@@ -46,7 +46,7 @@ def private_folder(path: Path) -> Path:
 
 @cache
 def _load_checksums() -> bool:
-    """Loads SQLite's page checksum extension, and returns whether it could. Without it, much damage goes unnoticed."""
+    """Loads SQLite's page checksum extension, which detects corrupt files. Returns whether it is available."""
     with suppress(apsw.sqlite_extra.NotAvailable):
         apsw.sqlite_extra.load(apsw.Connection(":memory:"), "cksumvfs")
         return True
@@ -99,7 +99,7 @@ def _connect(path: Path, schema: str | None, is_log: bool) -> apsw.Connection:
 
 
 def temporary_database(schema: str) -> apsw.Connection:
-    """Opens a database that SQLite keeps in memory while it is small, and then in a file that closing deletes."""
+    """Opens a temporary database. It is in memory while small, then spills to a file that is deleted on closing."""
     db = apsw.Connection("")
     db.execute(f"{schema}; BEGIN")
     return db
@@ -142,7 +142,7 @@ def select(db: apsw.Connection, sql: str, *bindings: Any) -> list[Any]:
 
 
 def truncate_wal(path: Path, *, is_log: bool = False) -> None:
-    """Checkpoints the WAL and empties it, so that it keeps no old version of a page. Waits for readers."""
+    """Checkpoints the WAL and empties it, so that erased data does not linger in it. Waits for readers to finish."""
     with closing(connect(path, is_log=is_log)) as db:
         db.set_busy_timeout(_RETRY_MS)  # SQLite blocks writers while it waits, so wait only briefly each time.
         for tries in count():

@@ -46,7 +46,7 @@ class ViewStore:
     def __init__(self, db: apsw.Connection) -> None:
         self.db = db
         self._outdated: dict[bytes, bytes | None] = {}
-        """The former sheet of each user changed since the last `put_sheets`. It stops growing past the batch limit."""
+        """Each user changed since `put_sheets`, with their old sheet, whose token counts the new sheet can reuse."""
 
     def read(self, user: bytes, partition: int) -> tuple[dict[str, bytes], int]:
         """Returns a user's views and the log offset they have reached. One query reads both, so they are consistent."""
@@ -55,7 +55,7 @@ class ViewStore:
         return views, offset
 
     def snapshot(self, user: bytes, partition: int, read_sheet: ReadSheet | None) -> Snapshot:
-        """Returns the answer that `read_sheet` makes from the user's sheet or, if there is none, the user's views."""
+        """Returns a `Snapshot` with the answer that `read_sheet` makes from the user's sheet, or else the views."""
         if (
             read_sheet
             and (found := self.db.execute(_READ_SHEET, (partition, user)).get)
@@ -80,7 +80,7 @@ class ViewStore:
             self.db.executemany(_PUT, some)
 
     def put_sheets(self, maker: SheetMaker | None) -> None:
-        """Makes new sheets for the users that `put` has changed. Call it after each batch, in the same transaction."""
+        """Stores new sheets for the users that `put` changed, if few. Call it last in each batch's transaction."""
         outdated, self._outdated = self._outdated, {}
         if maker and len(outdated) <= SHEETS_IN_A_BATCH and maker.wanted():
             for user, before in outdated.items():

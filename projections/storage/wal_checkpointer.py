@@ -10,7 +10,7 @@ from daypack.projections.storage.sqlite import connect
 
 START_PAGES = 1000
 MAX_PAGES = 8000
-"""The WAL size at which a commit waits for the checkpoint. The WAL is reused only once it is fully checkpointed."""
+"""The WAL size at which a commit waits for a checkpoint. Otherwise constant writes could grow the WAL without end."""
 
 
 class WalCheckpointer:

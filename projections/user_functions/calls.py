@@ -1,4 +1,4 @@
-"""Says where in a spec an error was raised, and tells the spec's errors from interrupts."""
+"""Finds where in a spec an error was raised, and distinguishes the spec's own errors from interrupts like Ctrl-C."""
 
 import signal
 import threading
@@ -13,11 +13,11 @@ _NOT_THE_SPEC = Path(__file__).parents[1], Path(pydantic.__file__).parent
 
 
 class Interrupt(BaseException):
-    """Raised inside a function of the spec to end it. It is no `Exception`, so that the function does not catch it."""
+    """Raised inside a spec's function to stop it at its time limit. `except Exception` there does not catch it."""
 
 
 def is_interrupt(error: BaseException) -> bool:
-    """Whether the error came from outside, as Ctrl-C or a signal handler's exit does, and not from the running code."""
+    """Whether the error came from Ctrl-C, a signal handler or a time limit, and not from the code that was running."""
     if isinstance(error, Interrupt):
         return True
     if isinstance(error, Exception) or threading.current_thread() is not threading.main_thread():
@@ -30,7 +30,7 @@ def is_interrupt(error: BaseException) -> bool:
 
 
 def place_of(error: BaseException) -> str:
-    """Says what was raised and where in the spec, without the message, which may hold a user's data."""
+    """Returns text like "KeyError at spec.py, line 7". It omits the error's message, which may hold a user's data."""
     return spec_place_of(error) or _place(error, traceback.extract_tb(error.__traceback__)[-1])
 
 
@@ -42,7 +42,7 @@ def spec_place_of(error: BaseException) -> str | None:
 
 @lru_cache(1024)
 def is_in_spec(file: str) -> bool:
-    """Whether code in this file is the spec's, or a library's that only the spec would call."""
+    """Whether a source file counts as the spec's code: any file outside the standard library, pydantic and Daypack."""
     path = Path(file)
     is_standard = path.is_relative_to(_STANDARD_LIBRARY) and "site-packages" not in path.parts
     return not (is_standard or file.startswith("<frozen ") or any(map(path.is_relative_to, _NOT_THE_SPEC)))

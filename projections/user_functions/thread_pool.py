@@ -1,7 +1,4 @@
-"""A thread pool for work that calls a spec's functions, which may never return.
-
-Unlike the standard pool, it gives up on such work, replaces its thread, and does not wait for it at exit.
-"""
+"""A thread pool for a spec's functions. If one never returns, the pool replaces its thread, and exit does not wait."""
 
 import threading
 from collections.abc import Callable
@@ -24,14 +21,14 @@ _UNWIND_S = 0.2
 
 class SpecThreads:
     def __init__(self, count: int, name: str, limit_s: float | None = None) -> None:
-        """Work fails with `TimedOut` if one call of a spec's function takes `limit_s`, by default the usual limit."""
+        """Uses up to `count` threads. Work fails with `TimedOut` if a spec's function runs `limit_s` (or `LIMIT_S`)."""
         self._count = count
         self._name = name
         self._limit_s = limit_s
         self._changed = threading.Condition()
         self._queue: dict[Future[Any], Callable[[], Any]] = {}
         self._threads: dict[threading.Thread, Future[Any] | None] = {}
-        """Each thread's work, or None if it is idle."""
+        """The future of the call that each thread is running, or None if the thread is idle."""
         self._abandoned: set[threading.Thread] = set()
 
     def submit(self, function: Callable[..., R], *arguments: Any) -> Future[R]:
@@ -54,9 +51,9 @@ class SpecThreads:
         return next((stuck[thread.ident] for thread in self._threads.copy() if thread.ident in stuck), "")
 
     def stop(self, may_wait: Callable[[], bool] = lambda: True) -> bool:
-        """Fails the queued work, interrupts any function of the spec that is running, and waits for the rest.
+        """Fails the queued calls, interrupts any running function of the spec, and waits for the running calls to end.
 
-        Returns whether all work has ended. It stops waiting when `may_wait` returns False.
+        Returns whether all threads have ended. It stops waiting when `may_wait` returns False.
         """
         with self._changed:
             for future in list(self._queue):
@@ -121,6 +118,6 @@ class SpecThreads:
 
 
 def settle(future: Future[R], result: Any = None, *, error: BaseException | None = None) -> None:
-    """Completes a future, unless it is done already."""
+    """Completes a future with `error` if one is given, or else with `result`. A future that is done is left alone."""
     with suppress(InvalidStateError):
         future.set_result(result) if error is None else future.set_exception(error)

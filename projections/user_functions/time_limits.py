@@ -1,7 +1,4 @@
-"""Context managers that record where a spec's functions run, and their time limit. `watchdog.py` enforces it.
-
-Entering one costs two writes to a dict, so they can be used on hot paths.
-"""
+"""Cheap context managers that note which threads run a spec's functions, and the time limits `watchdog.py` enforces."""
 
 import sys
 from collections.abc import Callable
@@ -15,7 +12,7 @@ from daypack.projections.errors import BadEvents, Unavailable, bad_event
 from daypack.projections.user_functions.calls import Interrupt, is_interrupt
 
 LIMIT_S = 5.0
-"""How long one call of a spec's function may take, at publishing and at reading."""
+"""How many seconds one call of a spec's function may take while an event is published or a packet is read."""
 
 running: dict[int, "SpecCode"] = {}
 """The innermost `SpecCode` block of each thread, by thread id."""
@@ -27,24 +24,25 @@ class TimedOut(Unavailable):
     """A function of the spec ran past its time limit. The message names it, and holds none of the user's data."""
 
     def as_refusal(self) -> BadEvents:
-        """Returns the error for publishing, where sending the same events again would not help."""
+        """Returns this time-out as a `BadEvents`, which tells a publisher that retrying the events would not help."""
         return bad_event(f"{self} No event was stored.")
 
 
 class SpecCode:
-    """A block that calls the spec's functions for one event type, section or source. It must change no state.
+    """Marks a `with` block that calls the spec's functions. It may be interrupted anywhere, so it must change no state.
 
+    `kind` and `name` say, for messages, which event type, section or source the functions belong to.
     A `SystemExit` or other `BaseException` that they raise becomes an `Exception` of the same name.
     """
 
     caller: FrameType | None = None
     # The watchdog sets the rest.
     function: FrameType | None = None
-    """The call of the spec's function that was running at the watchdog's last sample."""
+    """The stack frame of the spec's function that was running when the watchdog last looked at this thread."""
     running_s = 0.0
     sampled_at = 0.0
     stuck = ""
-    """The name and place of that call, once it has run for over a second."""
+    """The name, file and line of that function, once one call of it has run for over a second."""
 
     def __init__(self, kind: str, name: str) -> None:
         self._kind = kind
@@ -78,7 +76,7 @@ class TimeLimit:
     """
 
     error: TimedOut | None = None
-    """The watchdog sets it when the time is over."""
+    """The error that the block will raise. The watchdog sets it when the time limit has passed."""
 
     def __init__(
         self, limit_s: float | None = None, in_all: bool = False, give_up: Callable[[TimedOut], None] | None = None
@@ -100,7 +98,7 @@ class TimeLimit:
 
 
 def stuck_functions() -> dict[int, str]:
-    """Names the spec's functions that have been running for long in this process, by thread."""
+    """Returns the name, file and line of each spec's function that has been running for over a second, by thread id."""
     return {thread: block.stuck for thread, block in running.copy().items() if block.stuck}
 
 

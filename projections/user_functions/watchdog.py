@@ -32,11 +32,11 @@ class Watchdog:
     """Watches all of the process's threads, until it is closed or collected. Several may run at once."""
 
     def __init__(self, after_sample: Callable[[], None] = lambda: None, *, for_a_loop: bool = False) -> None:
-        """Set `for_a_loop` where the main thread runs an event loop. The watchdog then handles SIGALRM too."""
+        """Starts sampling. If the main thread runs an event loop, set `for_a_loop`: it samples faster, with SIGALRM."""
         self._after_sample = after_sample
         self._closed = threading.Event()
         can_handle_signals = _HAS_SIGNALS and threading.current_thread() is threading.main_thread()
-        # Only a signal ends a sleep. This one is ignored by default, and hardly any program uses it.
+        # Only a signal can interrupt a sleep. SIGURG is ignored by default, and hardly any program uses it.
         if can_handle_signals and signal.getsignal(signal.SIGURG) == signal.SIG_DFL:
             signal.signal(signal.SIGURG, _on_signal)
         self._has_alarm = can_handle_signals and for_a_loop
@@ -48,7 +48,7 @@ class Watchdog:
 
     def sample(self) -> None:
         if self._has_alarm:
-            # Each sample postpones the alarm. It fires if a function, such as a regex, holds the GIL and stops them.
+            # Each sample postpones the alarm, so it fires only if a call (say a regex) holds the GIL and stops samples.
             signal.setitimer(signal.ITIMER_REAL, LIMIT_S + _MAX_GAP_S)
         for thread, block in running.copy().items():
             if function := _function_in(block, sys._current_frames().get(thread)):
@@ -69,9 +69,9 @@ def _watch(watchdog: "weakref.ref[Watchdog]", closed: threading.Event, every_s: 
 
 
 def _function_in(block: SpecCode, frame: FrameType | None) -> FrameType | None:
-    """Returns the outermost call of the spec's code between the block and `frame`, the top of the thread's stack.
+    """Returns the frame of the spec's function that `block` called, or None. `frame` is the top of the thread's stack.
 
-    Returns None during an import, which an interrupt would leave half done, and while a debugger has stopped there.
+    Also returns None during an import, which an interrupt would leave half done, and while stopped in a debugger.
     """
     caller, function = block.caller, None
     while frame and caller and frame is not caller:
@@ -119,7 +119,7 @@ def _interrupt(thread: int, block: SpecCode) -> None:
 
 
 def _on_signal(_: int, frame: FrameType | None) -> None:
-    """Runs on the main thread, which may have left the function since the signal was sent."""
+    """Handles SIGURG and SIGALRM: interrupts the main thread, if it is still in a spec's function past its limit."""
     block, limit = running.get(threading.get_ident()), limits.get(threading.get_ident())
     if block and limit and (function := _function_in(block, frame)):
         if time.monotonic() - limit.began >= LIMIT_S and limit.in_all:
