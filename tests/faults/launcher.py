@@ -84,6 +84,8 @@ def set_trap(trap, owner, name, when):
 
 
 def set_worker_traps(traps):
+    freeze_is_due = asyncio.Event()
+
     def folding(original):
         def fold(*arguments, views=True):
             yield from original(*arguments, views=views)
@@ -92,11 +94,21 @@ def set_worker_traps(traps):
 
         return fold
 
+    def beginning(original):
+        async def begin(self):
+            # Only now has the batch taken its records. A worker frozen earlier could fetch newer ones as it wakes.
+            if freeze_is_due.is_set():
+                freeze_is_due.clear()
+                os.kill(os.getpid(), signal.SIGSTOP)
+            await original(self)
+
+        return begin
+
     def freezing(original):
         async def batch(*arguments):
             if not is_sprung(traps / FREEZE):
                 return await original(*arguments)
-            os.kill(os.getpid(), signal.SIGSTOP)
+            freeze_is_due.set()
             # The worst case: the worker hears that it has lost the partition only once the batch is over.
             running = asyncio.create_task(original(*arguments))
             while not running.done():
@@ -110,6 +122,7 @@ def set_worker_traps(traps):
         return batch
 
     patch("daypack.projections.fold.fold:Fold", "fold", folding)
+    patch(TRANSACTIONS, "begin", beginning)
     patch(PROJECTOR, "_batch", freezing)
 
 
