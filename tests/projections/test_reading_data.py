@@ -1,12 +1,8 @@
 """Puts, patches, deletes, groups and derived sections all see what the item class says, and it is applied once."""
 
-import random
-import time
-import uuid
 import warnings
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime
 from enum import Enum
-from itertools import permutations
 from typing import Annotated
 
 import pytest
@@ -18,10 +14,8 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    PlainSerializer,
     PrivateAttr,
     create_model,
-    field_serializer,
     field_validator,
     model_validator,
 )
@@ -46,8 +40,6 @@ from daypack import (
     Put,
     Record,
     Spec,
-    SpecError,
-    Sum,
     TimeZone,
     Totals,
     Views,
@@ -56,34 +48,19 @@ from daypack import (
     derived,
 )
 from daypack.testing import event, packet_from
+from tests.support.one_section import (
+    NOW,
+    ByConfig,
+    ByModelValidator,
+    Euros,
+    Meal,
+    data_of,
+    on_day,
+    rows_of,
+    seen_by_derived,
+)
 
-NOW = "2026-03-03T12:00:00Z"
-Euros = Annotated[float, AfterValidator(lambda cents: cents / 100)]
 Prefixed = Annotated[Id, AfterValidator(lambda key: f"k-{key}")]
-
-
-def rows_of(item, **options):
-    on = {"put_on": "put", "patch_on": "patch", "delete_on": "delete"}
-    return Collection("rows", item, **{"key": "id", "show": 9} | on | options)
-
-
-def data_of(sections, *events, **options):
-    return packet_from(Spec("s", budget=9999, sections=sections), events, now=NOW, **options).data
-
-
-def seen_by_derived(section, *events):
-    seen = []
-
-    @derived("spy", needs=[section])
-    def spy(views: Views) -> Item | None:
-        seen.extend(views[section])
-
-    assert data_of([spy], *events) == {"truncated": []}
-    return seen
-
-
-def on_day(day):
-    return f"2026-03-{day:02}T10:00:00Z"
 
 
 @pytest.mark.parametrize(
@@ -199,20 +176,6 @@ class ByDecorator(Item):
         return key.lower()
 
 
-class ByConfig(Item):
-    model_config = ConfigDict(str_to_lower=True)
-    id: Id = Field(alias="ID")
-
-
-class ByModelValidator(Item):
-    id: Id = Field(alias="ID")
-
-    @model_validator(mode="after")
-    def lowered(self):
-        self.id = self.id.lower()
-        return self
-
-
 @pytest.mark.parametrize("item", [ByDecorator, ByConfig, ByModelValidator])
 def test_a_delete_reads_its_key_as_a_put_does(item):
     rows, puts = rows_of(item, patch_on=None), [event("put", ID="A"), event("put", ID="B")]
@@ -288,78 +251,6 @@ def test_a_latest_list_and_an_input_are_read_once_too():
     assert data_of([given], inputs={"given": [{"cents": 50}, Part(cents=50)]})["given"] == [{"eur": 0.5}] * 2
 
 
-class Meal(Item):
-    id: Id
-    at: EventTime
-    kcal: int
-
-
-@pytest.mark.parametrize(
-    ("writes", "day"),
-    [(["put", "patch", "patch"], 1), (["patch", "patch"], 1), (["patch", "delete", "patch", "patch"], 3)],
-)
-def test_a_patch_leaves_the_rows_time_alone_in_any_order(writes, day):
-    events = [event(kind, f"2026-02-0{at}T10:00:00Z", id="a", kcal=at, at=NOW) for at, kind in enumerate(writes, 1)]
-    for arrived in permutations(events):
-        expected = {"id": "a", "at": f"2026-02-0{day}T10:00:00Z", "kcal": len(writes)}
-        assert data_of([rows_of(Meal)], *arrived)["rows"] == [expected]
-
-
-def test_a_row_that_is_patched_for_ever_keeps_its_first_time():
-    start = datetime(2026, 1, 1, tzinfo=UTC)
-    events = [event("patch", start + timedelta(minutes=at), id="a", kcal=at) for at in range(200)]
-    random.Random(1).shuffle(events)
-    assert data_of([rows_of(Meal)], *events)["rows"] == [{"id": "a", "at": "2026-01-01T00:00:00Z", "kcal": 199}]
-
-
-def in_utc():
-    return datetime.now(UTC)
-
-
-@pytest.mark.parametrize(("factory", "zone"), [(datetime.now, ""), (in_utc, "Z"), (lambda: in_utc(), "Z")])
-def test_a_default_of_the_present_time_is_the_events_time(factory, zone):
-    class Note(Item):
-        id: Id
-        created: datetime = Field(default_factory=factory)
-
-    rows = rows_of(Note)
-
-    @rows.on("made")
-    def make(meal: ByConfig) -> Put:
-        return Put(Note(id=meal.id))
-
-    events = [event("put", on_day(1), id="a"), event("patch", on_day(2), id="b"), event("made", on_day(3), ID="c")]
-    events.append(event("patch", on_day(3), id="a"))
-    created = {row["id"]: row["created"] for row in data_of([rows], *events)["rows"]}
-    assert created == {key: f"2026-03-0{day}T10:00:00{zone}" for day, key in enumerate("abc", 1)}
-    assert Note(id="outside").created.year >= 2027
-
-
-@pytest.mark.parametrize(
-    ("kind", "default"),
-    [
-        (uuid.UUID, Field(default_factory=uuid.uuid4)),
-        (date, Field(default_factory=date.today)),
-        (int, Field(default_factory=lambda: int(time.time()) // 3600)),
-        (int, Field(default_factory=lambda: random.randrange(1))),
-        (datetime, Field(default_factory=lambda: in_utc() + timedelta(30))),
-        (datetime, "at import"),
-    ],
-)
-def test_any_other_default_that_varies_is_refused(kind, default):
-    default = in_utc().replace(microsecond=1) if default == "at import" else default
-    inner = create_model("Inner", __base__=Item, value=(kind, default))
-    with pytest.raises(SpecError, match=r"the default of Inner\.value differs from run to run"):
-        rows_of(create_model("Row", __base__=Item, id=Id, inner=inner))
-
-
-def test_a_default_is_checked_against_its_field_and_validated_if_the_class_says_so():
-    with pytest.raises(SpecError, match=r"a default does not suit its field\. zone: .*IANA"):
-        rows_of(create_model("Row", __base__=Item, id=Id, zone=(TimeZone, "Mars")))
-    item = create_model("Row", __base__=Item, id=Id, eur=(Euros, Field(50, validate_default=True)))
-    assert data_of([rows_of(item)], event("patch", id="a"))["rows"] == [{"id": "a", "eur": 0.5}]
-
-
 @pytest.mark.parametrize(
     ("kind", "given", "made"),
     [(Name, "a", "x" * 201), (int, 1, 2**64), (int, 1, "one"), (float, 1, float("inf")), (date, "2026-01-01", 5)],
@@ -416,70 +307,6 @@ def test_an_excluded_field_is_hidden_inside_an_optional_too_and_an_aware_time_is
         secret = (Annotated[Name, Field(exclude=True)] | None, None)
         rows = rows_of(create_model("Row", __base__=Item, id=Id, at=AwareDatetime, secret=secret), order="at")
         assert data_of([rows], event("put", id="a", at=NOW, secret="s"))["rows"] == [{"id": "a", "at": NOW}]
-
-
-class FillsIn(Item):
-    id: Id
-    marketing: bool = True
-
-    @model_validator(mode="before")
-    @classmethod
-    def from_opt_out(cls, data):
-        return {"marketing": not data.get("optOut"), **data}
-
-
-def with_a_local_import():
-    import time as clock
-
-    return create_model("Row", __base__=Item, id=Id, at=(int, Field(default_factory=lambda: int(clock.time()) // 99)))
-
-
-class DatedByValidator(Item):
-    id: Id
-    at: Annotated[datetime | None, AfterValidator(lambda at: at or in_utc())] = Field(None, validate_default=True)
-
-
-class WithSerializer(Item):
-    id: Id
-
-    @field_serializer("id")
-    def repeated(self, key):
-        return key * 1000
-
-
-class ReadsAnotherField(Item):
-    id: Id
-    low: int = 0
-    high: int = 9
-
-    @field_validator("high")
-    @classmethod
-    def above(cls, high, info):
-        return max(high, info.data["low"])
-
-
-class Spent(Item):
-    id: Id
-    payments: Annotated[int, Count()]
-    eur: Annotated[Euros, Sum("kcal")]
-
-
-@pytest.mark.parametrize(
-    ("declare", "message"),
-    [
-        (lambda: rows_of(WithSerializer), "has a serializer"),
-        (lambda: rows_of(create_model("Row", __base__=Item, id=Annotated[Id, PlainSerializer(str)])), "a serializer"),
-        (lambda: rows_of(FillsIn), r"FillsIn\.from_opt_out needs a whole item"),
-        (lambda: rows_of(with_a_local_import()), "differs from run to run"),
-        (lambda: rows_of(DatedByValidator), "differs from run to run"),
-        (lambda: rows_of(ByModelValidator), r"ByModelValidator\.lowered needs a whole item"),
-        (lambda: rows_of(ReadsAnotherField), "the validator of 'high' needs a whole item"),
-        (lambda: Totals("t", Spent, of=Meal, add_on="a", key="id", order="id", show=1), "'eur' would never run"),
-    ],
-)
-def test_code_that_could_not_be_run_as_pydantic_runs_it_is_refused(declare, message):
-    with pytest.raises(SpecError, match=message):
-        declare()
 
 
 @pytest.mark.parametrize(("bound", "value"), [({"lt": 2**64}, 2**64 - 1), ({"gt": -(2**63) - 1}, -(2**63))])
