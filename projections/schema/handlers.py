@@ -51,13 +51,9 @@ class Handler:
 
 
 def as_tuple(names: Types | None) -> tuple[str, ...]:
-    found = (
-        ()
-        if names is None
-        else tuple(names)
-        if isinstance(names, Iterable) and not isinstance(names, str)
-        else (names,)
-    )
+    if names is None:
+        return ()
+    found = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
     if not all(isinstance(name, str) and name for name in found):
         raise SpecError(f"Expected a name or a list of names, such as 'gap.opened', not {names!r}.")
     return found
