@@ -15,7 +15,7 @@ import orjson
 from pydantic import ValidationError
 from pydantic_core import CoreSchema, SchemaSerializer, SchemaValidator, core_schema, to_json
 
-from daypack.projections.errors import BadEvents, Problem
+from daypack.projections.errors import bad_event
 from daypack.projections.schema.bounds import Declared, declared_fields, is_item
 from daypack.projections.schema.defaults import has_fixed_default
 from daypack.projections.schema.items import MAX_INT, Fields, Item, known_zone
@@ -56,9 +56,7 @@ class StoredForm:
         rows = self.dump(items)
         for row in rows:
             if not self.never_none <= row.keys():
-                raise BadEvents(
-                    [Problem(f"data.{min(self.never_none - row.keys())}", "is required, and was set to None")]
-                )
+                raise bad_event("is required, and was set to None", field=f"data.{min(self.never_none - row.keys())}")
         return rows
 
     def load(self, row: bytes) -> Any:
@@ -68,7 +66,7 @@ class StoredForm:
     def value_of(self, field: str, given: object, *, strict: bool = False) -> Any:
         """Converts a value given in a spec to the JSON that rows hold in `field`. Raises `ValueError` if invalid."""
         validator, serializer = self._converters[field]
-        given = given.value if isinstance(given, Enum) else given
+        given = _plain(given)
         value = validator.validate_json(to_json(given), strict=True) if strict else validator.validate_python(given)
         return serializer.to_python(value, mode="json", exclude_none=True, warnings=False)
 
@@ -146,15 +144,20 @@ class StoredForm:
         members = [member for member in (kind if is_enum else get_args(kind)) if member is not None]
         if is_enum and keeps_members:
             return core_schema.enum_schema(kind, members)
-        values = [member.value if isinstance(member, Enum) else member for member in members]
+        values = list(map(_plain, members))
         listed = core_schema.literal_schema(values)
-        if keeps_members and any(isinstance(member, Enum) for member in members):  # As in Literal[Colour.RED].
-            by_value = dict(zip(values, members, strict=True))
-            return core_schema.no_info_after_validator_function(by_value.get, listed)
-        return listed
+        if not (as_item and any(isinstance(member, Enum) for member in members)):
+            return listed
+        if keeps_members:  # As in Literal[Colour.RED].
+            return core_schema.no_info_after_validator_function(dict(zip(values, members, strict=True)).get, listed)
+        return core_schema.no_info_before_validator_function(_plain, listed)  # A validator may still give a member.
 
 
 stored_form = cache(StoredForm)
+
+
+def _plain(value: Any) -> Any:
+    return value.value if isinstance(value, Enum) else value
 
 
 def _validator(schema: CoreSchema) -> SchemaValidator:

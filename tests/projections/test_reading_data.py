@@ -14,6 +14,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainValidator,
     PrivateAttr,
     create_model,
     field_validator,
@@ -374,3 +375,17 @@ def test_a_patch_that_names_no_field_does_not_give_a_record_its_time():
     record = Record("record", create_model("Row", __base__=Item, at=EventTime, size=(int, 0)), patch_on="patch")
     events = event("patch", on_day(1)), event("patch", NOW, size=1)
     assert data_of([record], *events)["record"] == {"at": NOW, "size": 1}
+
+
+@pytest.mark.parametrize(("change", "expected"), [(Delete, []), (Patch, [{"id": next(iter(Colour)).value}])])
+def test_a_handler_may_pass_on_an_enum_member_that_a_validator_gave_despite_use_enum_values(change, expected):
+    class Row(Item, use_enum_values=True):
+        id: Annotated[Colour, PlainValidator(lambda value: Colour(value))]
+
+    rows, value = rows_of(Row), next(iter(Colour)).value
+
+    @rows.on("touch")
+    def touch(row: Row):
+        return change({"id": row.id})
+
+    assert data_of([rows], event("put", id=value), event("touch", id=value))["rows"] == expected
